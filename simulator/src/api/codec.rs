@@ -1,0 +1,122 @@
+//! Between what clients send or see, and what is stored.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{
+    ApiServer, Caller, UnknownFields,
+    error::{ApiError, At, Result},
+    kinds,
+    object::Object,
+    registry::Resource,
+    schema::{BUILTIN, Unknown},
+};
+use crate::json::Json;
+
+/// Brings a body into the form that its kind has in memory: pruned, canonical and defaulted.
+pub(super) fn decode(resource: &Resource, body: &mut Value) -> Result<Unknown, String> {
+    if !body.is_object() {
+        return Err("the body must be an object".into());
+    }
+    let mut unknown = Unknown::new();
+    if resource.custom.is_some() {
+        let at = At::Root.field("metadata");
+        BUILTIN.object_meta().round_trip(body.field("metadata"), &at, &mut unknown)?;
+        resource.schema.prune(body, &At::Root, &mut unknown);
+        resource.schema.apply_defaults(body);
+    } else {
+        resource.schema.round_trip(body, &At::Root, &mut unknown)?;
+        (resource.strategy.defaults)(body);
+    }
+    Ok(unknown)
+}
+
+/// Decodes a client's body, which must be of the kind that its URL names.
+pub(super) fn decode_request(
+    resource: &Resource,
+    body: &mut Value,
+    caller: &mut Caller,
+) -> Result<()> {
+    for (field, expected) in [("apiVersion", &*resource.api_version), ("kind", &resource.kind)] {
+        let implied = resource.custom.is_none() || !caller.actor.is_process();
+        if body.is_object() && implied && body[field].text().is_empty() {
+            body.set(field, expected);
+        }
+        if body[field] != expected {
+            return Err(ApiError::bad_request(format!(
+                "the {field} in the data ({}) does not match the expected {field} ({expected})",
+                body[field].text()
+            )));
+        }
+    }
+    let undecodable = |why: String| {
+        let (kind, version) = (&resource.kind, &resource.version);
+        ApiError::bad_request(format!(
+            "{kind} in version {version:?} cannot be handled as a {kind}: {why}"
+        ))
+    };
+    let unknown = decode(resource, body).map_err(undecodable)?;
+    let complaints: Vec<_> = unknown.iter().map(|path| format!("unknown field {path:?}")).collect();
+    match caller.unknown_fields {
+        UnknownFields::Refuse if !complaints.is_empty() => {
+            return Err(undecodable(format!("strict decoding error: {}", complaints.join(", "))));
+        }
+        UnknownFields::Warn => caller.warnings.extend(complaints),
+        _ => {}
+    }
+    Ok(())
+}
+
+impl ApiServer {
+    /// A stored object as a client of `resource` sees it.
+    pub(crate) fn present(&self, resource: &Resource, stored: &Arc<Object>) -> Result<Arc<Object>> {
+        let written_as = stored["apiVersion"].text();
+        if written_as == &*resource.api_version && stored.edition == resource.edition() {
+            return Ok(stored.clone());
+        }
+        let mut body = stored.body.clone();
+        // The CRD may have changed since: reading prunes and defaults by today's schema.
+        if let Some(version) = self.registry.in_version(&resource.id, written_as) {
+            decode(version, &mut body).map_err(|why| ApiError::internal(&why))?;
+        }
+        let body = self.convert(body, resource)?;
+        Ok(Arc::new(Object::new(body, stored.managers.clone(), resource.edition())))
+    }
+
+    pub(super) fn convert(&self, mut body: Value, to: &Resource) -> Result<Value> {
+        if body["apiVersion"] == *to.api_version {
+            return Ok(body);
+        }
+        match &to.custom {
+            None => kinds::convert_event(&mut body, &to.api_version),
+            Some(custom) if custom.converts_by_webhook => {
+                let mut metadata = body["metadata"].clone();
+                body = self.webhooks.run_conversion(&to.id, body, &to.api_version)?;
+                // Of the metadata, a converter may change only these.
+                for field in ["labels", "annotations"] {
+                    metadata.set(field, body["metadata"][field].clone());
+                }
+                body.set("metadata", metadata);
+            }
+            Some(_) => {}
+        }
+        body.set("apiVersion", &*to.api_version);
+        match to.custom {
+            Some(_) => to.schema.prune(&mut body, &At::Root, &mut Vec::new()),
+            None => drop(decode(to, &mut body)),
+        }
+        Ok(body)
+    }
+}
+
+/// Decodes the result of an apply. A custom resource's nulls stay, and validation judges them.
+pub(super) fn decode_applied(resource: &Resource, body: &mut Value) -> Result<(), String> {
+    if resource.custom.is_none() {
+        return decode(resource, body).map(drop);
+    }
+    let at = At::Root.field("metadata");
+    BUILTIN.object_meta().round_trip(body.field("metadata"), &at, &mut Vec::new())?;
+    resource.schema.apply_defaults(body);
+    Ok(())
+}

@@ -1,0 +1,84 @@
+//! Whole objects or only their metadata, as the `Accept` header asks.
+
+use bytes::Bytes;
+use http::{header, request::Parts};
+use serde::Serialize;
+use serde_json::json;
+
+use super::header_text;
+use crate::{
+    api::{
+        error::{ApiError, Result},
+        object::Object,
+        registry::Resource,
+        verbs::Page,
+    },
+    json::Json,
+};
+
+#[derive(Clone, Copy)]
+pub(crate) enum View {
+    Whole,
+    Metadata,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Partial<M> {
+    kind: &'static str,
+    api_version: &'static str,
+    metadata: M,
+}
+
+impl View {
+    pub(super) fn negotiate(head: &Parts) -> Result<Self> {
+        let offer = |offer: &str| {
+            let media = offer.split(';').next().unwrap_or_default().trim();
+            let json = matches!(media, "" | "*/*" | "application/*" | "application/json");
+            match offer.split(';').find_map(|it| it.trim().strip_prefix("as=")) {
+                None if json => Some(Self::Whole),
+                Some("PartialObjectMetadata" | "PartialObjectMetadataList") if json => {
+                    Some(Self::Metadata)
+                }
+                _ => None,
+            }
+        };
+        header_text(head, header::ACCEPT).split(',').find_map(offer).ok_or_else(|| {
+            ApiError::new(
+                406,
+                "NotAcceptable",
+                "reconvoy-sim does not model replies other than JSON objects",
+            )
+        })
+    }
+
+    pub(crate) fn encode(self, object: &Object) -> Bytes {
+        match self {
+            Self::Whole => object.encoded(),
+            Self::Metadata => {
+                let (kind, api_version) = ("PartialObjectMetadata", "meta.k8s.io/v1");
+                let partial = Partial { kind, api_version, metadata: object.metadata() };
+                serde_json::to_vec(&partial).unwrap_or_default().into()
+            }
+        }
+    }
+
+    pub(super) fn encode_list(self, resource: &Resource, page: &Page) -> Bytes {
+        let mut metadata = json!({"resourceVersion": page.version.to_string()});
+        metadata.set("continue", page.continue_token.clone());
+        metadata.set("remainingItemCount", page.remaining);
+        let (kind, version) = match self {
+            Self::Whole => (json!(resource.list_kind()), json!(resource.api_version)),
+            Self::Metadata => (json!("PartialObjectMetadataList"), json!("meta.k8s.io/v1")),
+        };
+        let mut bytes =
+            format!(r#"{{"kind":{kind},"apiVersion":{version},"metadata":{metadata},"items":["#)
+                .into_bytes();
+        for (index, item) in page.items.iter().enumerate() {
+            bytes.extend((index > 0).then_some(b','));
+            bytes.extend_from_slice(&self.encode(item));
+        }
+        bytes.extend_from_slice(b"]}");
+        bytes.into()
+    }
+}

@@ -1,0 +1,228 @@
+//! The objects, their recent history, and the indexes that controllers need.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    ops::Bound,
+    sync::Arc,
+    time::Duration,
+};
+
+use super::object::{Actor, Change, Object, key};
+use crate::{Moment, json::Json};
+
+/// Like the watch cache, a resource remembers its last changes however old they are.
+const MIN_HISTORY: usize = 100;
+const HISTORY_AGE: Duration = Duration::from_secs(300);
+
+pub(crate) type Objects = BTreeMap<String, Arc<Object>>;
+
+#[derive(Clone, Default)]
+struct Table {
+    objects: Objects,
+    history: VecDeque<Arc<Change>>,
+    /// Changes up to this version are forgotten.
+    floor: u64,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Store {
+    tables: BTreeMap<Arc<str>, Table>,
+    version: u64,
+    by_owner: BTreeMap<String, BTreeSet<(Arc<str>, String)>>,
+    pods_by_node: BTreeMap<String, BTreeSet<String>>,
+    /// Changes that nobody has been told of yet.
+    unannounced: VecDeque<Arc<Change>>,
+}
+
+impl Store {
+    pub(crate) fn version(&self) -> u64 {
+        self.version
+    }
+
+    pub(crate) fn get(&self, resource: &str, namespace: &str, name: &str) -> Option<&Arc<Object>> {
+        self.by_key(resource, &key(namespace, name))
+    }
+
+    pub(crate) fn by_key(&self, resource: &str, key: &str) -> Option<&Arc<Object>> {
+        self.tables.get(resource)?.objects.get(key)
+    }
+
+    pub(crate) fn resources(&self) -> impl Iterator<Item = &Arc<str>> {
+        self.tables.keys()
+    }
+
+    /// The objects of a namespace, or all of them for "".
+    pub(crate) fn list<'a>(
+        &'a self,
+        resource: &str,
+        namespace: &str,
+    ) -> impl Iterator<Item = &'a Arc<Object>> + use<'a> {
+        let range = self.tables.get(resource).map(|table| table.objects.range(span(namespace, "")));
+        range.into_iter().flatten().map(|(_, object)| object)
+    }
+
+    /// The objects after the key `after` as they were at `version`; `None` if that is forgotten.
+    pub(crate) fn list_at(
+        &self,
+        resource: &str,
+        namespace: &str,
+        after: &str,
+        version: u64,
+    ) -> Option<Vec<Arc<Object>>> {
+        let Some(table) = self.tables.get(resource) else { return Some(Vec::new()) };
+        let pick = |objects: &Objects| {
+            objects.range(span(namespace, after)).map(|(_, object)| object.clone()).collect()
+        };
+        let mut later = self.changes_since(resource, version)?.rev().peekable();
+        if later.peek().is_none() {
+            return Some(pick(&table.objects));
+        }
+        let mut past = table.objects.clone();
+        for change in later {
+            match &change.before {
+                Some(before) => past.insert(before.key(), before.clone()),
+                None => past.remove(&change.object().key()),
+            };
+        }
+        Some(pick(&past))
+    }
+
+    pub(crate) fn changes_since<'a>(
+        &'a self,
+        resource: &str,
+        version: u64,
+    ) -> Option<impl DoubleEndedIterator<Item = &'a Arc<Change>> + use<'a>> {
+        let table = self.tables.get(resource);
+        if table.is_some_and(|table| version < table.floor) {
+            return None;
+        }
+        Some(table.into_iter().flat_map(move |table| {
+            table.history.range(table.history.partition_point(|it| it.version <= version)..)
+        }))
+    }
+
+    /// The last version that was written by `moment`, as far as history tells.
+    pub(crate) fn version_at(&self, moment: Moment) -> u64 {
+        let first_later = self.tables.values().filter_map(|table| {
+            table.history.get(table.history.partition_point(|change| change.at <= moment))
+        });
+        let version = first_later.map(|change| change.version - 1).min().unwrap_or(self.version);
+        self.tables.values().map(|table| table.floor).fold(version, u64::max)
+    }
+
+    pub(crate) fn dependants(&self, uid: &str) -> impl Iterator<Item = (&Arc<str>, &Arc<Object>)> {
+        let keys = self.by_owner.get(uid).into_iter().flatten();
+        keys.filter_map(|(resource, key)| Some((resource, self.by_key(resource, key)?)))
+    }
+
+    /// The pods bound to a node; for "", those not bound yet.
+    pub(crate) fn pods_on(&self, node: &str) -> impl Iterator<Item = &Arc<Object>> {
+        self.pods_by_node.get(node).into_iter().flatten().filter_map(|key| self.by_key("pods", key))
+    }
+
+    pub(crate) fn put(
+        &mut self,
+        resource: &Arc<str>,
+        mut object: Object,
+        actor: &Actor,
+        at: Moment,
+    ) -> Arc<Object> {
+        self.version += 1;
+        object.body.field("metadata").set("resourceVersion", self.version.to_string());
+        let object = Arc::new(object);
+        let table = self.tables.entry(resource.clone()).or_default();
+        let before = table.objects.insert(object.key(), object.clone());
+        self.record(Change {
+            resource: resource.clone(),
+            before,
+            after: Some(object.clone()),
+            actor: actor.clone(),
+            at,
+            version: self.version,
+            latest: object.clone(),
+        });
+        object
+    }
+
+    pub(crate) fn remove(&mut self, resource: &Arc<str>, key: &str, actor: &Actor, at: Moment) {
+        let removed = self.tables.get_mut(resource).and_then(|table| table.objects.remove(key));
+        let Some(before) = removed else { return };
+        self.version += 1;
+        self.record(Change {
+            resource: resource.clone(),
+            before: Some(before.clone()),
+            after: None,
+            actor: actor.clone(),
+            at,
+            version: self.version,
+            latest: before,
+        });
+    }
+
+    /// Forgets all history, so that every watch which resumes must list again.
+    pub(crate) fn compact(&mut self) {
+        for table in self.tables.values_mut() {
+            table.history.clear();
+            table.floor = self.version;
+        }
+    }
+
+    pub(crate) fn next_unannounced(&mut self) -> Option<Arc<Change>> {
+        self.unannounced.pop_front()
+    }
+
+    fn record(&mut self, change: Change) {
+        self.reindex(&change);
+        let change = Arc::new(change);
+        let table = self.tables.entry(change.resource.clone()).or_default();
+        table.history.push_back(change.clone());
+        while table.history.len() > MIN_HISTORY
+            && let Some(oldest) = table.history.front()
+            && change.at.since(oldest.at) > HISTORY_AGE
+        {
+            table.floor = oldest.version;
+            table.history.pop_front();
+        }
+        self.unannounced.push_back(change);
+    }
+
+    fn reindex(&mut self, change: &Change) {
+        let key = change.object().key();
+        let sides = [&change.before, &change.after].map(Option::as_deref);
+        let [old, new] = sides.map(|side| side.map_or(&[][..], Object::owners));
+        if old != new {
+            let entry = (change.resource.clone(), key.clone());
+            for owner in old {
+                unlist(&mut self.by_owner, owner["uid"].text(), &entry);
+            }
+            for owner in new {
+                self.by_owner.entry(owner["uid"].text().into()).or_default().insert(entry.clone());
+            }
+        }
+        let [old, new] = sides.map(|side| side.map(|pod| pod["spec"]["nodeName"].text()));
+        if change.is("pods") && old != new {
+            if let Some(node) = old {
+                unlist(&mut self.pods_by_node, node, &key);
+            }
+            if let Some(node) = new {
+                self.pods_by_node.entry(node.into()).or_default().insert(key);
+            }
+        }
+    }
+}
+
+fn unlist<T: Ord>(index: &mut BTreeMap<String, BTreeSet<T>>, under: &str, entry: &T) {
+    if index.get_mut(under).is_some_and(|set| set.remove(entry) && set.is_empty()) {
+        index.remove(under);
+    }
+}
+
+/// The keys of a namespace that follow `after`.
+fn span(namespace: &str, after: &str) -> (Bound<String>, Bound<String>) {
+    if namespace.is_empty() {
+        return (Bound::Excluded(after.to_owned()), Bound::Unbounded);
+    }
+    // '0' is the character after '/'.
+    let (first, end) = (format!("{namespace}/"), format!("{namespace}0"));
+    (Bound::Excluded(after.to_owned().clamp(first, end.clone())), Bound::Included(end))
+}

@@ -1,0 +1,195 @@
+//! What each verb does to the store.
+
+mod crds;
+mod create;
+mod delete;
+mod list;
+mod patch;
+mod pods;
+mod scale;
+mod strategic;
+mod update;
+mod watch;
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+pub(crate) use self::{
+    delete::{DeleteOptions, Deleted},
+    list::{Filter, ListOptions, Page},
+    patch::Patch,
+    watch::{Watch, WatchOptions},
+};
+use super::{
+    ApiServer, Caller, Target, codec,
+    error::{ApiError, Problems, Result},
+    fields::{self, Difference, Managers},
+    kinds,
+    object::Object,
+    webhook::Admission,
+};
+use crate::json::Json;
+
+/// etcd's limit on one value.
+const MAX_STORED_BYTES: usize = 1536 * 1024;
+
+/// The result of a write that may have created its object.
+pub(crate) struct Written {
+    pub(crate) object: Arc<Object>,
+    pub(crate) created: bool,
+}
+
+/// An object on its way through a write.
+struct Draft {
+    body: Value,
+    managers: Managers,
+}
+
+impl ApiServer {
+    /// Runs `task` with field management set up for this endpoint and caller.
+    fn managing<T>(
+        &self,
+        target: Target,
+        manager: &str,
+        task: impl FnOnce(&fields::Write) -> T,
+    ) -> T {
+        let resource = target.resource;
+        let in_version = |api_version: &str, old: &Value, new: &Value| {
+            resource.custom.as_ref().filter(|custom| custom.converts_by_webhook)?;
+            let other = self.registry.in_version(&resource.id, api_version)?;
+            let [old, new] = [old, new].map(|it| self.convert(it.clone(), other).ok());
+            Some(Difference::between(Some(&old?), Some(&new?), &other.schema))
+        };
+        task(&fields::Write {
+            resource,
+            manager,
+            subresource: target.subresource,
+            ignored: kinds::reset_fields(resource, target.subresource),
+            time: self.timestamp(),
+            in_version: &in_version,
+        })
+    }
+
+    /// Decodes the body of a create or update, and records who changed what.
+    fn draft(
+        &self,
+        target: Target,
+        mut body: Value,
+        live: Option<&Object>,
+        caller: &mut Caller,
+    ) -> Result<Draft> {
+        let requested = body.get_mut("metadata").map(|it| it.unset("managedFields"));
+        let requested = requested.filter(|_| target.subresource.is_empty());
+        codec::decode_request(target.resource, &mut body, caller)?;
+        check_identity(target, &mut body)?;
+        let mut managers = (requested.and_then(|it| Managers::requested(&it)))
+            .or_else(|| live.map(|live| live.managers.clone()))
+            .unwrap_or_default();
+        self.managing(target, &caller.manager, |write| match live {
+            None => write.update(&mut managers, &blank(target), &body),
+            // Tracking was switched off for this object, and only an apply resumes it.
+            Some(_) if managers.is_empty() => {}
+            Some(live) => write.update(&mut managers, &live.body, &body),
+        });
+        Ok(Draft { body, managers })
+    }
+
+    fn mutate(
+        &self,
+        target: Target,
+        body: &mut Value,
+        old: Option<&Value>,
+        by: &Caller,
+    ) -> Result<()> {
+        let (subresource, dry_run) = (target.subresource, by.dry_run);
+        let ask = Admission { object: None, old, subresource, dry_run };
+        if self.webhooks.run_mutating(&target.resource.id, ask, body)? {
+            codec::decode(target.resource, body).map_err(|why| ApiError::internal(&why))?;
+        }
+        Ok(())
+    }
+
+    fn validate(
+        &self,
+        target: Target,
+        body: &Value,
+        old: Option<&Value>,
+        by: &Caller,
+    ) -> Result<()> {
+        let (subresource, dry_run) = (target.subresource, by.dry_run);
+        let mut problems = Problems::default();
+        kinds::validate(target, body, old, &mut problems);
+        problems.into_result(&target.resource.kind, body["metadata"]["name"].text())?;
+        kinds::refuse_unmodelled(target.resource, body)?;
+        let ask = Admission { object: Some(body), old, subresource, dry_run };
+        self.webhooks.run_validating(&target.resource.id, ask)
+    }
+
+    /// Stores a draft unless that would change nothing, and returns it as the caller sees it.
+    fn commit(&mut self, target: Target, draft: Draft, caller: &Caller) -> Result<Arc<Object>> {
+        let id = &target.resource.id;
+        let storage = self.resource(id)?;
+        // A converted object has not been defaulted by the storage version yet: reading will.
+        let converted = storage.api_version != target.resource.api_version;
+        let edition = if converted { 0 } else { storage.edition() };
+        let object = Object::new(self.convert(draft.body, &storage)?, draft.managers, edition);
+        if caller.actor.is_process() && weight(&object.body) > MAX_STORED_BYTES {
+            return Err(ApiError::unclassified("etcdserver: request is too large"));
+        }
+        let stored = match self.store.get(id, object.namespace(), object.name()) {
+            Some(live)
+                if live.body == object.body && live.managers.owns_the_same(&object.managers) =>
+            {
+                live.clone()
+            }
+            _ if caller.dry_run => Arc::new(object),
+            _ => {
+                let stored = self.store.put(id, object, &caller.actor, self.now);
+                self.settle_crds(id, stored.name());
+                stored
+            }
+        };
+        self.present(target.resource, &stored)
+    }
+}
+
+/// The object that a creation starts from.
+fn blank(target: Target) -> Value {
+    let mut body = match target.resource.custom {
+        Some(_) => serde_json::json!({"metadata": {}}),
+        None => target.resource.schema.zero(),
+    };
+    body.set("apiVersion", &*target.resource.api_version);
+    body.set("kind", target.resource.kind.as_str());
+    body
+}
+
+/// Makes sure that a body is about the object that its URL names.
+fn check_identity(target: Target, body: &mut Value) -> Result<()> {
+    let metadata = body.field("metadata");
+    let (name, namespace) = (metadata["name"].text(), metadata["namespace"].text());
+    if !target.name.is_empty() && name != target.name {
+        return Err(ApiError::bad_request(format!(
+            "the name of the object ({name}) does not match the name on the URL ({})",
+            target.name
+        )));
+    }
+    if target.resource.namespaced && !namespace.is_empty() && namespace != target.namespace {
+        return Err(ApiError::bad_request(
+            "the namespace of the provided object does not match the namespace sent on the request",
+        ));
+    }
+    metadata.set("namespace", target.resource.namespaced.then_some(target.namespace));
+    Ok(())
+}
+
+/// Roughly the bytes that a value takes in storage.
+fn weight(value: &Value) -> usize {
+    match value {
+        Value::String(text) => text.len() + 2,
+        Value::Array(items) => items.iter().map(weight).sum(),
+        Value::Object(map) => map.iter().map(|(key, value)| key.len() + weight(value)).sum(),
+        _ => 4,
+    }
+}

@@ -1,0 +1,185 @@
+//! A simulated cluster on the caller's own runtime and clock, without faults.
+
+use std::{
+    pin::pin,
+    sync::{Arc, Mutex, PoisonError, Weak},
+};
+
+use futures::future;
+use tokio::{sync::Notify, time::Instant};
+
+use crate::{
+    Actor, ApiError, Connection, Model, Moment, Webhooks, World, api::http::Exchange, controllers,
+};
+
+/// A client of a new, empty cluster. Call it inside any `#[tokio::test]`.
+///
+/// ```
+/// # use k8s_openapi::api::core::v1::Namespace;
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), kube::Error> {
+/// let client = reconvoy_sim::client();
+/// kube::Api::<Namespace>::all(client).get("default").await?;
+/// # Ok(()) }
+/// ```
+///
+/// # Panics
+/// Outside a tokio runtime.
+pub fn client() -> kube::Client {
+    Cluster::new().client()
+}
+
+/// An in-memory cluster for ordinary async tests. It follows tokio's clock, paused or not, and
+/// lives as long as any handle to it or client of it. For faults, use [`Sim`](crate::Sim).
+#[derive(Clone)]
+pub struct Cluster(Arc<Shared>);
+
+struct Shared {
+    world: Mutex<World>,
+    started: Instant,
+    /// Tells the timer task that the next job may be due sooner.
+    rescheduled: Arc<Notify>,
+}
+
+/// Chooses what a [`Cluster`] has besides its API server.
+#[derive(Default)]
+#[must_use]
+pub struct ClusterBuilder {
+    models: Vec<Arc<dyn Model>>,
+    nodes: usize,
+    webhooks: Webhooks,
+}
+
+impl ClusterBuilder {
+    /// Runs the built-in controllers: workloads, garbage collection and namespace deletion.
+    pub fn controllers(mut self) -> Self {
+        self.models.extend(controllers::manager());
+        self
+    }
+
+    /// Adds nodes, a scheduler, and a kubelet for every Node, also those created later.
+    pub fn nodes(mut self, count: usize) -> Self {
+        self.models.extend(controllers::nodes());
+        self.nodes = count;
+        self
+    }
+
+    /// Adds a model of your own.
+    pub fn model(mut self, model: impl Model) -> Self {
+        self.models.push(Arc::new(model));
+        self
+    }
+
+    /// Sets the webhooks.
+    pub fn webhooks(mut self, webhooks: Webhooks) -> Self {
+        self.webhooks = webhooks;
+        self
+    }
+
+    /// Starts the cluster.
+    ///
+    /// # Panics
+    /// Outside a tokio runtime.
+    pub fn start(self) -> Cluster {
+        #[expect(
+            clippy::disallowed_methods,
+            reason = "real clients compare timestamps with theirs"
+        )]
+        let mut world = World::new(0, jiff::Timestamp::now(), self.models);
+        world.server.webhooks = self.webhooks;
+        world.add_nodes(self.nodes);
+        let rescheduled = Arc::new(Notify::new());
+        let shared = Shared {
+            world: world.into(),
+            started: Instant::now(),
+            rescheduled: rescheduled.clone(),
+        };
+        let cluster = Cluster(Arc::new(shared));
+        tokio::spawn(run_timers(Arc::downgrade(&cluster.0), rescheduled));
+        cluster
+    }
+}
+
+impl Cluster {
+    /// An API server alone, with no controllers.
+    ///
+    /// # Panics
+    /// Outside a tokio runtime.
+    #[expect(clippy::new_without_default, reason = "a default should not need a runtime")]
+    pub fn new() -> Self {
+        Self::builder().start()
+    }
+
+    /// A cluster with more than an API server.
+    pub fn builder() -> ClusterBuilder {
+        ClusterBuilder::default()
+    }
+
+    /// A client whose default namespace is `default`.
+    pub fn client(&self) -> kube::Client {
+        kube::Client::new(self.connection(), "default")
+    }
+
+    /// A connection, for a client of another kube version.
+    pub fn connection(&self) -> Connection {
+        let (cluster, actor) = (self.clone(), Actor::Process("client".into()));
+        Connection::new(move |head, body| {
+            let response = cluster.with(|world| {
+                let (actor, replica) = (actor.clone(), world.server.store.version());
+                world.answer(
+                    &Exchange { head: &head, body: &body, actor, replica },
+                    Default::default(),
+                )
+            });
+            Box::pin(async {
+                // A client that retries in a tight loop must not starve its own runtime.
+                tokio::task::yield_now().await;
+                Ok(response)
+            })
+        })
+    }
+
+    /// Applies YAML manifests, with their status if they have one.
+    ///
+    /// # Errors
+    /// If the text is not YAML or the server refuses an object.
+    pub fn load(&self, yaml: &str) -> Result<(), ApiError> {
+        self.with(|world| world.write_as("kubectl").load(yaml))
+    }
+
+    /// Reads or changes the cluster directly.
+    pub fn with<T>(&self, task: impl FnOnce(&mut World) -> T) -> T {
+        let outcome = self.0.caught_up(task);
+        self.0.rescheduled.notify_one();
+        outcome
+    }
+}
+
+impl Shared {
+    fn caught_up<T>(&self, task: impl FnOnce(&mut World) -> T) -> T {
+        let mut world = self.world.lock().unwrap_or_else(PoisonError::into_inner);
+        world.run_until(Moment::START + self.started.elapsed());
+        task(&mut world)
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        self.rescheduled.notify_one();
+    }
+}
+
+async fn run_timers(shared: Weak<Shared>, rescheduled: Arc<Notify>) {
+    while let Some(shared) = shared.upgrade() {
+        let due = shared
+            .caught_up(|world| world.next_due())
+            .and_then(|due| shared.started.checked_add(due.elapsed()));
+        drop(shared);
+        match due {
+            Some(due) => drop(
+                future::select(pin!(rescheduled.notified()), pin!(tokio::time::sleep_until(due)))
+                    .await,
+            ),
+            None => rescheduled.notified().await,
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! Where a pod may run.
+
+use serde_json::{Value, json};
+
+use crate::{Object, Selector, World, json::Json};
+
+pub(super) const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+
+fn terms(spec: &Value) -> Option<&Vec<Value>> {
+    spec["affinity"]["nodeAffinity"][REQUIRED]["nodeSelectorTerms"].as_array()
+}
+
+pub(super) fn selects(spec: &Value, node: &Object) -> bool {
+    let labels = &node["metadata"]["labels"];
+    let matches = |term: &Value| {
+        term.entries().next().is_some()
+            && Selector::from_expressions(&term["matchExpressions"]).matches(labels)
+            && Selector::from_expressions(&term["matchFields"])
+                .matches(&json!({"metadata.name": node.name()}))
+    };
+    spec["nodeName"].as_str().is_none_or(|name| name == node.name())
+        && Selector::from_labels(&spec["nodeSelector"]).matches(labels)
+        && terms(spec).is_none_or(|terms| terms.iter().any(matches))
+}
+
+pub(super) fn toleration<'a>(tolerations: &'a [Value], taint: &Value) -> Option<&'a Value> {
+    tolerations.iter().find(|it| {
+        ["key", "effect"].iter().all(|field| it[field].is_null() || it[field] == taint[field])
+            && (it["operator"] == "Exists" || it["value"] == taint["value"])
+    })
+}
+
+pub(super) fn tolerates(tolerations: &[Value], node: &Object, effects: &[&str]) -> bool {
+    let mut taints = node["spec"]["taints"].items().iter();
+    taints.all(|taint| {
+        !effects.contains(&taint["effect"].text()) || toleration(tolerations, taint).is_some()
+    })
+}
+
+/// The node that a pod is bound to, or that a DaemonSet made it for.
+pub(super) fn target_node(pod: &Object) -> Option<&str> {
+    let pinned = || terms(&pod["spec"])?.first()?["matchFields"][0]["values"][0].as_str();
+    pod["spec"]["nodeName"].as_str().or_else(pinned)
+}
+
+impl World {
+    /// Whether a DaemonSet, as it is now, would put a pod on a node. The node need not exist yet.
+    pub fn would_place(daemon_set: &Object, node: &Object) -> bool {
+        let spec = &daemon_set["spec"]["template"]["spec"];
+        selects(spec, node)
+            && tolerates(&daemon_tolerations(spec), node, &["NoSchedule", "NoExecute"])
+    }
+}
+
+/// A daemon's tolerations, with those that its controller adds.
+pub(super) fn daemon_tolerations(spec: &Value) -> Vec<Value> {
+    let added = [
+        ("not-ready", "NoExecute"),
+        ("unreachable", "NoExecute"),
+        ("disk-pressure", "NoSchedule"),
+        ("memory-pressure", "NoSchedule"),
+        ("pid-pressure", "NoSchedule"),
+        ("unschedulable", "NoSchedule"),
+    ];
+    let network = (spec["hostNetwork"] == true).then_some(("network-unavailable", "NoSchedule"));
+    let added = added.into_iter().chain(network).map(|(key, effect)| {
+        json!({"key": format!("node.kubernetes.io/{key}"), "operator": "Exists", "effect": effect})
+    });
+    spec["tolerations"].items().iter().cloned().chain(added).collect()
+}

@@ -1,0 +1,100 @@
+//! Reading and editing JSON that may have any shape, without panicking.
+
+use serde_json::{Map, Value};
+
+pub(crate) trait Json {
+    /// The string, or "" for anything else.
+    fn text(&self) -> &str;
+    /// The integer, or 0 for anything else.
+    fn int(&self) -> i64;
+    /// The items, or none for anything but a list.
+    fn items(&self) -> &[Value];
+    fn items_mut(&mut self) -> &mut [Value];
+    fn entries(&self) -> impl Iterator<Item = (&String, &Value)>;
+    /// The map that this is, or becomes.
+    fn make_map(&mut self) -> &mut Map<String, Value>;
+    /// The named field, created as null if absent.
+    fn field(&mut self, name: &str) -> &mut Value;
+    /// Sets a field, or removes it when `value` is null.
+    fn set(&mut self, name: &str, value: impl Into<Value>);
+    /// Sets a field that is absent or null.
+    fn fill(&mut self, name: &str, value: impl Into<Value>);
+    fn unset(&mut self, name: &str) -> Value;
+    fn push(&mut self, item: impl Into<Value>);
+    /// Whether this list holds the string.
+    fn lists(&self, text: &str) -> bool;
+}
+
+impl Json for Value {
+    fn text(&self) -> &str {
+        self.as_str().unwrap_or_default()
+    }
+
+    fn int(&self) -> i64 {
+        self.as_i64().unwrap_or_default()
+    }
+
+    fn items(&self) -> &[Value] {
+        self.as_array().map_or(&[], Vec::as_slice)
+    }
+
+    fn items_mut(&mut self) -> &mut [Value] {
+        self.as_array_mut().map_or(&mut [], Vec::as_mut_slice)
+    }
+
+    fn entries(&self) -> impl Iterator<Item = (&String, &Value)> {
+        self.as_object().into_iter().flatten()
+    }
+
+    fn make_map(&mut self) -> &mut Map<String, Value> {
+        match self {
+            Value::Object(map) => map,
+            other => {
+                *other = Value::Object(Map::new());
+                other.make_map()
+            }
+        }
+    }
+
+    fn field(&mut self, name: &str) -> &mut Value {
+        self.make_map().entry(name).or_insert(Value::Null)
+    }
+
+    fn set(&mut self, name: &str, value: impl Into<Value>) {
+        match value.into() {
+            Value::Null => drop(self.unset(name)),
+            value => *self.field(name) = value,
+        }
+    }
+
+    fn fill(&mut self, name: &str, value: impl Into<Value>) {
+        if self[name].is_null() {
+            self.set(name, value);
+        }
+    }
+
+    fn unset(&mut self, name: &str) -> Value {
+        self.as_object_mut().and_then(|map| map.remove(name)).unwrap_or_default()
+    }
+
+    fn push(&mut self, item: impl Into<Value>) {
+        match self {
+            Value::Array(items) => items.push(item.into()),
+            other => *other = Value::Array(vec![item.into()]),
+        }
+    }
+
+    fn lists(&self, text: &str) -> bool {
+        self.items().iter().any(|item| item == text)
+    }
+}
+
+/// Whether a value is an empty map or an empty list.
+pub(crate) fn is_hollow(value: &Value) -> bool {
+    value.as_object().is_some_and(Map::is_empty) || value.as_array().is_some_and(Vec::is_empty)
+}
+
+/// The value at a dotted path such as `spec.nodeName` or `.spec.replicas`.
+pub(crate) fn dotted<'a>(value: &'a Value, path: &str) -> &'a Value {
+    path.split('.').filter(|step| !step.is_empty()).fold(value, |value, step| &value[step])
+}

@@ -1,0 +1,51 @@
+//! Virtual time.
+
+use std::{fmt, ops, time::Duration};
+
+use jiff::Timestamp;
+
+/// What the cluster's wall clock shows when a simulation starts: 2030-01-01T00:00:00Z.
+pub(crate) const EPOCH: Timestamp = Timestamp::constant(1_893_456_000, 0);
+
+/// A moment of a run, counted in whole milliseconds from its start.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Moment(u64);
+
+impl Moment {
+    /// The start of a run.
+    pub const START: Self = Self(0);
+
+    /// How long after the start this is.
+    pub fn elapsed(self) -> Duration {
+        Duration::from_millis(self.0)
+    }
+
+    /// How long after `earlier` this is; zero if it is not later.
+    pub fn since(self, earlier: Self) -> Duration {
+        Duration::from_millis(self.0.saturating_sub(earlier.0))
+    }
+
+    pub(crate) fn millis(self) -> u64 {
+        self.0
+    }
+}
+
+impl ops::Add<Duration> for Moment {
+    type Output = Self;
+
+    fn add(self, delay: Duration) -> Self {
+        Self(self.0.saturating_add(u64::try_from(delay.as_millis()).unwrap_or(u64::MAX)))
+    }
+}
+
+impl fmt::Display for Moment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (minutes, seconds, millis) = (self.0 / 60_000, self.0 / 1000 % 60, self.0 % 1000);
+        f.pad(&format!("{minutes}m{seconds:02}.{millis:03}s"))
+    }
+}
+
+/// A time as Kubernetes writes it, in whole seconds.
+pub(crate) fn rfc3339(time: Timestamp) -> String {
+    format!("{time:.0}")
+}

@@ -1,0 +1,162 @@
+//! Everything outside the code under test: the API server, the models, and their timers.
+
+mod agenda;
+mod model;
+pub(crate) mod watches;
+mod writer;
+
+use std::{
+    any::{Any, TypeId},
+    collections::BTreeMap,
+    ops::RangeInclusive,
+    sync::Arc,
+    time::Duration,
+};
+
+use self::{agenda::Agenda, watches::Watches};
+pub use self::{
+    model::{Model, PodStart},
+    writer::Writer,
+};
+use crate::{Change, Moment, Object, api::ApiServer};
+
+/// A cluster as its models, scenario steps and invariants see it: the ground truth, with no cache
+/// or network in between.
+///
+/// Resources are named as by kubectl: `pods`, `daemonsets.apps`. The namespace is `""` for a
+/// cluster-scoped object, and lists all namespaces.
+pub struct World {
+    pub(crate) server: ApiServer,
+    pub(crate) watches: Watches,
+    pub(crate) rng: fastrand::Rng,
+    pub(crate) models: Arc<[Arc<dyn Model>]>,
+    agenda: Agenda,
+    states: BTreeMap<TypeId, Box<dyn Any + Send>>,
+    announcing: bool,
+}
+
+impl World {
+    pub(crate) fn new(seed: u64, epoch: jiff::Timestamp, models: Vec<Arc<dyn Model>>) -> Self {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        Self {
+            server: ApiServer::new(rng.u64(..), epoch),
+            watches: Watches::default(),
+            rng,
+            models: models.into(),
+            agenda: Agenda::default(),
+            states: BTreeMap::new(),
+            announcing: false,
+        }
+    }
+
+    /// The virtual time.
+    pub fn now(&self) -> Moment {
+        self.server.now
+    }
+
+    /// One object, in its storage version.
+    pub fn get(&self, resource: &str, namespace: &str, name: &str) -> Option<&Arc<Object>> {
+        self.server.store.get(resource, namespace, name)
+    }
+
+    /// The objects of a resource, in key order.
+    pub fn list<'a>(
+        &'a self,
+        resource: &str,
+        namespace: &str,
+    ) -> impl Iterator<Item = &'a Arc<Object>> + use<'a> {
+        self.server.store.list(resource, namespace)
+    }
+
+    /// The pods bound to a node, from an index.
+    pub fn pods_on(&self, node: &str) -> impl Iterator<Item = &Arc<Object>> {
+        self.server.store.pods_on(node)
+    }
+
+    /// The objects that name `owner` in an owner reference, from an index.
+    pub fn owned_by(&self, owner: &Object) -> impl Iterator<Item = &Arc<Object>> {
+        self.server.store.dependants(owner.uid()).map(|(_, object)| object)
+    }
+
+    /// Writes to the API server under a field manager, at once and without faults.
+    pub fn write_as(&mut self, manager: &'static str) -> Writer<'_> {
+        Writer::new(self, crate::api::Caller::environment(manager))
+    }
+
+    /// A model's own state, one per type. `None` until [`Self::state_mut`] has made it.
+    pub fn state<T: Any>(&self) -> Option<&T> {
+        self.states.get(&TypeId::of::<T>())?.downcast_ref()
+    }
+
+    /// A model's own state, which starts as its default.
+    pub fn state_mut<T: Any + Send + Default>(&mut self) -> &mut T {
+        let state = self.states.entry(TypeId::of::<T>()).or_insert_with(|| Box::new(T::default()));
+        state.downcast_mut().unwrap_or_else(|| unreachable!("states are keyed by their type"))
+    }
+
+    /// Runs `job` after a delay.
+    pub fn after(&mut self, delay: Duration, job: impl FnOnce(&mut Self) + Send + 'static) {
+        self.agenda.push(self.now() + delay, Box::new(job));
+    }
+
+    /// A seeded choice of delay, in milliseconds.
+    pub fn delay(&mut self, millis: RangeInclusive<u64>) -> Duration {
+        let (first, last) = millis.into_inner();
+        Duration::from_millis(self.rng.u64(first..=last.max(first)))
+    }
+
+    /// A seeded choice among options.
+    pub fn choose<T>(&mut self, options: Vec<T>) -> Option<T> {
+        self.rng.choice(options)
+    }
+
+    /// Runs `work` for a key shortly, once however often it is asked for until then.
+    pub(crate) fn enqueue(
+        &mut self,
+        queue: &'static str,
+        key: String,
+        work: impl FnOnce(&mut Self, &str) + Send + 'static,
+    ) {
+        if self.agenda.queued.insert((queue, key.clone())) {
+            let delay = self.delay(2..=40);
+            self.after(delay, move |world| {
+                let entry = (queue, key);
+                world.agenda.queued.remove(&entry);
+                work(world, &entry.1);
+            });
+        }
+    }
+
+    pub(crate) fn next_due(&self) -> Option<Moment> {
+        self.agenda.next_due()
+    }
+
+    /// Runs the next job if it is due by `limit`; otherwise moves time on to `limit`.
+    pub(crate) fn step(&mut self, limit: Moment) -> bool {
+        let next = self.agenda.pop(limit);
+        self.server.now = self.now().max(next.as_ref().map_or(limit, |(at, _)| *at));
+        next.map(|(_, job)| job(self)).is_some()
+    }
+
+    pub(crate) fn run_until(&mut self, limit: Moment) {
+        while self.step(limit) {}
+    }
+
+    /// Tells watches and models of new writes, in order even when a model writes in turn.
+    pub(crate) fn announce(&mut self) {
+        if std::mem::replace(&mut self.announcing, true) {
+            return;
+        }
+        while let Some(change) = self.server.store.next_unannounced() {
+            self.notify_watches(&change);
+            self.notify_models(&change);
+        }
+        self.announcing = false;
+    }
+
+    fn notify_models(&mut self, change: &Change) {
+        for model in self.models.clone().iter() {
+            model.observe(self, change);
+        }
+    }
+}

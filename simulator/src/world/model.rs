@@ -1,0 +1,35 @@
+//! The trait by which the environment behaves.
+
+use super::World;
+use crate::{Change, Object};
+
+/// A piece of the environment: a built-in controller, or your model of the managed application.
+///
+/// One model serves every seed on every thread, so it keeps its state in [`World::state_mut`].
+#[expect(unused_variables, reason = "the names document the hooks")]
+pub trait Model: Send + Sync + 'static {
+    /// Called after every write. To react later, use [`World::after`].
+    fn observe(&self, world: &mut World, change: &Change) {}
+
+    /// Called when a kubelet starts a pod's containers, and again after a reboot or a crash. The
+    /// first model that answers decides; with no answer the pod runs.
+    fn start_pod(&self, world: &mut World, pod: &Object) -> Option<PodStart> {
+        None
+    }
+
+    /// Called when the containers of a started pod have ended, for whatever reason.
+    fn stop_pod(&self, world: &mut World, pod: &Object) {}
+
+    /// Called when a node loses power, after its pods have stopped.
+    fn power_off(&self, world: &mut World, node: &str) {}
+}
+
+/// What becomes of a pod that a kubelet starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum PodStart {
+    /// It becomes Ready. Unless its restart policy is `Always`, it then succeeds.
+    Runs,
+    /// It exits with an error, and is started again after a back-off if its policy allows.
+    Crashes,
+}

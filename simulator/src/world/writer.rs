@@ -1,0 +1,192 @@
+//! Writes by the environment. They pass through everything that a client's would, but for HTTP.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use super::World;
+use crate::{
+    Object,
+    api::{
+        ApiServer, Caller, Target,
+        error::{ApiError, Result},
+        http::parse_documents,
+        kinds::CRDS,
+        verbs::{DeleteOptions, Patch},
+    },
+    json::Json,
+};
+
+/// Writes to the API server under one field manager. Get one from [`World::write_as`].
+///
+/// Every method fails with the server's refusal, as a client's request would.
+pub struct Writer<'a> {
+    world: &'a mut World,
+    caller: Caller,
+}
+
+impl<'a> Writer<'a> {
+    pub(crate) fn new(world: &'a mut World, caller: Caller) -> Self {
+        Self { world, caller }
+    }
+
+    /// Marks these writes as those of a program that a process ran, such as Helm.
+    #[must_use]
+    pub fn for_process(mut self, process: &str) -> Self {
+        self.caller.actor = crate::Actor::Process(process.into());
+        self
+    }
+
+    /// Creates an object. Without a namespace it goes to `default`.
+    pub fn create(&mut self, object: Value) -> Result<Arc<Object>> {
+        self.on(&header(&object), "", |server, target, caller| {
+            server.create(Target { name: "", ..target }, object, caller)
+        })
+    }
+
+    /// Replaces an object.
+    pub fn replace(&mut self, object: Value) -> Result<Arc<Object>> {
+        self.put(object, "")
+    }
+
+    /// Applies an object server-side, with force.
+    pub fn apply(&mut self, config: Value) -> Result<Arc<Object>> {
+        self.send(&header(&config), "", Patch::Apply { config, force: true })
+    }
+
+    /// Applies every document of a YAML stream, with its status. Namespaces and CRDs go first.
+    pub fn load(&mut self, yaml: &str) -> Result<()> {
+        let mut documents = Vec::new();
+        for document in parse_documents(yaml)? {
+            match document["items"].as_array().filter(|_| document["kind"].text().ends_with("List"))
+            {
+                Some(items) => documents.extend(items.iter().cloned()),
+                None => documents.push(document),
+            }
+        }
+        documents.sort_by_key(|it| {
+            !matches!(it["kind"].text(), "Namespace" | "CustomResourceDefinition")
+        });
+        documents.into_iter().try_for_each(|document| self.restore(document))
+    }
+
+    /// Edits an object with a JSON merge patch.
+    pub fn merge(&mut self, object: &Object, patch: Value) -> Result<Arc<Object>> {
+        self.send(&object.body, "", Patch::Merge(patch))
+    }
+
+    /// Edits an object's status with a JSON merge patch of the status alone.
+    pub fn merge_status(&mut self, object: &Object, status: Value) -> Result<Arc<Object>> {
+        self.send(&object.body, "status", Patch::Merge(json!({"status": status})))
+    }
+
+    /// Deletes an object, gracefully if it is a pod.
+    pub fn delete(&mut self, object: &Object) -> Result<()> {
+        self.delete_with(object, "Background", None)
+    }
+
+    pub(crate) fn delete_with(
+        &mut self,
+        object: &Object,
+        policy: &str,
+        grace: Option<i64>,
+    ) -> Result<()> {
+        let options = DeleteOptions {
+            grace_period_seconds: grace,
+            propagation_policy: Some(policy.into()),
+            preconditions: json!({"uid": object.uid()}),
+            ..DeleteOptions::default()
+        };
+        self.on(&object.body, "", |server, target, caller| {
+            server.delete(target, &options, caller).map(drop)
+        })
+    }
+
+    /// Replaces the status, if that changes it.
+    pub(crate) fn set_status(&mut self, object: &Object, status: Value) -> Result<()> {
+        if object["status"] == status {
+            return Ok(());
+        }
+        let mut body = object.body.clone();
+        body.set("status", status);
+        body.field("metadata").set("resourceVersion", self.current_version(object));
+        self.put(body, "status").map(drop)
+    }
+
+    pub(crate) fn bind(&mut self, pod: &Object, node: &str) -> Result<()> {
+        let binding = json!({"target": {"name": node}});
+        self.on(&pod.body, "binding", |server, target, caller| {
+            server.bind(target, &binding, caller)
+        })
+    }
+
+    pub(crate) fn put(&mut self, object: Value, subresource: &str) -> Result<Arc<Object>> {
+        self.on(&header(&object), subresource, |server, target, caller| {
+            Ok(server.update(target, object, caller)?.object)
+        })
+    }
+
+    fn current_version(&self, object: &Object) -> Option<String> {
+        let server = &self.world.server;
+        let resource =
+            server.registry.by_kind(object["apiVersion"].text(), object["kind"].text())?;
+        Some(server.store.by_key(&resource.id, &object.key())?.version().to_owned())
+    }
+
+    /// Applies a manifest that may have been exported from another cluster.
+    fn restore(&mut self, mut document: Value) -> Result<()> {
+        for field in ["managedFields", "resourceVersion", "uid", "creationTimestamp", "generation"]
+        {
+            document.field("metadata").unset(field);
+        }
+        let status = document["status"].clone();
+        let object = self.apply(document)?;
+        let resource =
+            self.world.server.registry.by_kind(object["apiVersion"].text(), object["kind"].text());
+        if status.is_object() && resource.is_some_and(|it| it.has("status") && &*it.id != CRDS) {
+            self.merge_status(&object, status)?;
+        }
+        Ok(())
+    }
+
+    fn send(&mut self, about: &Value, subresource: &str, patch: Patch) -> Result<Arc<Object>> {
+        self.on(about, subresource, |server, target, caller| {
+            Ok(server.patch(target, patch, caller)?.object)
+        })
+    }
+
+    fn on<T>(
+        &mut self,
+        about: &Value,
+        subresource: &str,
+        verb: impl FnOnce(&mut ApiServer, Target, &mut Caller) -> Result<T>,
+    ) -> Result<T> {
+        let (api_version, kind) = (about["apiVersion"].text(), about["kind"].text());
+        let server = &mut self.world.server;
+        let resource = &server.registry.by_kind(api_version, kind).cloned().ok_or_else(|| {
+            let message =
+                format!("no kind {kind:?} is served in {api_version:?}; load its CRD first");
+            ApiError::new(404, "NotFound", message)
+        })?;
+        let metadata = &about["metadata"];
+        let namespace = if resource.namespaced {
+            metadata["namespace"].as_str().unwrap_or("default")
+        } else {
+            ""
+        };
+        let target = Target { resource, namespace, name: metadata["name"].text(), subresource };
+        let outcome = verb(server, target, &mut self.caller);
+        self.world.announce();
+        outcome
+    }
+}
+
+/// As much of an object as says which it is.
+fn header(object: &Value) -> Value {
+    let (name, namespace) = (&object["metadata"]["name"], &object["metadata"]["namespace"]);
+    json!({
+        "apiVersion": object["apiVersion"],
+        "kind": object["kind"],
+        "metadata": {"name": name, "namespace": namespace},
+    })
+}
