@@ -1,11 +1,26 @@
-//! x
+//! A deterministic Kubernetes simulator for any controller that is built on kube.
+//!
+//! There are two ways in:
+//!
+//! - [`client`] and [`Cluster`] give an ordinary async test an in-memory API server with watches,
+//!   server-side apply and, if asked, the built-in controllers.
+//! - [`Sim`] runs whole processes in virtual time, through crashes, stale caches and upgrades, and
+//!   checks every run with [`Oracle`]s and your own invariants.
+
 mod api;
 mod cluster;
 mod connection;
 mod controllers;
+mod faults;
 mod json;
+mod oracles;
+mod report;
+mod run;
+mod search;
 #[cfg(feature = "serve")]
 mod serve;
+mod sim;
+mod step;
 mod time;
 mod world;
 
@@ -20,6 +35,13 @@ pub use self::{
     },
     cluster::{Cluster, ClusterBuilder, client},
     connection::{Body, Connection},
-    time::Moment,
-    world::{Model, PodStart, World, Writer},
+    faults::Fault,
+    oracles::Oracle,
+    report::{Failure, Report},
+    run::process::{Exit, Process, Responder},
+    search::Search,
+    sim::{Sim, Verdict},
+    step::Step,
+    time::{Moment, Span},
+    world::{Model, PodStart, Violation, World, Writer},
 };

@@ -49,3 +49,23 @@ impl fmt::Display for Moment {
 pub(crate) fn rfc3339(time: Timestamp) -> String {
     format!("{time:.0}")
 }
+
+/// A length of virtual time: a [`Duration`], or text such as `"90s"` or `"2m 30s"`.
+pub trait Span {
+    /// The duration, or why the text is not one.
+    fn duration(self) -> Result<Duration, String>;
+}
+
+impl Span for Duration {
+    fn duration(self) -> Result<Duration, String> {
+        Ok(self)
+    }
+}
+
+impl Span for &str {
+    fn duration(self) -> Result<Duration, String> {
+        humantime::parse_duration(self).map_err(|_| {
+            format!("{self:?} is not a duration; write it with a unit, as in 90s or 2m")
+        })
+    }
+}

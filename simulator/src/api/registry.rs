@@ -212,3 +212,7 @@ impl Registry {
         self.custom.remove(name);
     }
 }
+
+pub(crate) fn is_built_in(id: &str) -> bool {
+    BUILT_IN.contains_key(id)
+}

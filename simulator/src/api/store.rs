@@ -28,6 +28,7 @@ struct Table {
 pub(crate) struct Store {
     tables: BTreeMap<Arc<str>, Table>,
     version: u64,
+    oldest_version: u64,
     by_owner: BTreeMap<String, BTreeSet<(Arc<str>, String)>>,
     pods_by_node: BTreeMap<String, BTreeSet<String>>,
     /// Changes that nobody has been told of yet.
@@ -101,13 +102,9 @@ impl Store {
         }))
     }
 
-    /// The last version that was written by `moment`, as far as history tells.
-    pub(crate) fn version_at(&self, moment: Moment) -> u64 {
-        let first_later = self.tables.values().filter_map(|table| {
-            table.history.get(table.history.partition_point(|change| change.at <= moment))
-        });
-        let version = first_later.map(|change| change.version - 1).min().unwrap_or(self.version);
-        self.tables.values().map(|table| table.floor).fold(version, u64::max)
+    /// The oldest version at which every resource can still be read.
+    pub(crate) fn oldest_version(&self) -> u64 {
+        self.oldest_version
     }
 
     pub(crate) fn dependants(&self, uid: &str) -> impl Iterator<Item = (&Arc<str>, &Arc<Object>)> {
@@ -161,6 +158,7 @@ impl Store {
 
     /// Forgets all history, so that every watch which resumes must list again.
     pub(crate) fn compact(&mut self) {
+        self.oldest_version = self.version;
         for table in self.tables.values_mut() {
             table.history.clear();
             table.floor = self.version;
@@ -181,6 +179,7 @@ impl Store {
             && change.at.since(oldest.at) > HISTORY_AGE
         {
             table.floor = oldest.version;
+            self.oldest_version = self.oldest_version.max(table.floor);
             table.history.pop_front();
         }
         self.unannounced.push_back(change);

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{Controller, pods, writer};
 use crate::{
     Object, World,
-    api::{error::Result, kinds::set_condition},
+    api::{error::Result, kinds::set_condition, verbs::Patch},
     json::Json,
 };
 
@@ -59,7 +59,8 @@ fn sync(world: &mut World, deployment: &Arc<Object>) -> Result<()> {
     let number = new.as_ref().map_or(latest, |set| revision(set).max(latest));
     let stamp = json!({"metadata": {"annotations": {REVISION: number.to_string()}}});
     for object in new.iter().chain([deployment]).filter(|it| revision(it) != number) {
-        writer(world).merge(object, stamp.clone())?;
+        // Through the status, as the real one does: otherwise the generation would rise.
+        writer(world).send(&object.body, "status", Patch::Merge(stamp.clone()))?;
     }
     let target = if deployment["spec"]["strategy"]["type"] == "Recreate" {
         old.iter().try_for_each(|set| resize(world, set, 0))?;

@@ -60,6 +60,15 @@ impl World {
     pub fn reboot_node(&mut self, node: &str, outage: Duration) {
         self.stop_kubelet(node, outage);
         kubelet::power_off(self, node);
+        let (name, boot) = (node.to_owned(), format!("{:032x}", self.rng.u128(..)));
+        self.after(outage, move |world| {
+            if let Some(node) = world.get("nodes", "", &name).cloned() {
+                world
+                    .write_as("kubelet")
+                    .merge_status(&node, json!({"nodeInfo": {"bootID": boot}}))
+                    .ok();
+            }
+        });
     }
 }
 

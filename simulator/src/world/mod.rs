@@ -1,6 +1,7 @@
 //! Everything outside the code under test: the API server, the models, and their timers.
 
 mod agenda;
+pub(crate) mod journal;
 mod model;
 pub(crate) mod watches;
 mod writer;
@@ -13,8 +14,9 @@ use std::{
     time::Duration,
 };
 
-use self::{agenda::Agenda, watches::Watches};
+use self::{agenda::Agenda, journal::Journal, watches::Watches};
 pub use self::{
+    journal::Violation,
     model::{Model, PodStart},
     writer::Writer,
 };
@@ -30,6 +32,9 @@ pub struct World {
     pub(crate) watches: Watches,
     pub(crate) rng: fastrand::Rng,
     pub(crate) models: Arc<[Arc<dyn Model>]>,
+    pub(crate) journal: Journal,
+    /// During set-up the models act without their usual delays.
+    pub(crate) setting_up: bool,
     agenda: Agenda,
     states: BTreeMap<TypeId, Box<dyn Any + Send>>,
     announcing: bool,
@@ -43,6 +48,8 @@ impl World {
             watches: Watches::default(),
             rng,
             models: models.into(),
+            journal: Journal::default(),
+            setting_up: false,
             agenda: Agenda::default(),
             states: BTreeMap::new(),
             announcing: false,
@@ -99,9 +106,9 @@ impl World {
         self.agenda.push(self.now() + delay, Box::new(job));
     }
 
-    /// A seeded choice of delay, in milliseconds.
+    /// A seeded choice of delay, in milliseconds. It is zero while the cluster is being set up.
     pub fn delay(&mut self, millis: RangeInclusive<u64>) -> Duration {
-        let (first, last) = millis.into_inner();
+        let (first, last) = if self.setting_up { (0, 0) } else { millis.into_inner() };
         Duration::from_millis(self.rng.u64(first..=last.max(first)))
     }
 
@@ -148,6 +155,7 @@ impl World {
             return;
         }
         while let Some(change) = self.server.store.next_unannounced() {
+            self.record_write(&change);
             self.notify_watches(&change);
             self.notify_models(&change);
         }

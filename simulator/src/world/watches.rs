@@ -28,10 +28,10 @@ pub(crate) struct Watches {
 /// How late a watch's lines arrive.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Lateness {
-    /// Added to every line.
-    pub(crate) lag: Duration,
     /// No line arrives before this.
     pub(crate) until: Moment,
+    /// No line arrives at all.
+    pub(crate) dark: bool,
 }
 
 pub(crate) struct Open {
@@ -116,8 +116,10 @@ impl World {
 
     fn deliver(&mut self, id: &(Arc<str>, u64), line: Bytes) {
         let now = self.now();
-        let Some(open) = self.watches.open.get_mut(id) else { return };
-        let due = (now + open.lateness.lag).max(open.lateness.until);
+        let Some(open) = self.watches.open.get_mut(id).filter(|it| !it.lateness.dark) else {
+            return;
+        };
+        let due = now.max(open.lateness.until);
         let behind = open.in_flight_until.filter(|last| *last >= now);
         if due == now && behind.is_none() {
             return drop(open.sink.send(line));

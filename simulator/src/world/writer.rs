@@ -56,8 +56,12 @@ impl<'a> Writer<'a> {
 
     /// Applies every document of a YAML stream, with its status. Namespaces and CRDs go first.
     pub fn load(&mut self, yaml: &str) -> Result<()> {
+        self.load_documents(parse_documents(yaml)?)
+    }
+
+    pub(crate) fn load_documents(&mut self, parsed: Vec<Value>) -> Result<()> {
         let mut documents = Vec::new();
-        for document in parse_documents(yaml)? {
+        for document in parsed {
             match document["items"].as_array().filter(|_| document["kind"].text().ends_with("List"))
             {
                 Some(items) => documents.extend(items.iter().cloned()),
@@ -149,7 +153,12 @@ impl<'a> Writer<'a> {
         Ok(())
     }
 
-    fn send(&mut self, about: &Value, subresource: &str, patch: Patch) -> Result<Arc<Object>> {
+    pub(crate) fn send(
+        &mut self,
+        about: &Value,
+        subresource: &str,
+        patch: Patch,
+    ) -> Result<Arc<Object>> {
         self.on(about, subresource, |server, target, caller| {
             Ok(server.patch(target, patch, caller)?.object)
         })

@@ -1,0 +1,251 @@
+//! The objects of one watch. This reconciles two orders of arrival: the watch's events, and the
+//! replies to our own writes, which may come before them or after.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use super::{
+    applied::Applied,
+    raw::{Raw, Version},
+    source::Scope,
+    view::{Interest, View},
+};
+use crate::{Error, Key, metrics::Metrics};
+
+pub(super) struct Feed {
+    pub(super) scope: Arc<Scope>,
+    pub(super) slots: BTreeMap<Key, Slot>,
+    pub(super) views: BTreeMap<u64, View>,
+    /// Why it cannot be read now.
+    pub(super) failure: Option<Error>,
+    /// The objects that our managers applied, by the UID of their controller.
+    pub(super) children: BTreeMap<String, BTreeSet<Key>>,
+    pub(super) listed_once: bool,
+    /// Objects that we wrote while a list was under way, and that the watch has not shown since.
+    pub(super) unconfirmed: BTreeSet<Key>,
+    /// The cache's clock when the last list began and, if it has, ended.
+    list: (u64, Option<u64>),
+    /// The newest version that the watch has delivered.
+    seen: u64,
+    domain: Arc<str>,
+    metrics: Metrics,
+}
+
+pub(super) struct Slot {
+    pub(super) uid: Arc<str>,
+    pub(super) version: Version,
+    pub(super) presence: Presence,
+    pub(super) applied: Option<Arc<Applied>>,
+    /// The cache's clock when the server last vouched for it.
+    vouched: u64,
+    /// Whether that was in a reply rather than in the watch.
+    from_reply: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Presence {
+    Present,
+    /// Our write took it out of the selectors, and the watch has yet to say so.
+    Deselected,
+    /// We deleted it, and the watch has yet to say so.
+    Deleted,
+}
+
+impl Feed {
+    pub(super) fn new(scope: Arc<Scope>, domain: Arc<str>, metrics: Metrics) -> Self {
+        Self {
+            listed_once: scope.fed_by_hand,
+            scope,
+            slots: BTreeMap::new(),
+            views: BTreeMap::new(),
+            failure: None,
+            children: BTreeMap::new(),
+            unconfirmed: BTreeSet::new(),
+            list: (0, Some(0)),
+            seen: 0,
+            domain,
+            metrics,
+        }
+    }
+
+    pub(super) fn begin_list(&mut self, now: u64) {
+        self.list = (now, None);
+        self.views.values_mut().for_each(|view| view.listing = true);
+    }
+
+    /// Removes what the list did not have, since no event will ever say that it is gone.
+    pub(super) fn end_list(&mut self, now: u64) {
+        self.list.1 = Some(now);
+        self.unconfirmed.clear();
+        let began = self.list.0;
+        for (key, slot) in self.slots.iter().filter(|(_, it)| it.from_reply && it.vouched > began) {
+            self.unconfirmed.extend((slot.presence == Presence::Present).then(|| key.clone()));
+        }
+        let missing = self.slots.iter().filter(|(_, slot)| slot.vouched < began);
+        for key in missing.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
+            self.remove(&key);
+        }
+        let recovered = self.failure.take().is_some();
+        self.listed_once = true;
+        for view in self.views.values_mut().filter(|view| view.listing || view.lens.keeps_nothing())
+        {
+            if !std::mem::replace(&mut view.synced, true) || recovered {
+                view.notify(Interest::Health, None);
+            }
+        }
+    }
+
+    pub(super) fn fail(&mut self, error: Error) {
+        if self.failure.replace(error.clone()).is_none_or(|earlier| earlier.kind() != error.kind())
+        {
+            self.views.values().for_each(|view| view.notify(Interest::Health, None));
+        }
+    }
+
+    /// The kind itself is gone, and so are its objects.
+    pub(super) fn clear(&mut self) {
+        self.slots.keys().cloned().collect::<Vec<_>>().iter().for_each(|key| self.remove(key));
+    }
+
+    pub(super) fn watched(&mut self, raw: &Raw, now: u64) {
+        let (key, version) = (raw.key(), raw.version());
+        self.seen = self.seen.max(version.order);
+        let lagging_view = self.views.values().any(|view| !view.synced);
+        if let Some(slot) = self.slots.get_mut(&key) {
+            let deleted = slot.presence == Presence::Deleted && *slot.uid == *raw.uid();
+            if deleted
+                || version.is_before(&slot.version)
+                || (version == slot.version && !lagging_view)
+            {
+                slot.vouched = now;
+                slot.from_reply &= version != slot.version;
+                if !slot.from_reply {
+                    self.unconfirmed.remove(&key);
+                }
+                return;
+            }
+        }
+        self.unconfirmed.remove(&key);
+        self.store(&key, raw, Presence::Present, now, false);
+    }
+
+    pub(super) fn watched_deletion(&mut self, raw: &Raw) {
+        let (key, version) = (raw.key(), raw.version());
+        self.seen = self.seen.max(version.order);
+        if self.slots.get(&key).is_some_and(|slot| !version.is_before(&slot.version)) {
+            self.remove(&key);
+        }
+    }
+
+    /// Takes in the reply to a request that was sent at `sent`.
+    pub(super) fn replied(&mut self, raw: &Raw, sent: u64, now: u64) {
+        let (key, version) = (raw.key(), raw.version());
+        if raw.expired {
+            return self.deleted(&key, raw.uid());
+        }
+        let known = self.slots.get(&key);
+        let outdated = known.is_some_and(|slot| {
+            !slot.version.is_before(&version)
+                || (slot.presence == Presence::Deleted && *slot.uid == *raw.uid())
+        });
+        // Once the watch is past this version, a missing slot means that it was deleted since.
+        if outdated || (known.is_none() && version.order <= self.seen && self.list.1.is_some()) {
+            return;
+        }
+        let selected = self.scope.selects(raw.json());
+        if known.is_none() && !selected {
+            return;
+        }
+        if known.is_none() && self.list.1.is_some_and(|ended| sent < ended) {
+            self.unconfirmed.insert(key.clone());
+        }
+        self.store(
+            &key,
+            raw,
+            if selected { Presence::Present } else { Presence::Deselected },
+            now,
+            true,
+        );
+    }
+
+    /// The server has said that this object no longer exists.
+    pub(super) fn deleted(&mut self, key: &Key, uid: &str) {
+        let Some(slot) = self.slots.get_mut(key).filter(|slot| *slot.uid == *uid) else { return };
+        slot.presence = Presence::Deleted;
+        self.show(key, None, false);
+        if self.scope.fed_by_hand {
+            self.slots.remove(key);
+        }
+    }
+
+    fn remove(&mut self, key: &Key) {
+        self.show(key, None, false);
+        self.slots.remove(key);
+        self.unconfirmed.remove(key);
+    }
+
+    fn store(&mut self, key: &Key, raw: &Raw, presence: Presence, vouched: u64, from_reply: bool) {
+        let old = self.slots.remove(key);
+        let same = old.as_ref().filter(|old| *old.uid == *raw.uid());
+        let (replaced, uid) =
+            (same.is_none(), same.map_or_else(|| raw.uid().into(), |old| old.uid.clone()));
+        let applied = old.and_then(|old| old.applied);
+        self.slots.insert(
+            key.clone(),
+            Slot { uid, version: raw.version(), presence, applied, vouched, from_reply },
+        );
+        self.show(key, Some(raw).filter(|_| presence == Presence::Present), replaced);
+    }
+
+    fn show(&mut self, key: &Key, raw: Option<&Raw>, replaced: bool) {
+        self.track_applied(key, raw, replaced);
+        let kind = &self.scope.resource.kind;
+        for view in self.views.values_mut() {
+            let value =
+                raw.and_then(|raw| (view.lens.decode)(raw.json()).transpose()).map(|decoded| {
+                    decoded.map_err(|error| {
+                        // The parser quotes the value that it stumbled over.
+                        let why = if kind == "Secret" {
+                            "its content is not shown".into()
+                        } else {
+                            error.to_string()
+                        };
+                        tracing::warn!(kind, %key, why, "an object cannot be decoded");
+                        self.metrics
+                            .undecodable
+                            .get_or_create(&[("kind", kind.as_str().into())])
+                            .inc();
+                        format!("{kind} {key} cannot be decoded: {why}")
+                    })
+                });
+            view.set(key, value, replaced);
+        }
+    }
+
+    fn track_applied(&mut self, key: &Key, raw: Option<&Raw>, replaced: bool) {
+        let is_ours = |manager: &str| {
+            manager.strip_prefix(&*self.domain).is_some_and(|it| it.starts_with('/'))
+        };
+        let raw = raw.filter(|raw| raw.appliers.iter().any(|manager| is_ours(manager)));
+        let new = raw.map(|raw| Arc::new(Applied::of(raw.json(), is_ours)));
+        let Some(slot) = self.slots.get_mut(key) else { return };
+        let old = std::mem::replace(&mut slot.applied, new.clone());
+        if old == new && !replaced {
+            return;
+        }
+        if let Some(owner) = old.as_ref().and_then(|old| old.controller.as_ref())
+            && self.children.get_mut(owner).is_some_and(|keys| keys.remove(key) && keys.is_empty())
+        {
+            self.children.remove(owner);
+        }
+        if let Some(owner) = new.as_ref().and_then(|new| new.controller.clone()) {
+            self.children.entry(owner).or_default().insert(key.clone());
+        }
+        let owners = [old, new].into_iter().flatten().filter_map(|it| it.controller.clone());
+        for interest in owners.map(Interest::Children).chain([Interest::Applied(key.clone())]) {
+            self.views.values().for_each(|view| view.notify(interest.clone(), None));
+        }
+    }
+}

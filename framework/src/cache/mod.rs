@@ -1,0 +1,168 @@
+//! One watch per kind and scope, shared by every reader.
+
+pub(crate) mod applied;
+mod feed;
+pub(crate) mod raw;
+mod reader;
+mod requests;
+mod source;
+mod subscription;
+mod view;
+mod watch;
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering},
+};
+
+use kube::Api;
+use tokio::sync::Notify;
+
+use self::{feed::Feed, view::View};
+pub use self::{
+    reader::{Found, Reader},
+    source::{Kind, Source},
+};
+pub(crate) use self::{
+    reader::{Identity, Tracker},
+    requests::Address,
+    source::Erased,
+    view::{Interest, Listener},
+};
+use crate::{Result, metrics::Metrics, sync::Lock};
+
+/// The shared watch cache. Get it from [`Env::cache`](crate::Env::cache).
+///
+/// - A watch starts with its first reader, and stops within a minute of losing its last.
+/// - Writes made through a [`Context`](crate::Context) are visible at once, without waiting for the
+///   watch.
+/// - A kind that is not synced, forbidden or not installed is an error, never an empty list.
+#[derive(Clone)]
+pub struct Cache(Arc<Shared>);
+
+struct Shared {
+    client: kube::Client,
+    domain: Arc<str>,
+    namespace: Option<String>,
+    metrics: Metrics,
+    rng: Lock<fastrand::Rng>,
+    channels: Lock<Vec<Arc<Channel>>>,
+    /// Orders requests against lists, and numbers views and listeners.
+    clock: AtomicU64,
+}
+
+/// A feed, and the signals between its readers and its task.
+struct Channel {
+    feed: Lock<Feed>,
+    /// A view was added, or the cache was dropped.
+    attention: Notify,
+    /// A list has ended or failed.
+    readable: Notify,
+    /// Views that had no reader at the last upkeep.
+    unread: Lock<Vec<u64>>,
+}
+
+impl Cache {
+    pub(crate) fn new(
+        client: kube::Client,
+        domain: Arc<str>,
+        namespace: Option<String>,
+        seed: u64,
+        metrics: Metrics,
+    ) -> Self {
+        let (rng, channels, clock) =
+            (Lock::new(fastrand::Rng::with_seed(seed)), Lock::default(), AtomicU64::new(1));
+        Self(Arc::new(Shared { client, domain, namespace, metrics, rng, channels, clock }))
+    }
+
+    /// Waits for a source to be synced. The reader stays current, and keeps the watch alive.
+    ///
+    /// # Errors
+    /// If the kind is forbidden or not installed, or the server cannot be reached. The watch keeps
+    /// trying for a while, so asking again later can succeed.
+    pub async fn read<T: Send + Sync + 'static>(&self, source: &Source<T>) -> Result<Reader<T>> {
+        let reader = self.open(source);
+        reader.synced().await.map(|()| reader)
+    }
+
+    /// Starts the watch if need be, without waiting for it.
+    pub(crate) fn open<T: Send + Sync + 'static>(&self, source: &Source<T>) -> Reader<T> {
+        let shared = &self.0;
+        // Held throughout, so that upkeep cannot retire the channel under us.
+        let mut channels = shared.channels.lock();
+        let default = shared.namespace.as_deref();
+        let existing =
+            channels.iter().find(|it| it.feed.lock().scope.is_same_watch(&source.scope, default));
+        let channel = existing.cloned().unwrap_or_else(|| {
+            let channel = self.start(source);
+            channels.push(channel.clone());
+            channel
+        });
+        let mut feed = channel.feed.lock();
+        let known = feed.views.iter().find(|(_, view)| view.lens.id == source.lens.id);
+        let id = known.map_or_else(|| shared.tick(), |(id, _)| *id);
+        let synced = source.scope.fed_by_hand
+            || (feed.listed_once && (source.lens.keeps_nothing() || feed.slots.is_empty()));
+        let view = feed.views.entry(id).or_insert_with(|| {
+            channel.attention.notify_one();
+            View::new(source.lens.clone(), synced)
+        });
+        view.readers += 1;
+        drop(feed);
+        Reader::new(self.clone(), channel, id)
+    }
+
+    fn start<T>(&self, source: &Source<T>) -> Arc<Channel> {
+        let (shared, scope) = (&self.0, &source.scope);
+        let channel = Arc::new(Channel {
+            feed: Lock::new(Feed::new(
+                scope.clone(),
+                shared.domain.clone(),
+                shared.metrics.clone(),
+            )),
+            attention: Notify::new(),
+            readable: Notify::new(),
+            unread: Lock::default(),
+        });
+        if !scope.fed_by_hand {
+            let api = match scope.watched_namespace(shared.namespace.as_deref()) {
+                Some(namespace) => {
+                    Api::namespaced_with(shared.client.clone(), namespace, &*scope.resource)
+                }
+                None => Api::all_with(shared.client.clone(), &*scope.resource),
+            };
+            tokio::spawn(watch::run(
+                Arc::downgrade(shared),
+                channel.clone(),
+                api,
+                shared.rng.lock().u64(..),
+            ));
+        }
+        channel
+    }
+}
+
+impl Shared {
+    fn tick(&self) -> u64 {
+        self.clock.fetch_add(1, Ordering::Relaxed)
+    }
+
+    /// Drops the views that have had no reader since the last call, and with the last the channel.
+    fn retire_if_unread(&self, channel: &Arc<Channel>) -> bool {
+        let mut channels = self.channels.lock();
+        let (mut feed, mut unread) = (channel.feed.lock(), channel.unread.lock());
+        feed.views.retain(|id, view| view.readers > 0 || !unread.contains(id));
+        *unread =
+            feed.views.iter().filter(|(_, view)| view.readers == 0).map(|(id, _)| *id).collect();
+        if feed.views.is_empty() {
+            channels.retain(|other| !Arc::ptr_eq(other, channel));
+        }
+        feed.views.is_empty()
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        self.channels.lock().iter().for_each(|channel| channel.attention.notify_one());
+    }
+}

@@ -1,0 +1,78 @@
+//! Kubernetes Events, each sent once.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use k8s_openapi::api::events::v1::Event;
+use serde_json::json;
+use tokio::time::Instant;
+
+use super::Context;
+use crate::{
+    ErrorKind, Found, Source,
+    cache::Identity,
+    sync::{Lock, hash},
+};
+
+/// The server keeps an Event for an hour, and until then a repeat tells nothing new.
+const LIFETIME: Duration = Duration::from_secs(3600);
+const MAX_REMEMBERED: usize = 4096;
+const MAX_NOTE_BYTES: usize = 1024;
+const PATIENCE: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+pub(crate) struct Recorder(Lock<BTreeMap<u64, Instant>>);
+
+impl Recorder {
+    fn is_news(&self, event: u64) -> bool {
+        let mut sent = self.0.lock();
+        if sent.get(&event).is_some_and(|at| at.elapsed() < LIFETIME) {
+            return false;
+        }
+        if sent.len() >= MAX_REMEMBERED {
+            sent.pop_first();
+        }
+        sent.insert(event, Instant::now());
+        true
+    }
+}
+
+impl Context {
+    /// Records a Normal Event about an object, unless the same one was recorded within the hour.
+    /// Warnings are recorded for you whenever a pass becomes Blocked or fails.
+    pub async fn event<T>(&self, about: &Found<T>, reason: &str, note: &str) {
+        self.record(&about.identity, "Normal", reason, note).await;
+    }
+
+    pub(crate) async fn record(&self, about: &Identity, severity: &str, reason: &str, note: &str) {
+        let (env, address) = (&self.0.env, &about.address);
+        let id = hash([&about.uid, self.manager(), reason, note].join("\n"));
+        if !env.recorder.is_news(id) {
+            return;
+        }
+        let name = address.key.name();
+        let event = json!({
+            // The name follows from the content, so a restarted process repeats nothing either.
+            "metadata": {
+                "name": format!("{}.{id:016x}", &name[..name.floor_char_boundary(200)]),
+                "namespace": address.key.namespace().unwrap_or("default"),
+            },
+            "regarding": {
+                "apiVersion": address.resource.api_version, "kind": address.resource.kind,
+                "namespace": address.key.namespace(), "name": name, "uid": about.uid,
+            },
+            "eventTime": format!("{:.6}", env.now()),
+            "type": severity,
+            "action": "Reconcile",
+            "reason": reason,
+            "note": &note[..note.floor_char_boundary(MAX_NOTE_BYTES)],
+            "reportingController": self.manager(),
+            "reportingInstance": env.identity,
+        });
+        match tokio::time::timeout(PATIENCE, self.create(&Source::<Event>::all(), event)).await {
+            Ok(Err(error)) if error.kind() != ErrorKind::Conflict => {
+                tracing::debug!(%error, "an Event was lost")
+            }
+            _ => {}
+        }
+    }
+}

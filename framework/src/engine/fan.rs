@@ -1,0 +1,140 @@
+//! The items of one fan-out. Every operation costs the same however many there are.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use serde_json::{Value, json};
+
+use super::unit::{Cause, ItemId, Unit};
+use crate::{Key, Outcome, Phase, Source, budget::Slots, sync::Lock};
+
+/// How many items a condition's message names.
+const NAMED: usize = 3;
+
+#[derive(Default)]
+pub(super) struct Fan {
+    pub(super) units: BTreeMap<ItemId, Unit>,
+    /// Items that became due and have not been offered to the queue.
+    pub(super) fresh: BTreeSet<ItemId>,
+    pub(super) slots: Arc<Lock<Slots>>,
+    /// The item behind each name in `slots`.
+    pub(super) by_label: BTreeMap<Key, ItemId>,
+    /// They report changes to the items for as long as they are kept.
+    pub(super) listeners: Vec<Arc<crate::cache::Tracker>>,
+    busy: BTreeSet<ItemId>,
+    unjudged: BTreeSet<ItemId>,
+    /// The items that are not Ready, worst first, and those that merely queue last.
+    unready: BTreeSet<(std::cmp::Reverse<Phase>, bool, ItemId)>,
+    tally: BTreeMap<String, usize>,
+}
+
+/// An item's name in messages and slots: its key, after its kind where there are several.
+pub(super) fn label(sources: &[Source<()>], (source, key): &ItemId) -> Key {
+    match sources {
+        [_] => key.clone(),
+        _ => format!("{} {key}", sources[*source].scope.resource.kind).as_str().into(),
+    }
+}
+
+impl Fan {
+    pub(super) fn mark(&mut self, id: &ItemId, cause: Cause) {
+        let unit = self.units.entry(id.clone()).or_insert_with(|| {
+            self.unjudged.insert(id.clone());
+            Unit::default()
+        });
+        unit.mark(cause);
+        self.fresh.insert(id.clone());
+        self.busy.insert(id.clone());
+    }
+
+    pub(super) fn mark_all(&mut self, cause: Cause) {
+        self.units.keys().cloned().collect::<Vec<_>>().iter().for_each(|id| self.mark(id, cause));
+    }
+
+    /// Drops the outcomes, which were about an earlier spec.
+    pub(super) fn forget_outcomes(&mut self) {
+        self.units.values_mut().for_each(|unit| unit.outcome = None);
+        self.unjudged = self.units.keys().cloned().collect();
+        self.unready.clear();
+        self.tally.clear();
+    }
+
+    pub(super) fn judge(&mut self, id: &ItemId, outcome: Option<Outcome>) {
+        let Some(unit) = self.units.get_mut(id) else { return };
+        let rank =
+            |it: &Outcome| (std::cmp::Reverse(it.phase()), it.reason() == "Queued", id.clone());
+        if let Some(old) = std::mem::replace(&mut unit.outcome, outcome) {
+            self.unready.remove(&rank(&old));
+            self.tally.entry(old.reason().into()).and_modify(|count| *count -= 1);
+        }
+        if let Some(new) = &unit.outcome {
+            self.unjudged.remove(id);
+            self.unready.extend((!new.is_ready()).then(|| rank(new)));
+            *self.tally.entry(new.reason().into()).or_default() += 1;
+        }
+    }
+
+    /// Takes note that an item's pass has ended.
+    pub(super) fn rest(&mut self, id: &ItemId) {
+        match self.units.get(id) {
+            Some(unit) if unit.due.is_some() => drop(self.fresh.insert(id.clone())),
+            Some(unit) if unit.is_busy() => {}
+            _ => drop(self.busy.remove(id)),
+        }
+    }
+
+    pub(super) fn remove(&mut self, id: &ItemId, label: &Key) {
+        self.judge(id, None);
+        self.units.remove(id);
+        for set in [&mut self.fresh, &mut self.busy, &mut self.unjudged] {
+            set.remove(id);
+        }
+        self.by_label.remove(label);
+        self.slots.lock().release(label);
+    }
+
+    /// Wakes the items whose turn under the budget has come.
+    pub(super) fn call_up(&mut self) {
+        let mut slots = self.slots.lock();
+        slots.items = self.units.len();
+        slots.surveyed |= self.unjudged.is_empty();
+        let called = slots.invite();
+        drop(slots);
+        for id in
+            called.iter().filter_map(|label| self.by_label.get(label)).cloned().collect::<Vec<_>>()
+        {
+            self.mark(&id, Cause::Change);
+        }
+    }
+
+    pub(super) fn is_busy(&self) -> bool {
+        !self.busy.is_empty()
+    }
+
+    /// The outcome of all items together; `None` while some have none and the rest are Ready.
+    pub(super) fn outcome(&self, sources: &[Source<()>]) -> Option<Outcome> {
+        let mut unready = self
+            .unready
+            .iter()
+            .filter_map(|(_, _, id)| Some((id, self.units.get(id)?.outcome.as_ref()?)));
+        let Some((_, worst)) = unready.clone().next() else {
+            return self.unjudged.is_empty().then(Outcome::ready);
+        };
+        let named = unready
+            .by_ref()
+            .take(NAMED)
+            .map(|(id, it)| format!("{}: {}", label(sources, id), it.message()));
+        let more = (self.unready.len() > NAMED)
+            .then(|| format!("and {} more", self.unready.len() - NAMED));
+        Some(worst.clone().with_message(named.chain(more).collect::<Vec<_>>().join("; ")))
+    }
+
+    pub(super) fn tally(&self) -> Option<Value> {
+        let counts: BTreeMap<_, _> = self.tally.iter().filter(|(_, count)| **count > 0).collect();
+        self.unjudged
+            .is_empty()
+            .then(|| if counts.is_empty() { Value::Null } else { json!(counts) })
+    }
+}

@@ -1,0 +1,312 @@
+//! Runs one graph for all of its primaries. One task owns all state, so nothing here races.
+
+mod fan;
+mod finish;
+mod instance;
+mod pass;
+mod primary;
+mod queue;
+mod start;
+mod unit;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    future::poll_fn,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use futures::{
+    FutureExt, StreamExt, channel::oneshot, future::BoxFuture, stream::FuturesUnordered,
+};
+use serde_json::Value;
+use tokio::time::{Instant, Sleep};
+
+use self::{
+    instance::Instance,
+    pass::Done,
+    primary::Primary,
+    queue::Queue,
+    unit::{Cause, Task, UnitId},
+};
+use crate::{
+    Env, Graph, Key, Kind, Reader, Report, Source,
+    cache::Tracker,
+    graph::{Storage, Work},
+    lease::Fence,
+    place::{self, States},
+    sync::Mailbox,
+};
+
+/// While passes are under way, the status is written at most this often.
+const STATUS_DELAY: Duration = Duration::from_secs(2);
+
+/// A graph made ready to run. It lasts across terms of leadership.
+pub(crate) struct Setup<P> {
+    pub(crate) env: Env,
+    pub(crate) graph: Graph<P>,
+    pub(crate) primaries: Source<Primary<P>>,
+    pub(crate) mailbox: Arc<Mailbox<Mail>>,
+    kind: Arc<str>,
+    finalizer: Option<String>,
+    summary: Option<String>,
+    states: Option<Source<States>>,
+    statuses: Option<Source<Value>>,
+    /// Keeps the declared watches open, also on standby.
+    pub(crate) warm: Vec<Reader<()>>,
+}
+
+#[expect(private_interfaces, reason = "only the engine makes or reads those variants")]
+pub(crate) enum Mail {
+    Primary(Key),
+    /// The primaries became readable, or stopped being so.
+    Health,
+    /// Something that this pass of the unit read has changed.
+    Wake(UnitId, u64),
+    Item(UnitId),
+    /// A host wants the report once the work in hand is done.
+    Settle(Key, oneshot::Sender<Report>),
+    /// Finish what is running, start nothing more, and return.
+    Drain,
+}
+
+impl<P: Kind> Setup<P> {
+    /// This opens the watches, so it needs a runtime.
+    pub(crate) fn new(env: Env, graph: Graph<P>, embedded: bool) -> Arc<Self> {
+        let settings = &graph.settings;
+        let own = if embedded {
+            settings.primaries.clone().fed_by_hand()
+        } else {
+            settings.primaries.clone()
+        };
+        let source_of =
+            |place: &crate::Place<P>| place.0.as_ref().map_or(&own, |it| &it.source).clone();
+        let finalizer = settings.finalizer.as_ref().map(|name| format!("{}/{name}", env.domain));
+        let primaries = primary::source(&own, &env.domain, finalizer.clone());
+        let statuses = settings.conditions.as_ref().map(|place| place::statuses(&source_of(place)));
+        let states = match &settings.state {
+            Storage::Annotations(place) => Some(place::states(&source_of(place), &env.domain)),
+            Storage::Hosted(_) => None,
+        };
+        let mut warm = vec![primaries.erased()];
+        warm.extend(states.iter().map(Source::erased).chain(statuses.iter().map(Source::erased)));
+        warm.extend(settings.warm.iter().cloned());
+        for node in graph.nodes.iter().filter(|node| !node.disabled) {
+            warm.extend(node.owns.iter().cloned());
+            if let Work::FanOut(_, sources) = &node.work {
+                warm.extend(sources.iter().cloned());
+            }
+        }
+        Arc::new(Self {
+            warm: warm.iter().map(|source| env.cache().open(source)).collect(),
+            kind: P::kind(&()).into(),
+            summary: settings.summary.clone().or_else(|| (!embedded).then(|| "Ready".into())),
+            mailbox: Arc::default(),
+            env,
+            graph,
+            primaries,
+            finalizer,
+            states,
+            statuses,
+        })
+    }
+
+    /// Works until it is told to drain. Dropping the future cancels every pass.
+    pub(crate) async fn run(self: Arc<Self>, fence: Arc<Fence>) {
+        let mailbox = self.mailbox.clone();
+        let listener = Tracker::new(
+            self.env.cache(),
+            Arc::new(move |change| {
+                mailbox.send(change.map_or(Mail::Health, |(key, _)| Mail::Primary(key.clone())));
+            }),
+        );
+        let mut engine = Engine {
+            primaries: self.env.cache().open(&self.primaries),
+            listener,
+            setup: self,
+            fence,
+            instances: BTreeMap::new(),
+            touched: BTreeSet::new(),
+            queue: Queue::default(),
+            running: FuturesUnordered::new(),
+            timers: BTreeSet::new(),
+            alarm: Box::pin(tokio::time::sleep(Duration::ZERO)),
+            waiters: BTreeMap::new(),
+            serial: 0,
+            draining: false,
+        };
+        engine.receive(Mail::Health);
+        poll_fn(|context| engine.poll(context)).await;
+    }
+}
+
+struct Engine<P> {
+    setup: Arc<Setup<P>>,
+    fence: Arc<Fence>,
+    primaries: Reader<Primary<P>>,
+    listener: Arc<Tracker>,
+    instances: BTreeMap<Key, Instance<P>>,
+    /// The instances whose plan may have changed.
+    touched: BTreeSet<Key>,
+    queue: Queue<UnitId>,
+    running: FuturesUnordered<BoxFuture<'static, Done>>,
+    timers: BTreeSet<(Instant, UnitId)>,
+    alarm: Pin<Box<Sleep>>,
+    waiters: BTreeMap<Key, Vec<oneshot::Sender<Report>>>,
+    serial: u64,
+    draining: bool,
+}
+
+impl<P: Kind> Engine<P> {
+    fn poll(&mut self, context: &mut Context) -> Poll<()> {
+        /// Passes that never wait must not keep the watches and the lease from running.
+        const ROUNDS_PER_POLL: usize = 64;
+        for _ in 0..ROUNDS_PER_POLL {
+            let mut progressed = false;
+            while let Poll::Ready(Some(done)) = self.running.poll_next_unpin(context) {
+                self.finish(done);
+                progressed = true;
+            }
+            if let Poll::Ready(mail) = self.setup.mailbox.poll_all(context) {
+                mail.into_iter().for_each(|mail| self.receive(mail));
+                progressed = true;
+            }
+            progressed |= self.ring(context);
+            while let Some(key) = self.touched.pop_first() {
+                self.replan(&key);
+            }
+            progressed |= self.start_due();
+            if self.draining && self.running.is_empty() {
+                return Poll::Ready(());
+            }
+            if !progressed && self.touched.is_empty() && !self.ring(context) {
+                let queued = &self.setup.env.metrics.queued;
+                queued
+                    .get_or_create(&[("graph", self.setup.kind.clone())])
+                    .set(self.queue.len() as i64);
+                return Poll::Pending;
+            }
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    }
+
+    fn receive(&mut self, mail: Mail) {
+        match mail {
+            Mail::Health => {
+                let tracked = self.primaries.tracked_by(&self.listener);
+                tracked.watch_health();
+                match tracked.health() {
+                    Some(Ok(())) => {
+                        tracked.keys().iter().for_each(|key| self.refresh(key, Cause::Backlog))
+                    }
+                    Some(Err(error)) => tracing::warn!(%error, "waiting for the primaries"),
+                    None => {}
+                }
+            }
+            Mail::Primary(key) => self.refresh(&key, Cause::Change),
+            Mail::Wake(id, serial) => {
+                if self.unit(&id).is_some_and(|unit| unit.serial == serial) {
+                    self.wake(&id);
+                }
+            }
+            Mail::Item(id) => self.wake(&id),
+            Mail::Settle(key, reply) => {
+                self.refresh(&key, Cause::Change);
+                self.waiters.entry(key).or_default().push(reply);
+            }
+            Mail::Drain => self.draining = true,
+        }
+    }
+
+    fn unit(&mut self, id: &UnitId) -> Option<&mut unit::Unit> {
+        self.instances.get_mut(&id.primary)?.unit(&id.task)
+    }
+
+    fn wake(&mut self, id: &UnitId) {
+        if let Some(instance) = self.instances.get_mut(&id.primary) {
+            instance.mark(&id.task);
+            self.touched.insert(id.primary.clone());
+        }
+    }
+
+    fn refresh(&mut self, key: &Key, cause: Cause) {
+        let graph = &self.setup.graph;
+        // The cache has logged a primary that cannot be decoded. Nothing may act on its old spec.
+        match (self.primaries.get(key).ok().flatten(), self.instances.get_mut(key)) {
+            (Some(primary), Some(instance)) if primary.uid() == instance.primary.uid() => {
+                instance.update(graph, primary)
+            }
+            (Some(primary), _) => {
+                drop(self.instances.insert(key.clone(), Instance::new(graph, primary, cause)))
+            }
+            (None, _) => drop(self.instances.remove(key)),
+        }
+        self.touched.insert(key.clone());
+    }
+
+    /// Wakes the units whose timers are due, and sets the alarm for the next.
+    fn ring(&mut self, context: &mut Context) -> bool {
+        let mut rang = false;
+        while let Some((at, id)) = self.timers.first().cloned() {
+            if self.alarm.deadline() != at {
+                self.alarm.as_mut().reset(at);
+            }
+            if at > Instant::now() && self.alarm.poll_unpin(context).is_pending() {
+                break;
+            }
+            self.timers.pop_first();
+            if self.unit(&id).is_some_and(|unit| unit.timer.take_if(|set| *set == at).is_some()) {
+                self.wake(&id);
+            }
+            rang = true;
+        }
+        rang
+    }
+
+    fn set_timer(&mut self, id: &UnitId, at: Option<Instant>) {
+        if let Some(old) = self.unit(id).and_then(|unit| std::mem::replace(&mut unit.timer, at)) {
+            self.timers.remove(&(old, id.clone()));
+        }
+        self.timers.extend(at.map(|at| (at, id.clone())));
+    }
+
+    fn replan(&mut self, key: &Key) {
+        let (graph, id) = (&self.setup.graph, |task| UnitId { primary: key.clone(), task });
+        let Some(instance) = self.instances.get_mut(key) else {
+            return drop(self.waiters.remove(key));
+        };
+        for (task, cause) in instance.plan(graph) {
+            self.queue.push(id(task), cause == Cause::Change);
+        }
+        let (busy, status) = (instance.is_busy(), &instance.status);
+        if busy && status.due.is_none() {
+            if status.timer.is_none() {
+                self.set_timer(&id(Task::Status), Some(Instant::now() + STATUS_DELAY));
+            }
+            return;
+        }
+        let report = instance.current_report(graph, self.setup.summary.as_deref());
+        if report != instance.report {
+            graph
+                .settings
+                .callback
+                .iter()
+                .for_each(|callback| callback(&instance.primary.object, &report));
+            instance.report = report;
+            if instance.status.failures == 0 {
+                instance.status.mark(Cause::Change);
+            }
+        }
+        if instance.status.enqueue().is_some() {
+            self.queue.push(id(Task::Status), true);
+        }
+        if !busy && !instance.status.is_busy() {
+            for waiter in self.waiters.remove(key).unwrap_or_default() {
+                waiter.send(instance.report.clone()).ok();
+            }
+        }
+    }
+}

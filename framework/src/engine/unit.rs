@@ -1,0 +1,65 @@
+//! The smallest thing that is scheduled: one pass of one sub-reconciler, item or chore.
+
+use std::sync::Arc;
+
+use tokio::time::Instant;
+
+use crate::{Key, Outcome, cache::Tracker, context::Memory};
+
+/// An item: the index of its source within the fan-out, and its key.
+pub(super) type ItemId = (usize, Key);
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Task {
+    /// A sub-reconciler's pass, or a fan-out's look at which items there are.
+    Node(usize),
+    Item(usize, ItemId),
+    Finalizer,
+    Status,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct UnitId {
+    pub(super) primary: Key,
+    pub(super) task: Task,
+}
+
+/// Why a unit should run, from least to most pressing.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Cause {
+    Backlog,
+    Change,
+}
+
+#[derive(Default)]
+pub(super) struct Unit {
+    pub(super) due: Option<Cause>,
+    pub(super) queued: Option<Cause>,
+    pub(super) running: bool,
+    /// Numbers its passes, so that a wake-up from an earlier one can be ignored.
+    pub(super) serial: u64,
+    pub(super) failures: u32,
+    pub(super) outcome: Option<Outcome>,
+    pub(super) memory: Memory,
+    pub(super) reads: Option<Arc<Tracker>>,
+    pub(super) timer: Option<Instant>,
+    /// Its last pass met a conflict and will be repeated shortly.
+    pub(super) retrying: bool,
+}
+
+impl Unit {
+    pub(super) fn mark(&mut self, cause: Cause) {
+        self.due = self.due.max(Some(cause));
+    }
+
+    pub(super) fn is_busy(&self) -> bool {
+        self.due.is_some() || self.running || self.retrying
+    }
+
+    /// The urgency with which to queue it, if it should be queued now.
+    pub(super) fn enqueue(&mut self) -> Option<Cause> {
+        let cause = self.due.filter(|_| !self.running && self.queued < self.due)?;
+        self.queued = Some(cause);
+        Some(cause)
+    }
+}

@@ -1,0 +1,166 @@
+//! Comparing a run with runs of the same scenario that had no faults.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde_json::{Value, json};
+
+use super::Oracle;
+use crate::{
+    Moment, Object, Sim, Violation, World,
+    json::Json,
+    report::diff,
+    world::journal::{Entry, Event, is_chatter},
+};
+
+/// What a run leaves in the cluster, and what its processes deleted on the way.
+#[derive(Default)]
+pub(crate) struct Footprint {
+    objects: BTreeMap<String, Value>,
+    deletions: BTreeMap<String, u32>,
+}
+
+/// The footprints of several runs without faults. Whatever differs among them is left to chance
+/// by the controller itself, and is not compared.
+pub(crate) struct Reference(pub(crate) Vec<Footprint>);
+
+impl Footprint {
+    pub(crate) fn of(world: &World, entries: &[Entry], sim: &Sim) -> Self {
+        let (mut footprint, store) = (Self::default(), &world.server.store);
+        // Old ReplicaSets record the road taken, not the destination.
+        for resource in
+            store.resources().filter(|it| !is_chatter(it) && &***it != "replicasets.apps")
+        {
+            for object in store.list(resource, "") {
+                let slot = footprint.objects.entry(stable_name(resource, object)).or_default();
+                *slot = match object["metadata"]["generateName"] {
+                    Value::Null => essence(resource, object),
+                    _ => json!({"count": slot["count"].int() + 1}),
+                };
+            }
+        }
+        footprint
+            .objects
+            .extend(sim.end_states.iter().map(|(name, describe)| (name.clone(), describe(world))));
+        for entry in entries {
+            if let Event::Write(change) = &entry.event
+                && change.actor.is_process()
+                && change.begins_deletion()
+            {
+                *footprint
+                    .deletions
+                    .entry(stable_name(&change.resource, change.object()))
+                    .or_default() += 1;
+            }
+        }
+        footprint
+    }
+}
+
+/// A name without the part that the server made up.
+fn stable_name(resource: &str, object: &Arc<Object>) -> String {
+    let name = match object["metadata"]["generateName"].as_str() {
+        Some(prefix) => format!("{prefix}*"),
+        None => object.name().to_owned(),
+    };
+    format!("{resource}/{}", crate::api::object::key(object.namespace(), &name))
+}
+
+/// An object without what counts the steps that led to it.
+fn essence(resource: &str, object: &Object) -> Value {
+    const HISTORY: [&str; 2] =
+        ["deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation"];
+    let (mut body, metadata) = (object.body.clone(), &object["metadata"]);
+    let annotations =
+        metadata["annotations"].entries().filter(|(key, _)| !HISTORY.contains(&key.as_str()));
+    body.set("metadata", json!({
+        "labels": metadata["labels"],
+        "annotations": annotations.map(|(key, value)| (key.clone(), value.clone())).collect::<Value>(),
+        "finalizers": metadata["finalizers"],
+        "deleting": object.is_deleting(),
+    }));
+    // The built-in controllers' status is theirs to get right.
+    if crate::api::registry::is_built_in(resource) {
+        body.unset("status");
+    } else if let Some(Value::Array(conditions)) = body.pointer_mut("/status/conditions") {
+        conditions.sort_by(|a, b| a["type"].text().cmp(b["type"].text()));
+    }
+    if resource == "pods" {
+        body.field("spec").unset("nodeName");
+    }
+    body
+}
+
+fn is_incidental(path: &str, value: &Value) -> bool {
+    let allocated = ["observedGeneration", "clusterIP", "nodePort", "NodePort"];
+    allocated.iter().any(|it| path.contains(it)) || value.text().parse::<jiff::Timestamp>().is_ok()
+}
+
+impl Reference {
+    pub(crate) fn judge(&self, run: &Footprint, sim: &Sim, at: Moment) -> Option<Violation> {
+        let waived = |oracle: Oracle, subject: &str| {
+            sim.waivers.iter().any(|(name, of)| name == oracle.name() && subject.starts_with(of))
+        };
+        let violation = |oracle: Oracle, subject: &String, message: String| {
+            (!waived(oracle, subject)).then(|| Violation {
+                invariant: oracle.name().into(),
+                subject: subject.clone(),
+                message,
+                at,
+            })
+        };
+        let first = self.0.first()?;
+        let ends_differently = run.objects.keys().chain(first.objects.keys()).find_map(|name| {
+            violation(
+                Oracle::SameEndState,
+                name,
+                self.difference(name, run.objects.get(name), sim)?,
+            )
+        });
+        ends_differently.or_else(|| {
+            run.deletions.iter().find_map(|(name, count)| {
+                let usual =
+                    self.0.iter().filter_map(|it| it.deletions.get(name)).max().unwrap_or(&0);
+                let message = format!("deleted {count} time(s), but {usual} without faults");
+                violation(Oracle::NoExtraDeletions, name, Some(message).filter(|_| count > usual)?)
+            })
+        })
+    }
+
+    fn difference(&self, name: &str, actual: Option<&Value>, sim: &Sim) -> Option<String> {
+        let usual: Vec<_> = self.0.iter().map(|footprint| footprint.objects.get(name)).collect();
+        if usual.contains(&actual) {
+            return None;
+        }
+        let usual: Vec<&Value> = match (usual.iter().copied().collect::<Option<_>>(), actual) {
+            (Some(_), None) => return Some("it is missing, but exists without faults".into()),
+            (None, _) if usual.iter().all(Option::is_none) && !self.names_vary(name) => {
+                return Some("it exists, but not without faults".into());
+            }
+            (all, _) => all?,
+        };
+        let unstable: Vec<_> =
+            usual[1..].iter().flat_map(|it| diff::between(usual[0], it)).collect();
+        let mut fields = diff::between(usual[0], actual?).into_iter();
+        let field = fields.find(|field| {
+            !is_incidental(&field.path, &field.after)
+                && !sim.ignored_fields.iter().any(|it| field.path.contains(it))
+                && !unstable.iter().any(|it| it.path == field.path)
+        })?;
+        let field = if name.starts_with("secrets/") { field.masked() } else { field };
+        Some(format!(
+            "{} is {}, but {} without faults",
+            field.path,
+            diff::brief(&field.after),
+            diff::brief(&field.before)
+        ))
+    }
+
+    /// Whether objects of this one's resource get other names from run to run even without faults.
+    fn names_vary(&self, name: &str) -> bool {
+        let resource = name.split_inclusive('/').next().unwrap_or_default();
+        let names = |it: &Footprint| {
+            it.objects.keys().filter(|it| it.starts_with(resource)).cloned().collect::<Vec<_>>()
+        };
+        self.0.windows(2).any(|pair| names(&pair[0]) != names(&pair[1]))
+    }
+}

@@ -1,0 +1,120 @@
+//! Oracles about writes that should not happen, and who is to blame for them.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use http::request::Parts;
+
+use super::{Oracle, subject};
+use crate::{
+    Change, Moment, World,
+    report::diff,
+    world::journal::{Entry, Event},
+};
+
+const HOT_REQUESTS: u32 = 1000;
+const HOT_WINDOW: Duration = Duration::from_secs(60);
+
+#[derive(Default)]
+pub(crate) struct RequestRates {
+    since: Moment,
+    counts: BTreeMap<(usize, u64), u32>,
+}
+
+impl RequestRates {
+    /// Counts a request, and describes its rate if that is a hot loop.
+    pub(crate) fn count(&mut self, member: usize, head: &Parts, now: Moment) -> Option<String> {
+        if now.since(self.since) > HOT_WINDOW {
+            *self = Self { since: now, counts: BTreeMap::new() };
+        }
+        // Creations all share one path, and many of them are no loop.
+        if head.method == http::Method::POST && !head.uri.path().ends_with("/eviction") {
+            return None;
+        }
+        let request = xxhash_rust::xxh3::xxh3_64(head.uri.path().as_bytes());
+        let count = self.counts.entry((member, request)).or_default();
+        *count += 1;
+        (*count == HOT_REQUESTS).then(|| format!("was sent {HOT_REQUESTS} times within a minute"))
+    }
+}
+
+fn changes(entries: &[Entry]) -> impl DoubleEndedIterator<Item = &Arc<Change>> {
+    entries.iter().filter_map(|entry| match &entry.event {
+        Event::Write(change) => Some(change),
+        _ => None,
+    })
+}
+
+/// The writers who took turns at one field of the object that changed last.
+pub(crate) fn find_fight(entries: &[Entry]) -> Option<(String, String)> {
+    const TURNS: usize = 6;
+    let last = changes(entries).rev().take(200).find(|change| change.actor.is_process())?;
+    let same =
+        changes(entries).rev().take(2000).filter(|it| it.object().uid() == last.object().uid());
+    let recent: Vec<_> =
+        same.take(50).map(|change| (change.actor.name(), diff::fields(change))).collect();
+    diff::fields(last).into_iter().find_map(|field| {
+        let touching =
+            recent.iter().filter(|(_, fields)| fields.iter().any(|it| it.path == field.path));
+        let mut writers: Vec<_> = touching.map(|(writer, _)| *writer).collect();
+        writers.dedup();
+        let message = || {
+            format!("{} and {} keep undoing each other at {}", writers[0], writers[1], field.path)
+        };
+        (writers.len() >= TURNS).then(|| (subject(last), message()))
+    })
+}
+
+/// Explains a cluster that never comes to rest.
+pub(crate) fn blame_unrest(world: &mut World, quiet: Duration, idle_write: Option<&str>) {
+    if let Some((subject, message)) = find_fight(&world.journal.entries) {
+        return world.violate(Oracle::NoFight.name(), &subject, message);
+    }
+    let now = world.now();
+    let recent =
+        || changes(&world.journal.entries).rev().take_while(|it| now.since(it.at) <= quiet);
+    let culprit = recent().find(|change| change.actor.is_process()).or(recent().next());
+    let (subject, message) = match culprit {
+        Some(change) => {
+            (subject(change), format!("{} still {}", change.actor.name(), diff::summary(change)))
+        }
+        None => (
+            String::new(),
+            format!("{} is still sent, and changes nothing", idle_write.unwrap_or("a write")),
+        ),
+    };
+    world.violate(Oracle::Silence.name(), &subject, message);
+}
+
+/// Fails if a process has restarted a workload since the entry `first`.
+pub(crate) fn blame_restart(world: &mut World, first: usize) {
+    let restarts = |change: &&Arc<Change>| {
+        let workload = ["deployments.apps", "daemonsets.apps", "statefulsets.apps"]
+            .iter()
+            .any(|it| change.is(it));
+        let rolls = workload && change.before.is_some() && change.alters("/spec/template");
+        change.actor.is_process() && (rolls || (change.is("pods") && change.begins_deletion()))
+    };
+    for change in
+        changes(&world.journal.entries[first..]).filter(restarts).cloned().collect::<Vec<_>>()
+    {
+        let message = format!("once restarted, {} {}", change.actor.name(), diff::summary(&change));
+        world.violate(Oracle::HarmlessRestart.name(), &subject(&change), message);
+    }
+}
+
+/// Fails if a process has written anything since the entry `first`.
+pub(crate) fn blame_any_write(world: &mut World, first: usize, idle_write: Option<&str>) {
+    let written =
+        changes(&world.journal.entries[first..]).filter(|change| change.actor.is_process());
+    for change in written.cloned().collect::<Vec<_>>() {
+        let message = format!("once restarted, {} {}", change.actor.name(), diff::summary(&change));
+        world.violate(Oracle::Silence.name(), &subject(&change), message);
+    }
+    if let Some(write) = idle_write {
+        world.violate(
+            Oracle::Silence.name(),
+            "",
+            format!("after a restart, {write} is sent and changes nothing"),
+        );
+    }
+}

@@ -1,0 +1,134 @@
+//! Starting, stopping and replacing processes, as a Deployment and its kubelets would.
+
+use std::{sync::Arc, time::Duration};
+
+use super::{Run, instance::Instance, network::Link, process::Program};
+use crate::{Actor, Moment, world::journal::Event};
+
+const TERMINATION_GRACE: Duration = Duration::from_secs(30);
+
+/// A slot that is kept filled with a running program until it is retired.
+pub(super) struct Member {
+    pub(super) group: String,
+    pub(super) name: Arc<str>,
+    pub(super) program: Program,
+    pub(super) instance: Option<Instance>,
+    /// Counts its starts.
+    pub(super) life: usize,
+    /// When each earlier life ended.
+    ends: Vec<Moment>,
+    pub(super) paused: bool,
+    pub(super) retired: bool,
+    pub(super) link: Link,
+}
+
+impl Member {
+    pub(super) fn is_running(&self) -> bool {
+        self.instance.is_some() && !self.paused
+    }
+
+    /// A process that ran ahead of the world did not really do what comes after its crash.
+    pub(super) fn was_alive(&self, life: usize, at: Moment) -> bool {
+        self.ends.get(life).is_none_or(|end| at <= *end)
+    }
+}
+
+impl Run<'_> {
+    pub(super) fn hire(&mut self, group: &str, program: &Program) {
+        let name = match self.members.iter().filter(|member| member.group == group).count() {
+            0 => group.into(),
+            earlier => format!("{group}-{}", earlier + 1).into(),
+        };
+        self.members.push(Member {
+            group: group.into(),
+            name,
+            program: program.clone(),
+            instance: None,
+            life: 0,
+            ends: Vec::new(),
+            paused: false,
+            retired: false,
+            link: Link::default(),
+        });
+        self.start(self.members.len() - 1);
+    }
+
+    pub(super) fn serving(&self, group: &str) -> Vec<usize> {
+        let serves =
+            |index: &usize| self.members[*index].group == group && !self.members[*index].retired;
+        (0..self.members.len()).filter(serves).collect()
+    }
+
+    fn start(&mut self, index: usize) {
+        let member = &mut self.members[index];
+        if member.retired || member.instance.is_some() {
+            return;
+        }
+        member.life = member.ends.len();
+        let name = member.name.clone();
+        let names = [name.clone(), format!("{name}.{}", member.life + 1).into()];
+        match Instance::start(&member.program, names, self.world.rng.u64(..), self.world.now()) {
+            Ok(instance) => member.instance = Some(instance),
+            Err(error) => {
+                self.world.violate(crate::oracles::SCENARIO_RUNS, &name, error.to_string())
+            }
+        }
+        self.world.record(&name, Event::Life("starts".into()));
+    }
+
+    /// Ends a member's process as of `at`. Unless it is retired, another starts a little later.
+    pub(super) fn end(&mut self, index: usize, at: Moment, how: Event) {
+        let member = &mut self.members[index];
+        if member.instance.take().is_none() {
+            return;
+        }
+        member.ends.push(at);
+        member.paused = false;
+        let client = Actor::Process(member.name.clone());
+        self.world.watches.retain(|open| open.client != client);
+        self.world.record(client.name(), how);
+        let delay = at.since(self.world.now()) + self.world.delay(1000..=10_000);
+        self.stay_busy(if self.closing { Duration::ZERO } else { delay });
+        self.after(delay, move |run| run.start(index));
+    }
+
+    pub(super) fn terminate(&mut self, index: usize) {
+        let member = &self.members[index];
+        let graceful = member.instance.as_ref().is_some_and(Instance::terminate);
+        let (life, grace) =
+            (member.life, if graceful { TERMINATION_GRACE } else { Duration::ZERO });
+        self.after(grace, move |run| {
+            if run.members[index].life == life {
+                run.end(index, run.world.now(), Event::Life("is stopped".into()));
+            }
+        });
+    }
+
+    pub(super) fn retire(&mut self, index: usize) {
+        self.members[index].retired = true;
+        self.terminate(index);
+    }
+
+    /// Replaces members one at a time, each running beside its successor for `overlap`.
+    pub(super) fn roll(&mut self, mut old: Vec<usize>, program: Program, overlap: Duration) {
+        let Some(index) = old.pop() else { return };
+        self.hire(&self.members[index].group.clone(), &program);
+        self.stay_busy(overlap + TERMINATION_GRACE);
+        self.after(overlap, move |run| {
+            run.retire(index);
+            run.roll(old, program, overlap);
+        });
+    }
+
+    /// Starts the new members once every old one has ended.
+    pub(super) fn recreate(&mut self, old: Vec<usize>, program: Program) {
+        let poll = Duration::from_secs(1);
+        self.stay_busy(poll);
+        if old.iter().any(|index| self.members[*index].instance.is_some()) {
+            return self.after(poll, move |run| run.recreate(old, program));
+        }
+        for index in old {
+            self.hire(&self.members[index].group.clone(), &program);
+        }
+    }
+}

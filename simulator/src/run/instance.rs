@@ -1,0 +1,99 @@
+//! The runtime of one process, stepped by the driver.
+//!
+//! A runtime runs on its own paused clock until it sends something or reaches the next event of
+//! the world. Nothing ticks, so idle time is free.
+
+use std::{
+    future::poll_fn,
+    io,
+    panic::{AssertUnwindSafe, catch_unwind},
+    pin::pin,
+    sync::{Arc, atomic::Ordering},
+    task::Poll,
+};
+
+use futures::FutureExt;
+use tokio::{
+    runtime::{Builder, Runtime},
+    time::Instant,
+};
+
+use super::process::{Main, Port, Process, Program};
+use crate::Moment;
+
+pub(super) struct Instance {
+    pub(super) port: Arc<Port>,
+    /// What its clock shows. It can be a little ahead of the world's.
+    pub(super) local: Moment,
+    main: Option<Main>,
+    runtime: Runtime,
+}
+
+/// The process's `main` returned, with this failure if any.
+pub(super) struct Exited(pub(super) Option<String>);
+
+impl Instance {
+    pub(super) fn start(
+        program: &Program,
+        names: [Arc<str>; 2],
+        seed: u64,
+        now: Moment,
+    ) -> io::Result<Self> {
+        let runtime = Builder::new_current_thread().enable_time().start_paused(true).build()?;
+        let port = Arc::new(Port {
+            started: (now, runtime.block_on(async { Instant::now() })),
+            outbox: Default::default(),
+            driver: Default::default(),
+            skew_millis: Default::default(),
+            handles_termination: Default::default(),
+            terminated: Default::default(),
+            termination: Default::default(),
+        });
+        let [name, identity] = names;
+        let (program, process) =
+            (program.clone(), Process { name, identity, seed, port: port.clone() });
+        let main = async move { program(process).await }.boxed_local();
+        Ok(Self { port, local: now, main: Some(main), runtime })
+    }
+
+    pub(super) fn run_until(&mut self, horizon: Moment) -> Option<Exited> {
+        let (port, main) = (&self.port, self.main.as_mut()?);
+        let (exited, local) = self.runtime.block_on(async {
+            let mut alarm = pin!(tokio::time::sleep(horizon.since(port.now())));
+            let exited = poll_fn(|context| {
+                match catch_unwind(AssertUnwindSafe(|| main.poll_unpin(context))) {
+                    Ok(Poll::Pending) => {}
+                    Ok(Poll::Ready(failure)) => return Poll::Ready(Some(Exited(failure))),
+                    Err(_) => return Poll::Ready(Some(Exited(Some("it panicked".into())))),
+                }
+                port.driver.register(context.waker());
+                let stop = !port.outbox().is_empty() || alarm.poll_unpin(context).is_ready();
+                if stop { Poll::Ready(None) } else { Poll::Pending }
+            });
+            (exited.await, port.now())
+        });
+        self.local = local;
+        exited
+    }
+
+    /// Moves the clock on without running anything, as the end of a pause does.
+    pub(super) fn jump_to(&mut self, now: Moment) {
+        self.runtime.block_on(tokio::time::advance(now.since(self.local)));
+        self.local = self.local.max(now);
+    }
+
+    /// Sends SIGTERM, and returns whether the process has a handler for it.
+    pub(super) fn terminate(&self) -> bool {
+        self.port.terminated.store(true, Ordering::Relaxed);
+        self.port.termination.notify_waiters();
+        self.port.handles_termination.load(Ordering::Relaxed)
+    }
+}
+
+impl Drop for Instance {
+    fn drop(&mut self) {
+        // Destructors may spawn or set timers.
+        let _context = self.runtime.enter();
+        self.main = None;
+    }
+}

@@ -1,0 +1,189 @@
+//! What a simulated process is handed, and the only ways in which it reaches the world.
+
+use std::{
+    collections::VecDeque,
+    io,
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicBool, AtomicI64, Ordering},
+    },
+    time::SystemTime,
+};
+
+use bytes::Bytes;
+use futures::{FutureExt, future::LocalBoxFuture, task::AtomicWaker};
+use http::{Response, request::Parts};
+use tokio::{
+    sync::{Notify, oneshot},
+    time::Instant,
+};
+
+use crate::{Body, Connection, Moment, World, time::EPOCH};
+
+/// One running copy of a program under test. Each start, also after a crash, gets a new one.
+///
+/// It runs on a tokio runtime of its own whose clock is virtual, so `tokio::spawn` and
+/// `tokio::time` work as usual, and a crash or a pause reaches every task.
+#[derive(Clone)]
+pub struct Process {
+    pub(super) name: Arc<str>,
+    pub(super) identity: Arc<str>,
+    pub(super) seed: u64,
+    pub(super) port: Arc<Port>,
+}
+
+/// What a process shares with the driver.
+pub(super) struct Port {
+    pub(super) started: (Moment, Instant),
+    pub(super) outbox: Mutex<VecDeque<(Moment, Message)>>,
+    pub(super) driver: AtomicWaker,
+    pub(super) skew_millis: AtomicI64,
+    pub(super) handles_termination: AtomicBool,
+    pub(super) terminated: AtomicBool,
+    pub(super) termination: Notify,
+}
+
+pub(super) enum Message {
+    Request(Box<Request>),
+    Call(Box<dyn FnOnce(&mut World) + Send>),
+}
+
+pub(super) struct Request {
+    pub(super) head: Parts,
+    pub(super) body: Bytes,
+    pub(super) reply: oneshot::Sender<io::Result<Response<Body>>>,
+}
+
+/// Answers a [`Process::call`], at once or later.
+pub struct Responder<T>(oneshot::Sender<T>);
+
+impl<T> Responder<T> {
+    /// Sends the answer.
+    pub fn send(self, answer: T) {
+        self.0.send(answer).ok();
+    }
+
+    /// Whether the caller has crashed or stopped waiting.
+    pub fn is_abandoned(&self) -> bool {
+        self.0.is_closed()
+    }
+}
+
+impl Port {
+    pub(super) fn now(&self) -> Moment {
+        self.started.0 + self.started.1.elapsed()
+    }
+
+    pub(super) fn outbox(&self) -> MutexGuard<'_, VecDeque<(Moment, Message)>> {
+        self.outbox.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn send(&self, message: Message) {
+        self.outbox().push_back((self.now(), message));
+        self.driver.wake();
+    }
+}
+
+impl Process {
+    /// Its name in reports.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// A name that no other start of any process has, like a pod's.
+    pub fn identity(&self) -> &str {
+        &self.identity
+    }
+
+    /// The seed for all of its random choices.
+    pub fn seed(&self) -> u64 {
+        self.seed
+    }
+
+    /// A client whose default namespace is `default`.
+    pub fn client(&self) -> kube::Client {
+        kube::Client::new(self.connection(), "default")
+    }
+
+    /// A connection, for a client of another kube version or with layers of your own.
+    pub fn connection(&self) -> Connection {
+        let port = self.port.clone();
+        Connection::new(move |head, body| {
+            let (reply, answer) = oneshot::channel();
+            port.send(Message::Request(Request { head, body, reply }.into()));
+            answer
+                .map(|it| it.unwrap_or_else(|_| Err(io::ErrorKind::ConnectionReset.into())))
+                .boxed()
+        })
+    }
+
+    /// Its wall clock, which a fault may set ahead or back.
+    pub fn clock(&self) -> impl Fn() -> SystemTime + Send + Sync + Clone + use<> {
+        let port = self.port.clone();
+        move || {
+            let millis = (port.now().millis() as i64)
+                .saturating_add(port.skew_millis.load(Ordering::Relaxed));
+            EPOCH.saturating_add(jiff::SignedDuration::from_millis(millis)).unwrap_or(EPOCH).into()
+        }
+    }
+
+    /// Completes when it is asked to stop, as by SIGTERM. It is killed 30 seconds later, or at
+    /// once if it never called this.
+    pub fn shutdown(&self) -> impl Future<Output = ()> + Send + Sync + use<> {
+        let port = self.port.clone();
+        port.handles_termination.store(true, Ordering::Relaxed);
+        async move {
+            let notified = port.termination.notified();
+            if !port.terminated.load(Ordering::Relaxed) {
+                notified.await;
+            }
+        }
+    }
+
+    /// Reaches a model, as the process would reach Helm, a host or a database. The result is
+    /// `None` if the model drops the responder.
+    pub fn call<T: Send + 'static, F>(
+        &self,
+        task: F,
+    ) -> impl Future<Output = Option<T>> + Send + use<T, F>
+    where
+        F: FnOnce(&mut World, Responder<T>) + Send + 'static,
+    {
+        let (reply, answer) = oneshot::channel();
+        self.port.send(Message::Call(Box::new(move |world| task(world, Responder(reply)))));
+        answer.map(Result::ok)
+    }
+
+    /// Records that a branch was taken. See [`Sim::covers`](crate::Sim::covers).
+    pub fn mark(&self, label: impl Into<String>) {
+        let label = label.into();
+        self.port.send(Message::Call(Box::new(move |world| world.journal.marks.extend([label]))));
+    }
+}
+
+/// What a program may end with: `()`, or a `Result` whose error goes into the story.
+pub trait Exit {
+    /// Why it failed, if it did.
+    fn failure(self) -> Option<String>;
+}
+
+impl Exit for () {
+    fn failure(self) -> Option<String> {
+        None
+    }
+}
+
+impl<E: std::fmt::Display> Exit for Result<(), E> {
+    fn failure(self) -> Option<String> {
+        self.err().map(|error| error.to_string())
+    }
+}
+
+pub(crate) type Main = LocalBoxFuture<'static, Option<String>>;
+pub(crate) type Program = Arc<dyn Fn(Process) -> Main + Send + Sync>;
+
+pub(crate) fn program<F: Future<Output: Exit> + 'static>(
+    main: impl Fn(Process) -> F + Send + Sync + 'static,
+) -> Program {
+    Arc::new(move |process| main(process).map(Exit::failure).boxed_local())
+}

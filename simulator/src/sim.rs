@@ -1,0 +1,347 @@
+//! The description of a simulation.
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use serde_json::Value;
+
+use crate::{
+    ApiError, Change, Exit, Fault, Model, Oracle, Process, Report, Search, Span, Step, Webhooks,
+    World,
+    run::process::{Program, program},
+    step::WorldChange,
+};
+
+type Check = Arc<dyn Fn(&World) -> Result<(), String> + Send + Sync>;
+type Inject = Arc<dyn Fn(&mut World) -> Option<String> + Send + Sync>;
+type Describe = Arc<dyn Fn(&World) -> Value + Send + Sync>;
+
+/// A cluster, the processes under test, what happens to them, and what must hold.
+///
+/// Every run ends with the faults stopping, the cluster coming to rest, and each [`Oracle`]
+/// having its say.
+///
+/// ```
+/// use k8s_openapi::api::core::v1::ConfigMap;
+/// use kube::{Api, api::{Patch, PatchParams}};
+/// use reconvoy_sim::{Process, Sim};
+///
+/// async fn greet(process: Process) -> Result<(), kube::Error> {
+///     let wanted = serde_json::json!({"apiVersion": "v1", "kind": "ConfigMap"});
+///     let maps = Api::<ConfigMap>::default_namespaced(process.client());
+///     maps.patch("hello", &PatchParams::apply("greeter"), &Patch::Apply(wanted)).await?;
+///     std::future::pending().await
+/// }
+///
+/// Sim::new()
+///     .process("greeter", greet)
+///     .expect("a greeting", |cluster| cluster.get("configmaps", "default", "hello").is_some())
+///     .seeds(20)
+///     .check();
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Sim {
+    pub(crate) name: String,
+    pub(crate) nodes: usize,
+    pub(crate) webhooks: Webhooks,
+    pub(crate) models: Vec<Arc<dyn Model>>,
+    pub(crate) setups: Vec<WorldChange>,
+    pub(crate) processes: Vec<(String, Program, usize)>,
+    pub(crate) steps: Vec<(Duration, Step)>,
+    pub(crate) expectations: Vec<(String, Check)>,
+    pub(crate) end_states: Vec<(String, Describe)>,
+    pub(crate) custom_faults: Vec<(&'static str, Inject)>,
+    pub(crate) waivers: Vec<(String, String)>,
+    pub(crate) ignored_fields: Vec<String>,
+    pub(crate) marks: BTreeSet<String>,
+    pub(crate) quiet: Duration,
+    pub(crate) patience: Duration,
+    pub(crate) strict_silence: bool,
+    pub(crate) seeds: u64,
+    /// `None` for every kind.
+    only_faults: Option<Vec<Fault>>,
+    excluded_faults: Vec<Fault>,
+    mistakes: Vec<String>,
+}
+
+/// What a check may return: a `bool`, or a `Result` whose error says what is wrong.
+pub trait Verdict {
+    /// `Ok` if the check holds.
+    fn into_result(self) -> Result<(), String>;
+}
+
+impl Verdict for bool {
+    fn into_result(self) -> Result<(), String> {
+        if self { Ok(()) } else { Err(String::new()) }
+    }
+}
+
+impl Verdict for Result<(), String> {
+    fn into_result(self) -> Self {
+        self
+    }
+}
+
+impl Default for Sim {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Sim {
+    /// Three nodes, the built-in controllers, every kind of fault, and 100 seeds.
+    pub fn new() -> Self {
+        Self {
+            name: "simulation".into(),
+            nodes: 3,
+            webhooks: Webhooks::default(),
+            models: Vec::new(),
+            setups: Vec::new(),
+            processes: Vec::new(),
+            steps: Vec::new(),
+            expectations: Vec::new(),
+            end_states: Vec::new(),
+            custom_faults: Vec::new(),
+            waivers: Vec::new(),
+            ignored_fields: Vec::new(),
+            marks: BTreeSet::new(),
+            quiet: Duration::from_secs(150),
+            patience: Duration::from_secs(1800),
+            strict_silence: false,
+            seeds: 100,
+            only_faults: None,
+            excluded_faults: Vec::new(),
+            mistakes: Vec::new(),
+        }
+    }
+
+    /// Sets its name in reports.
+    pub fn named(mut self, name: &str) -> Self {
+        self.name = name.into();
+        self
+    }
+
+    /// Sets the number of nodes. They are named `node-1`, `node-2` and so on.
+    pub fn nodes(mut self, count: usize) -> Self {
+        self.nodes = count;
+        self
+    }
+
+    /// Sets the admission and conversion webhooks.
+    pub fn webhooks(mut self, webhooks: Webhooks) -> Self {
+        self.webhooks = webhooks;
+        self
+    }
+
+    /// Adds a model of something that the controller manages.
+    pub fn model(mut self, model: impl Model) -> Self {
+        self.models.push(Arc::new(model));
+        self
+    }
+
+    /// Prepares the cluster. Its pods are running before any process starts.
+    pub fn setup(
+        mut self,
+        setup: impl Fn(&mut World) -> Result<(), ApiError> + Send + Sync + 'static,
+    ) -> Self {
+        self.setups.push(Arc::new(setup));
+        self
+    }
+
+    /// Prepares the cluster with YAML manifests.
+    pub fn load(self, yaml: impl Into<String>) -> Self {
+        let documents = crate::api::http::parse_documents(&yaml.into());
+        self.setup(move |world| world.write_as("kubectl").load_documents(documents.clone()?))
+    }
+
+    /// Installs the CRD of a custom resource.
+    pub fn crd<K: kube::CustomResourceExt>(self) -> Self {
+        let crd = serde_json::to_value(K::crd()).unwrap_or_default();
+        self.setup(move |world| world.write_as("kubectl").apply(crd.clone()).map(drop))
+    }
+
+    /// Adds a process. It is started again whenever it ends.
+    pub fn process<F: Future<Output: Exit> + 'static>(
+        self,
+        name: &str,
+        main: impl Fn(Process) -> F + Send + Sync + 'static,
+    ) -> Self {
+        self.replicas(name, 1, main)
+    }
+
+    /// Adds several copies of a process.
+    pub fn replicas<F: Future<Output: Exit> + 'static>(
+        mut self,
+        name: &str,
+        count: usize,
+        main: impl Fn(Process) -> F + Send + Sync + 'static,
+    ) -> Self {
+        self.processes.push((name.into(), program(main), count));
+        self
+    }
+
+    /// Takes a step at this time after the start.
+    pub fn at(mut self, time: impl Span, step: Step) -> Self {
+        let time = self.span(time);
+        self.steps.push((time, step));
+        self
+    }
+
+    /// Demands that something holds after every write.
+    pub fn invariant<V: Verdict>(
+        self,
+        name: &str,
+        check: impl Fn(&World) -> V + Send + Sync + 'static,
+    ) -> Self {
+        self.invariant_of_changes(name, move |world, _| check(world))
+    }
+
+    /// Like [`Self::invariant`], but the check is told what changed, so that it can stay cheap in
+    /// a large cluster or judge the write itself.
+    pub fn invariant_of_changes<V: Verdict>(
+        self,
+        name: &str,
+        check: impl Fn(&World, &Change) -> V + Send + Sync + 'static,
+    ) -> Self {
+        let check =
+            Box::new(move |world: &World, change: &Change| check(world, change).into_result());
+        self.model(crate::oracles::Invariant { name: name.into(), check })
+    }
+
+    /// Demands that something holds once the faults have stopped and the cluster is at rest.
+    pub fn expect<V: Verdict>(
+        mut self,
+        name: &str,
+        check: impl Fn(&World) -> V + Send + Sync + 'static,
+    ) -> Self {
+        self.expectations.push((name.into(), Arc::new(move |world| check(world).into_result())));
+        self
+    }
+
+    /// Adds a model's state to what [`Oracle::SameEndState`] compares.
+    pub fn end_state(
+        mut self,
+        name: &str,
+        describe: impl Fn(&World) -> Value + Send + Sync + 'static,
+    ) -> Self {
+        self.end_states.push((name.into(), Arc::new(describe)));
+        self
+    }
+
+    /// Turns an oracle off for the subjects that start with `subject`, or for all with `""`. An
+    /// object's subject is `resource/namespace/name`, as in `pods/default/web-`.
+    pub fn waive(mut self, oracle: Oracle, subject: &str) -> Self {
+        self.waivers.push((oracle.name().into(), subject.into()));
+        self
+    }
+
+    /// Leaves the fields whose dotted path contains `text` out of [`Oracle::SameEndState`], for
+    /// those that rightly record the road taken.
+    pub fn ignore_field(mut self, text: &str) -> Self {
+        self.ignored_fields.push(text.into());
+        self
+    }
+
+    /// Makes [`Oracle::Silence`] count writes that change nothing, and those after a restart.
+    pub fn strict_silence(mut self) -> Self {
+        self.strict_silence = true;
+        self
+    }
+
+    /// Uses only these kinds of fault.
+    pub fn faults(mut self, faults: impl IntoIterator<Item = Fault>) -> Self {
+        self.only_faults = Some(faults.into_iter().collect());
+        self
+    }
+
+    /// Leaves out these kinds of fault.
+    pub fn without_faults(mut self, faults: impl IntoIterator<Item = Fault>) -> Self {
+        self.excluded_faults.extend(faults);
+        self
+    }
+
+    /// Adds a kind of fault. `inject` says what it did, or returns `None` if it found no target.
+    pub fn fault(
+        mut self,
+        name: &'static str,
+        inject: impl Fn(&mut World) -> Option<String> + Send + Sync + 'static,
+    ) -> Self {
+        self.custom_faults.push((name, Arc::new(inject)));
+        self
+    }
+
+    /// Lists labels for [`Process::mark`], such as a state machine's transitions. The report names
+    /// those that no run reached.
+    pub fn covers(mut self, marks: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.marks.extend(marks.into_iter().map(Into::into));
+        self
+    }
+
+    /// Sets how long nothing must change for the cluster to be at rest: 150 seconds by default.
+    /// Make it longer than your controller's longest back-off or timer.
+    pub fn quiet_for(mut self, span: impl Span) -> Self {
+        self.quiet = self.span(span).max(Duration::from_secs(1));
+        self
+    }
+
+    /// Sets how long after the last step or fault the cluster must be at rest: 30 minutes by default.
+    pub fn converges_within(mut self, span: impl Span) -> Self {
+        self.patience = self.span(span);
+        self
+    }
+
+    /// Sets the number of seeds.
+    pub fn seeds(mut self, count: u64) -> Self {
+        self.seeds = count;
+        self
+    }
+
+    /// Runs the seeds on all cores. `RECONVOY_SEED` in the environment picks a single one.
+    pub fn run(&self) -> Report {
+        let search = Search::new().replay_with("RECONVOY_SEED={seed} cargo test");
+        match std::env::var("RECONVOY_SEED").ok().and_then(|seed| seed.parse().ok()) {
+            Some(seed) => search.first_seed(seed).seeds(1).run(self),
+            None => search.run(self),
+        }
+    }
+
+    /// Runs the seeds, for a `#[test]`.
+    ///
+    /// # Panics
+    /// If a run fails. The message tells the shrunk story and how to replay it.
+    #[track_caller]
+    pub fn check(&self) {
+        let report = self.run();
+        assert!(report.passed(), "\n{report}");
+    }
+
+    fn span(&mut self, span: impl Span) -> Duration {
+        span.duration().map_err(|mistake| self.mistakes.push(mistake)).unwrap_or_default()
+    }
+
+    pub(crate) fn enabled_faults(&self) -> Vec<Fault> {
+        let custom = self.custom_faults.iter().map(|(name, _)| Fault::Custom(name));
+        let possible = |fault: &Fault| match fault {
+            Fault::Revert => self.steps.iter().any(|(_, step)| step.undo.is_some()),
+            Fault::NodeRemoval => self.nodes > 1,
+            _ => self.nodes > 0 || !fault.strikes_a_node(),
+        };
+        (Fault::ALL.iter().copied().chain(custom))
+            .filter(|fault| self.only_faults.as_ref().is_none_or(|only| only.contains(fault)))
+            .filter(|fault| !self.excluded_faults.contains(fault) && possible(fault))
+            .collect()
+    }
+
+    /// The first thing that is wrong with the description itself.
+    pub(crate) fn mistake(&self) -> Option<String> {
+        let named = || self.steps.iter().filter_map(|(_, step)| step.process());
+        let exists = |name: &str| {
+            self.processes.iter().any(|(known, ..)| known == name)
+                || named().any(|it| it == (name, true))
+        };
+        let unknown = named().find(|(name, _)| !exists(name));
+        let unknown = unknown
+            .map(|(name, _)| format!("a step names the process {name:?}, which is never started"));
+        self.mistakes.first().cloned().or(unknown)
+    }
+}

@@ -1,0 +1,173 @@
+//! The things that a scenario does at a given time.
+
+use std::{sync::Arc, time::Duration};
+
+use serde_json::Value;
+
+use crate::{
+    ApiError, Exit, Process, World,
+    api::http::parse_documents,
+    json::Json,
+    run::process::{Program, program},
+};
+
+pub(crate) type WorldChange = Arc<dyn Fn(&mut World) -> Result<(), ApiError> + Send + Sync>;
+
+/// Something that happens in every run of a scenario. Schedule it with [`Sim::at`](crate::Sim::at).
+#[derive(Clone)]
+#[must_use]
+pub struct Step {
+    pub(crate) description: String,
+    pub(crate) action: Action,
+    pub(crate) undo: Option<Box<Step>>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Action {
+    World(WorldChange),
+    Start(String, Program),
+    Stop(String),
+    Restart(String),
+    Roll(String, Program, Duration),
+    Recreate(String, Program),
+}
+
+impl Step {
+    pub(crate) const DEFAULT_OVERLAP: Duration = Duration::from_secs(20);
+
+    pub(crate) fn new(description: String, action: Action) -> Self {
+        Self { description, action, undo: None }
+    }
+
+    /// Changes the cluster or a model in any way.
+    pub fn run(
+        description: &str,
+        change: impl Fn(&mut World) -> Result<(), ApiError> + Send + Sync + 'static,
+    ) -> Self {
+        Self::new(description.into(), Action::World(Arc::new(change)))
+    }
+
+    /// Applies YAML manifests as `kubectl apply --server-side --force-conflicts` would.
+    pub fn apply(yaml: impl Into<String>) -> Self {
+        Self::for_each("apply", &yaml.into(), |world, object| {
+            world.write_as("kubectl").apply(object.clone()).map(drop)
+        })
+    }
+
+    /// Edits the objects that YAML manifests name, taking each as a JSON merge patch.
+    pub fn patch(yaml: impl Into<String>) -> Self {
+        Self::for_each("patch", &yaml.into(), |world, patch| {
+            let object = world.named_by(patch)?;
+            world.write_as("kubectl").merge(&object, patch.clone()).map(drop)
+        })
+    }
+
+    /// Deletes the objects that YAML manifests name.
+    pub fn delete(yaml: impl Into<String>) -> Self {
+        Self::for_each("delete", &yaml.into(), |world, name| {
+            let object = world.named_by(name)?;
+            world.write_as("kubectl").delete(&object)
+        })
+    }
+
+    fn for_each(
+        verb: &str,
+        yaml: &str,
+        act: fn(&mut World, &Value) -> Result<(), ApiError>,
+    ) -> Self {
+        let documents = parse_documents(yaml);
+        let name = |it: &Value| format!("{} {}", it["kind"].text(), it["metadata"]["name"].text());
+        let names: Vec<_> = documents.iter().flatten().map(name).collect();
+        Self::run(&format!("{verb} {}", names.join(", ")), move |world| {
+            documents.as_ref().map_err(Clone::clone)?.iter().try_for_each(|it| act(world, it))
+        })
+    }
+
+    /// Starts another process.
+    pub fn start<F: Future<Output: Exit> + 'static>(
+        process: &str,
+        main: impl Fn(Process) -> F + Send + Sync + 'static,
+    ) -> Self {
+        Self::new(format!("start {process}"), Action::Start(process.into(), program(main)))
+    }
+
+    /// Stops every replica of a process for good.
+    pub fn stop(process: &str) -> Self {
+        Self::new(format!("stop {process}"), Action::Stop(process.into()))
+    }
+
+    /// Stops every replica of a process gracefully, and starts it again.
+    pub fn restart(process: &str) -> Self {
+        Self::new(format!("restart {process}"), Action::Restart(process.into()))
+    }
+
+    /// Replaces a process replica by replica. Old and new run together for 20 seconds, or as long
+    /// as [`Self::overlap`] says. To roll back, upgrade to the old program.
+    pub fn upgrade<F: Future<Output: Exit> + 'static>(
+        process: &str,
+        main: impl Fn(Process) -> F + Send + Sync + 'static,
+    ) -> Self {
+        Self::new(
+            format!("upgrade {process}"),
+            Action::Roll(process.into(), program(main), Self::DEFAULT_OVERLAP),
+        )
+    }
+
+    /// Sets how long old and new run together in an upgrade. With zero, every old replica ends
+    /// before any new one starts.
+    pub fn overlap(mut self, overlap: Duration) -> Self {
+        if let Action::Roll(process, program, _) | Action::Recreate(process, program) =
+            self.action.clone()
+        {
+            self.action = match overlap {
+                Duration::ZERO => Action::Recreate(process, program),
+                _ => Action::Roll(process, program, overlap),
+            };
+        }
+        self
+    }
+
+    /// Lets the fault [`Revert`](crate::Fault::Revert) take this step back half-way.
+    pub fn undone_by(mut self, undo: Self) -> Self {
+        self.undo = Some(undo.into());
+        self
+    }
+
+    /// Sets what the story calls this step.
+    pub fn described(mut self, description: &str) -> Self {
+        self.description = description.into();
+        self
+    }
+
+    /// The process that this step needs to exist, or (`true`) brings into being.
+    pub(crate) fn process(&self) -> Option<(&str, bool)> {
+        match &self.action {
+            Action::World(_) => None,
+            Action::Start(name, _) => Some((name, true)),
+            Action::Stop(name)
+            | Action::Restart(name)
+            | Action::Roll(name, ..)
+            | Action::Recreate(name, _) => Some((name, false)),
+        }
+    }
+}
+
+impl World {
+    /// The object that a manifest names.
+    pub(crate) fn named_by(&self, manifest: &Value) -> Result<Arc<crate::Object>, ApiError> {
+        let (kind, metadata) = (manifest["kind"].text(), &manifest["metadata"]);
+        let name = metadata["name"].text();
+        let resource = self.server.registry.by_kind(manifest["apiVersion"].text(), kind);
+        let found = resource.and_then(|resource| {
+            let namespace = if resource.namespaced {
+                metadata["namespace"].as_str().unwrap_or("default")
+            } else {
+                ""
+            };
+            Some(self.server.present(resource, self.get(&resource.id, namespace, name)?))
+        });
+        found.unwrap_or_else(|| {
+            Err(ApiError::new(404, "NotFound", format!("there is no {kind} {name:?}")))
+        })
+    }
+}

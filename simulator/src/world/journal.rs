@@ -1,0 +1,131 @@
+//! The record of a run: what happened, in order, and a hash of it all.
+
+use std::{collections::BTreeSet, fmt, sync::Arc};
+
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::World;
+use crate::{Change, Moment};
+
+/// A broken invariant or oracle.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Violation {
+    /// The name of the invariant or oracle.
+    pub invariant: String,
+    /// The node, object or process at fault; empty for the cluster as a whole.
+    pub subject: String,
+    /// What is wrong.
+    pub message: String,
+    /// When it went wrong.
+    pub at: Moment,
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let on = if self.subject.is_empty() { "" } else { " on " };
+        write!(
+            f,
+            "{:?} broken{on}{} at {}: {}",
+            self.invariant, self.subject, self.at, self.message
+        )
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Entry {
+    pub(crate) at: Moment,
+    /// The process or node that this is about; empty for the cluster.
+    pub(crate) lane: String,
+    pub(crate) event: Event,
+}
+
+#[derive(Clone)]
+pub(crate) enum Event {
+    Write(Arc<Change>),
+    Step(String),
+    Fault(String),
+    Note(String),
+    /// A process starting or ending.
+    Life(String),
+}
+
+#[derive(Default)]
+pub(crate) struct Journal {
+    /// False outside a run and during its set-up: nothing is recorded or checked then.
+    pub(crate) open: bool,
+    pub(crate) entries: Vec<Entry>,
+    pub(crate) hash: u64,
+    pub(crate) violation: Option<Violation>,
+    /// Invariants that do not count for subjects which start like this.
+    pub(crate) waivers: Arc<[(String, String)]>,
+    pub(crate) marks: BTreeSet<String>,
+    pub(crate) last_change: Moment,
+}
+
+/// Whether writes to a resource go on in a cluster at rest.
+pub(crate) fn is_chatter(resource: &str) -> bool {
+    matches!(resource, "leases.coordination.k8s.io" | "events")
+}
+
+impl Journal {
+    pub(crate) fn absorb(&mut self, at: Moment, parts: &[&[u8]]) {
+        let start = self.hash ^ at.millis();
+        self.hash = parts.iter().fold(start, |hash, part| xxh3_64_with_seed(part, hash));
+    }
+}
+
+impl World {
+    /// Adds a line to the run's story, in the lane of a node or process, or of the cluster for `""`.
+    pub fn note(&mut self, lane: &str, text: impl Into<String>) {
+        self.record(lane, Event::Note(text.into()));
+    }
+
+    /// Fails the run. This is for a model that sees its own ground truth go wrong.
+    pub fn violate(&mut self, invariant: &str, subject: &str, message: impl Into<String>) {
+        let (at, journal) = (self.now(), &mut self.journal);
+        let waived =
+            journal.waivers.iter().any(|(name, of)| name == invariant && subject.starts_with(of));
+        if journal.open && !waived && journal.violation.is_none() {
+            let (invariant, subject) = (invariant.into(), subject.into());
+            journal.violation = Some(Violation { invariant, subject, message: message.into(), at });
+        }
+    }
+
+    /// Whether the cluster is still being set up, before any process has started.
+    pub fn is_setting_up(&self) -> bool {
+        self.setting_up
+    }
+
+    pub(crate) fn record(&mut self, lane: &str, event: Event) {
+        let (at, journal) = (self.now(), &mut self.journal);
+        if !journal.open {
+            return;
+        }
+        match &event {
+            Event::Write(change) => {
+                let object = change.object();
+                journal.absorb(at, &[change.resource.as_bytes(), object.uid().as_bytes()]);
+                if is_chatter(&change.resource) {
+                    return;
+                }
+                journal.last_change = at;
+            }
+            Event::Step(text) | Event::Fault(text) | Event::Note(text) | Event::Life(text) => {
+                journal.absorb(at, &[lane.as_bytes(), text.as_bytes()]);
+            }
+        }
+        journal.entries.push(Entry { at, lane: lane.into(), event });
+    }
+
+    pub(super) fn record_write(&mut self, change: &Arc<Change>) {
+        let object = change.object();
+        let lane = match &*change.resource {
+            _ if change.actor.is_process() => change.actor.name(),
+            "nodes" => object.name(),
+            "pods" => object["spec"]["nodeName"].as_str().unwrap_or_default(),
+            _ => "",
+        };
+        self.record(lane, Event::Write(change.clone()));
+    }
+}
