@@ -1,0 +1,35 @@
+//! Cilium's versions.
+
+use std::fmt;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Version {
+    text: String,
+    pub(crate) minor: u32,
+}
+
+impl Version {
+    /// Reads `1.19.4` or `v1.19.4-rc.1`.
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        let text = text.trim().trim_start_matches('v');
+        let (minor, patch) = text.strip_prefix("1.")?.split_once('.')?;
+        let spelt = patch.starts_with(|it: char| it.is_ascii_digit())
+            && patch.bytes().all(|it| it.is_ascii_alphanumeric() || b".-".contains(&it));
+        spelt.then_some(Self { text: text.into(), minor: minor.parse().ok()? })
+    }
+
+    /// The version in an image's tag, if it has one.
+    pub(crate) fn of_image(image: &str) -> Option<Self> {
+        Self::parse(image.split('@').next()?.rsplit_once(':')?.1)
+    }
+
+    pub(crate) fn is_supported(&self) -> bool {
+        (15..=19).contains(&self.minor)
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
