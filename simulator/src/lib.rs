@@ -8,6 +8,8 @@
 //!   checks every run with [`Oracle`]s and your own invariants.
 
 mod api;
+#[cfg(feature = "cli")]
+pub mod cli;
 mod cluster;
 mod connection;
 mod controllers;
@@ -16,6 +18,7 @@ mod json;
 mod oracles;
 mod report;
 mod run;
+mod scenario;
 mod search;
 #[cfg(feature = "serve")]
 mod serve;
@@ -39,6 +42,7 @@ pub use self::{
     oracles::Oracle,
     report::{Failure, Report},
     run::process::{Exit, Process, Responder},
+    scenario::{Catalog, ScenarioError},
     search::Search,
     sim::{Sim, Verdict},
     step::Step,

@@ -319,14 +319,19 @@ impl Sim {
         span.duration().map_err(|mistake| self.mistakes.push(mistake)).unwrap_or_default()
     }
 
-    pub(crate) fn enabled_faults(&self) -> Vec<Fault> {
+    pub(crate) fn known_faults(&self) -> Vec<Fault> {
         let custom = self.custom_faults.iter().map(|(name, _)| Fault::Custom(name));
+        Fault::ALL.iter().copied().chain(custom).collect()
+    }
+
+    pub(crate) fn enabled_faults(&self) -> Vec<Fault> {
         let possible = |fault: &Fault| match fault {
             Fault::Revert => self.steps.iter().any(|(_, step)| step.undo.is_some()),
             Fault::NodeRemoval => self.nodes > 1,
             _ => self.nodes > 0 || !fault.strikes_a_node(),
         };
-        (Fault::ALL.iter().copied().chain(custom))
+        self.known_faults()
+            .into_iter()
             .filter(|fault| self.only_faults.as_ref().is_none_or(|only| only.contains(fault)))
             .filter(|fault| !self.excluded_faults.contains(fault) && possible(fault))
             .collect()

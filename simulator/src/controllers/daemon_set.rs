@@ -124,7 +124,8 @@ fn sync_node(world: &mut World, set: &Arc<Object>, name: &str) -> Result<()> {
     let tolerations = placement::daemon_tolerations(spec);
     let fits = |effects: &[&str]| {
         node.as_ref().is_some_and(|it| {
-            placement::selects(spec, it) && placement::tolerates(&tolerations, it, effects)
+            placement::selects(spec, it.json())
+                && placement::tolerates(&tolerations, it.json(), effects)
         })
     };
     let (wanted, may_stay) = (fits(&["NoSchedule", "NoExecute"]), fits(&["NoExecute"]));

@@ -10,15 +10,15 @@ fn terms(spec: &Value) -> Option<&Vec<Value>> {
     spec["affinity"]["nodeAffinity"][REQUIRED]["nodeSelectorTerms"].as_array()
 }
 
-pub(super) fn selects(spec: &Value, node: &Object) -> bool {
+pub(super) fn selects(spec: &Value, node: &Value) -> bool {
     let labels = &node["metadata"]["labels"];
     let matches = |term: &Value| {
         term.entries().next().is_some()
             && Selector::from_expressions(&term["matchExpressions"]).matches(labels)
             && Selector::from_expressions(&term["matchFields"])
-                .matches(&json!({"metadata.name": node.name()}))
+                .matches(&json!({"metadata.name": node["metadata"]["name"].text()}))
     };
-    spec["nodeName"].as_str().is_none_or(|name| name == node.name())
+    spec["nodeName"].as_str().is_none_or(|name| name == node["metadata"]["name"].text())
         && Selector::from_labels(&spec["nodeSelector"]).matches(labels)
         && terms(spec).is_none_or(|terms| terms.iter().any(matches))
 }
@@ -30,7 +30,7 @@ pub(super) fn toleration<'a>(tolerations: &'a [Value], taint: &Value) -> Option<
     })
 }
 
-pub(super) fn tolerates(tolerations: &[Value], node: &Object, effects: &[&str]) -> bool {
+pub(super) fn tolerates(tolerations: &[Value], node: &Value, effects: &[&str]) -> bool {
     let mut taints = node["spec"]["taints"].items().iter();
     taints.all(|taint| {
         !effects.contains(&taint["effect"].text()) || toleration(tolerations, taint).is_some()
@@ -45,7 +45,7 @@ pub(super) fn target_node(pod: &Object) -> Option<&str> {
 
 impl World {
     /// Whether a DaemonSet, as it is now, would put a pod on a node. The node need not exist yet.
-    pub fn would_place(daemon_set: &Object, node: &Object) -> bool {
+    pub fn would_place(daemon_set: &Object, node: &Value) -> bool {
         let spec = &daemon_set["spec"]["template"]["spec"];
         selects(spec, node)
             && tolerates(&daemon_tolerations(spec), node, &["NoSchedule", "NoExecute"])

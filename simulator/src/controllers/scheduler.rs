@@ -37,8 +37,8 @@ fn sync(world: &mut World, pod: &Arc<Object>) -> Result<()> {
     let tolerations = spec["tolerations"].items();
     let cordon = json!({"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"});
     let fits = |node: &&Arc<Object>| {
-        placement::selects(spec, node)
-            && placement::tolerates(tolerations, node, &["NoSchedule", "NoExecute"])
+        placement::selects(spec, node.json())
+            && placement::tolerates(tolerations, node.json(), &["NoSchedule", "NoExecute"])
             && (node["spec"]["unschedulable"] != true
                 || placement::toleration(tolerations, &cordon).is_some())
     };

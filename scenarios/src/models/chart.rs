@@ -1,0 +1,71 @@
+//! Cilium's chart, reduced to what bears on Service routing and restarts.
+
+use serde_json::{Value, json};
+
+use super::SYSTEM;
+
+fn text(value: &Value, default: &str) -> String {
+    match value {
+        Value::Null => default.into(),
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    }
+}
+
+pub(crate) fn minor(version: &str) -> u32 {
+    version.split('.').nth(1).and_then(|minor| minor.parse().ok()).unwrap_or(0)
+}
+
+/// The objects that the model of Cilium's chart makes of these values, in the order in which Helm
+/// applies them. A test compares them with the real charts'.
+pub fn render_chart(version: &str, values: &Value) -> Vec<Value> {
+    let replaces = text(&values["kubeProxyReplacement"], "false");
+    let mut data = json!({
+        "kube-proxy-replacement": replaces,
+        "enable-health-check-nodeport": text(&values["nodePort"]["enableHealthCheck"], "true"),
+    });
+    if replaces == "true" || minor(version) < 17 {
+        data["kube-proxy-replacement-healthz-bind-address"] =
+            text(&values["kubeProxyReplacementHealthzBindAddr"], "").into();
+    }
+    let endpoint = values["k8sServiceHost"].as_str().map(|host| {
+        json!([
+            {"name": "KUBERNETES_SERVICE_HOST", "value": host},
+            {"name": "KUBERNETES_SERVICE_PORT", "value": text(&values["k8sServicePort"], "")},
+        ])
+    });
+    let workload = |kind: &str, name: &str, label: &str, own: &Value| {
+        json!({
+            "apiVersion": "apps/v1",
+            "kind": kind,
+            "metadata": {"name": name, "namespace": SYSTEM, "annotations": own["annotations"]},
+            "spec": {
+                "selector": {"matchLabels": {label: name}},
+                "template": {
+                    "metadata": {"labels": {label: name}, "annotations": own["podAnnotations"]},
+                    "spec": {
+                        "hostNetwork": true,
+                        "tolerations": [{"operator": "Exists"}],
+                        "containers": [{"name": name, "image": format!("quay.io/cilium/{name}:v{version}"), "env": endpoint}],
+                    },
+                },
+            },
+        })
+    };
+    let daemon_set = |name: &str, own: &Value| {
+        let mut set = workload("DaemonSet", name, "k8s-app", own);
+        let kind = text(&own["updateStrategy"]["type"], "RollingUpdate");
+        set["spec"]["updateStrategy"] =
+            json!({"type": kind, "rollingUpdate": {"maxUnavailable": 2}});
+        set
+    };
+    let mut agent = daemon_set("cilium", values);
+    let init = json!([{"name": "config", "image": format!("quay.io/cilium/cilium:v{version}"), "command": ["cilium-dbg", "build-config"]}]);
+    agent["spec"]["template"]["spec"]["initContainers"] = init;
+    let mut operator = workload("Deployment", "cilium-operator", "name", &values["operator"]);
+    operator["spec"]["replicas"] = values["operator"]["replicas"].as_i64().unwrap_or(2).into();
+    let config = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "cilium-config", "namespace": SYSTEM}, "data": data});
+    let envoy = values["envoy"]["enabled"].as_bool().unwrap_or(minor(version) >= 16);
+    let envoy = envoy.then(|| daemon_set("cilium-envoy", &values["envoy"]));
+    [Some(config), Some(agent), envoy, Some(operator)].into_iter().flatten().collect()
+}

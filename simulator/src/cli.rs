@@ -1,0 +1,205 @@
+//! The command line of `reconvoy sim`, for any [`Catalog`].
+//!
+//! ```no_run
+//! # async fn run(_: reconvoy_sim::Process) {}
+//! fn main() -> std::process::ExitCode {
+//!     reconvoy_sim::cli::main(&reconvoy_sim::Catalog::new().program("v1", run))
+//! }
+//! ```
+
+use std::{
+    fs,
+    io::{self, Read, Write},
+    num::NonZero,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use clap::{Args, Parser, Subcommand};
+use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::{Catalog, Report, Search, Sim};
+
+const MAX_SEEDS: u64 = 10_000_000;
+
+/// What to do with scenarios.
+#[derive(Subcommand)]
+#[non_exhaustive]
+pub enum Command {
+    /// Run scenarios under faults; exit 1 if any run fails
+    Run(Run),
+    /// List the built-in scenarios
+    List,
+    /// Print a built-in scenario as a file to edit
+    Show {
+        /// The scenario's name
+        name: String,
+    },
+    /// Print the JSON Schema of scenario files
+    Schema,
+}
+
+/// The flags of `run`.
+#[derive(Args)]
+pub struct Run {
+    /// Built-in scenarios or scenario files [default: the first built-in one]
+    #[arg(value_name = "NAME|FILE")]
+    scenarios: Vec<String>,
+    /// How many seeds to run [default: the scenario's own number, or 1 with --seed]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=MAX_SEEDS))]
+    seeds: Option<u64>,
+    /// The seed to replay, or with --seeds the one to start from
+    #[arg(long, value_name = "S")]
+    seed: Option<u64>,
+    /// How many threads to use [default: all cores]
+    #[arg(long, value_name = "J")]
+    jobs: Option<NonZero<usize>>,
+    /// Instead of random faults, crash once before and once after each write
+    #[arg(long, conflicts_with = "seeds")]
+    crash_every_write: bool,
+    /// Make only this share of the runs; I counts from 0
+    #[arg(long, value_name = "I/N", value_parser = shard)]
+    shard: Option<(u64, NonZero<u64>)>,
+    /// Print one line of JSON per scenario
+    #[arg(long)]
+    json: bool,
+    /// Write a JUnit report
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+    /// Write an HTML timeline of the first failure, or else of one run
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+}
+
+fn shard(text: &str) -> Result<(u64, NonZero<u64>), String> {
+    let parts = text.split_once('/').and_then(|(index, count)| {
+        Some((index.parse().ok()?, count.parse::<NonZero<u64>>().ok()?))
+    });
+    parts
+        .filter(|(index, count)| *index < count.get())
+        .ok_or("write it as I/N with I from 0 to N-1, as in 0/4".into())
+}
+
+/// Reads the process's arguments and acts on them. The exit status is 0 for success, 1 for a failed
+/// run, and 2 for bad input.
+pub fn main(catalog: &Catalog) -> ExitCode {
+    #[derive(Parser)]
+    struct Arguments {
+        #[command(subcommand)]
+        command: Command,
+    }
+    let program = std::env::args_os().next().unwrap_or_default();
+    Arguments::parse().command.execute(catalog, &program.to_string_lossy())
+}
+
+impl Command {
+    /// Acts on the command. `invoked_as` is what comes before `run` in a replay command.
+    pub fn execute(self, catalog: &Catalog, invoked_as: &str) -> ExitCode {
+        let outcome = match self {
+            Self::Run(run) => run.execute(catalog, invoked_as),
+            Self::List => {
+                let width = catalog.scenarios().map(|(name, _)| name.len()).max().unwrap_or(0);
+                Ok(print(
+                    &catalog
+                        .scenarios()
+                        .map(|(name, about)| format!("{name:width$}  {about}\n"))
+                        .collect::<String>(),
+                ))
+            }
+            Self::Show { name } => {
+                catalog.source(&name).map(print).map_err(|error| error.to_string())
+            }
+            Self::Schema => Ok(print(&Catalog::schema())),
+        };
+        outcome.unwrap_or_else(|message| {
+            eprintln!("error: {message}");
+            ExitCode::from(2)
+        })
+    }
+}
+
+/// A reader that has gone, as `head` does, is no failure.
+fn print(text: &str) -> ExitCode {
+    io::stdout().write_all(text.as_bytes()).ok();
+    ExitCode::SUCCESS
+}
+
+impl Run {
+    fn execute(mut self, catalog: &Catalog, invoked_as: &str) -> Result<ExitCode, String> {
+        if self.scenarios.is_empty() {
+            self.scenarios.push(catalog.scenarios().next().ok_or("name a scenario file")?.0.into());
+        }
+        // Everything that can be refused is, before the first run.
+        let sims: Vec<_> =
+            self.scenarios.iter().map(|name| load(catalog, name)).collect::<Result<_, _>>()?;
+        let save = |path: &Option<PathBuf>, text: &dyn Fn() -> String| {
+            path.iter().try_for_each(|path| {
+                fs::write(path, text()).map_err(|error| format!("{}: {error}", path.display()))
+            })
+        };
+        [&self.junit, &self.html].into_iter().try_for_each(|path| save(path, &String::new))?;
+
+        let mut reports = Vec::new();
+        for (name, sim) in self.scenarios.iter().zip(&sims) {
+            let style = ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len} {eta}");
+            let bar = ProgressBar::no_length()
+                .with_message(sim.name.clone())
+                .with_style(style.map_err(|it| it.to_string())?);
+            let shown = bar.clone();
+            let search = self.search(invoked_as, name).on_progress(move |done, total| {
+                shown.set_length(total as u64);
+                shown.set_position(done as u64);
+            });
+            let report = search.run(sim);
+            bar.finish_and_clear();
+            if let Some(broken) = report
+                .failures()
+                .iter()
+                .find(|it| it.violation.invariant == crate::oracles::SCENARIO_RUNS)
+            {
+                return Err(format!("{name}: {}", broken.violation.message));
+            }
+            let gap = if reports.is_empty() { "" } else { "\n" };
+            print(&if self.json { report.to_json() + "\n" } else { format!("{gap}{report}") });
+            reports.push(report);
+        }
+        save(&self.junit, &|| Report::junit(&reports))?;
+        save(&self.html, &|| Report::html(&reports))?;
+        Ok(if reports.iter().all(Report::passed) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+
+    fn search(&self, invoked_as: &str, name: &str) -> Search {
+        let plain = name.chars().all(|it| it.is_ascii_alphanumeric() || "-_./".contains(it));
+        let name = if plain { name.into() } else { format!("'{}'", name.replace('\'', r"'\''")) };
+        let mode = if self.crash_every_write { " --crash-every-write" } else { "" };
+        let mut search =
+            Search::new().replay_with(&format!("{invoked_as} run {name} --seed {{seed}}{mode}"));
+        search =
+            self.seed.into_iter().fold(search, |search, seed| search.first_seed(seed).seeds(1));
+        search = self.seeds.into_iter().fold(search, Search::seeds);
+        search = self.jobs.into_iter().fold(search, Search::jobs);
+        search = self
+            .shard
+            .into_iter()
+            .fold(search, |search, (index, count)| search.shard(index, count));
+        if self.crash_every_write { search.crash_every_write() } else { search }
+    }
+}
+
+fn load(catalog: &Catalog, name: &str) -> Result<Sim, String> {
+    let text = match catalog.source(name) {
+        Ok(text) => text.to_owned(),
+        Err(unknown) if !Path::new(name).exists() && !name.contains(['/', '.']) => {
+            return Err(unknown.to_string());
+        }
+        Err(_) => {
+            // A little over the parser's limit, so that it refuses an endless file in its own words.
+            let mut text = String::new();
+            let read =
+                fs::File::open(name).and_then(|file| file.take(5 << 20).read_to_string(&mut text));
+            read.map_err(|error| format!("{name}: {error}"))?;
+            text
+        }
+    };
+    catalog.parse(&text).map_err(|error| format!("{name}: {error}"))
+}

@@ -1,0 +1,180 @@
+//! From a parsed file to a [`Sim`].
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+use serde_saphyr::Spanned;
+
+use super::{
+    Catalog, ScenarioError,
+    file::{self, Name, Scenario},
+    suggestion,
+};
+use crate::{Oracle, Sim, Step, World, json::Json, report::diff, step::Action};
+
+const MAX_NODES: usize = 20_000;
+
+fn mistake<T>(at: &Spanned<T>, message: impl Into<String>) -> ScenarioError {
+    ScenarioError { line: Some(at.referenced.line()), message: message.into() }
+}
+
+fn pick<'a, T>(
+    what: &str,
+    name: &Name,
+    known: impl IntoIterator<Item = (&'a str, T)>,
+) -> Result<T, ScenarioError> {
+    let mut known: BTreeMap<_, _> = known.into_iter().collect();
+    known.remove(name.value.as_str()).ok_or_else(|| {
+        mistake(
+            name,
+            format!(
+                "there is no {what} {:?}; {}",
+                name.value,
+                suggestion(&name.value, known.keys().copied())
+            ),
+        )
+    })
+}
+
+fn named<T>(all: &BTreeMap<String, T>) -> impl Iterator<Item = (&str, &T)> {
+    all.iter().map(|(name, it)| (name.as_str(), it))
+}
+
+pub(super) fn build(catalog: &Catalog, file: &Scenario) -> Result<Sim, ScenarioError> {
+    if file.version.value != 1 {
+        return Err(mistake(
+            &file.version,
+            "this release reads version 1; a newer one may read this file",
+        ));
+    }
+    let mut sim = Sim::new().named(&file.name);
+    if let Some(nodes) = &file.cluster.nodes {
+        sim = sim.nodes(
+            Some(nodes.value)
+                .filter(|it| *it <= MAX_NODES)
+                .ok_or_else(|| mistake(nodes, format!("the limit is {MAX_NODES} nodes")))?,
+        );
+    }
+    for name in &file.cluster.with {
+        sim = pick("fixture", name, named(&catalog.fixtures))?(sim);
+    }
+    let objects: Vec<Value> = file.cluster.objects.iter().cloned().map(Value::Object).collect();
+    sim = sim.setup(move |world| world.write_as("kubectl").load_documents(objects.clone()));
+    for process in &file.processes {
+        let program = pick("program", &process.runs, named(&catalog.programs))?;
+        sim.processes.push((
+            process.name.clone(),
+            program.clone(),
+            process.replicas.unwrap_or(1).into(),
+        ));
+    }
+    for step in &file.steps {
+        let at = step
+            .value
+            .at
+            .ok_or_else(|| mistake(step, "this step has no time; add one, as in at: 2m"))?;
+        sim = sim.at(at.0, build_step(catalog, file, step)?);
+    }
+    for wanted in file.expect.iter().cloned().map(Value::Object) {
+        let name = format!(
+            "{} {} is as expected",
+            wanted["kind"].text(),
+            wanted["metadata"]["name"].text()
+        );
+        sim = sim.expect(&name, move |world| expectation(world, &wanted));
+    }
+    for waiver in &file.waive {
+        sim = sim.waive(
+            pick("oracle", &waiver.oracle, Oracle::ALL.iter().map(|it| (it.name(), *it)))?,
+            &waiver.r#for,
+        );
+    }
+    sim.seeds = file.seeds.unwrap_or(sim.seeds);
+    sim = file.quiet_for.into_iter().fold(sim, |sim, span| sim.quiet_for(span.0));
+    sim = file.converges_within.into_iter().fold(sim, |sim, span| sim.converges_within(span.0));
+
+    let known = sim.known_faults();
+    let faults = |names: &[Name]| -> Result<Vec<_>, _> {
+        names
+            .iter()
+            .map(|name| pick("fault", name, known.iter().map(|it| (it.name(), *it))))
+            .collect()
+    };
+    if let Some(only) = &file.faults.only {
+        sim = sim.faults(faults(only)?);
+    }
+    Ok(sim.without_faults(faults(&file.faults.except)?))
+}
+
+fn build_step(
+    catalog: &Catalog,
+    file: &Scenario,
+    spanned: &Spanned<file::Step>,
+) -> Result<Step, ScenarioError> {
+    let step = &spanned.value;
+    let started = file.steps.iter().filter_map(|it| it.value.start.as_ref());
+    let processes =
+        file.processes.iter().chain(started).map(|it| (it.name.as_str(), it.name.as_str()));
+    let process = |name| pick("process", name, processes.clone());
+    let program = |name| pick("program", name, named(&catalog.programs)).cloned();
+    let text = |manifest: &file::Manifest| Value::Object(manifest.clone()).to_string();
+    let actions = [
+        step.apply.as_ref().map(|it| Ok(Step::apply(text(it)))),
+        step.patch.as_ref().map(|it| Ok(Step::patch(text(it)))),
+        step.delete.as_ref().map(|it| Ok(Step::delete(text(it)))),
+        step.r#do.as_ref().map(|name| pick("action", name, named(&catalog.actions)).cloned()),
+        step.stop.as_ref().map(|name| process(name).map(Step::stop)),
+        step.restart.as_ref().map(|name| process(name).map(Step::restart)),
+        step.start.as_ref().map(|it| {
+            Ok(Step::new(
+                format!("start {}", it.name),
+                Action::Start(it.name.clone(), program(&it.runs)?),
+            ))
+        }),
+        step.upgrade.as_ref().map(|it| {
+            let name = process(&it.process)?;
+            let roll = Action::Roll(name.into(), program(&it.to)?, Step::DEFAULT_OVERLAP);
+            let step = Step::new(format!("replace {name} with {}", it.to.value), roll);
+            Ok(step.overlap(it.overlap.map_or(Step::DEFAULT_OVERLAP, |span| span.0)))
+        }),
+    ];
+    let mut actions = actions.into_iter().flatten();
+    let (Some(built), None) = (actions.next(), actions.next()) else {
+        return Err(mistake(
+            spanned,
+            "a step needs exactly one of apply, patch, delete, do, start, stop, restart and upgrade",
+        ));
+    };
+    let built = step.name.iter().fold(built?, |built, name| built.described(name));
+    step.undo
+        .iter()
+        .try_fold(built, |built, undo| Ok(built.undone_by(build_step(catalog, file, undo)?)))
+}
+
+fn expectation(world: &World, wanted: &Value) -> Result<(), String> {
+    let object = world.named_by(wanted).map_err(|error| error.to_string())?;
+    let secret = wanted["kind"] == "Secret";
+    shortfall(wanted, object.json(), "").map_or(Ok(()), |(path, found)| {
+        Err(if secret {
+            format!("{path} differs")
+        } else {
+            format!("{path} is {}", diff::brief(found))
+        })
+    })
+}
+
+/// The first place at which `actual` lacks what is `wanted`, and what it has there.
+fn shortfall<'a>(wanted: &Value, actual: &'a Value, path: &str) -> Option<(String, &'a Value)> {
+    let met = match wanted {
+        Value::Object(fields) => {
+            return fields
+                .iter()
+                .find_map(|(name, it)| shortfall(it, &actual[name], &format!("{path}.{name}")));
+        }
+        Value::Array(items) => items
+            .iter()
+            .all(|item| actual.items().iter().any(|it| shortfall(item, it, path).is_none())),
+        scalar => scalar == actual,
+    };
+    (!met).then(|| (path.trim_start_matches('.').into(), actual))
+}

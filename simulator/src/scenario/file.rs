@@ -1,0 +1,153 @@
+//! The format of a scenario file. Its JSON Schema is derived from these types.
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer};
+use serde_json::{Map, Value};
+use serde_saphyr::Spanned;
+
+use crate::Span;
+
+pub(super) type Name = Spanned<String>;
+pub(super) type Manifest = Map<String, Value>;
+
+/// A cluster, the processes under test, what happens to them, and what must hold.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub(super) struct Scenario {
+    /// The version of this format: 1.
+    #[schemars(with = "u32")]
+    pub(super) version: Spanned<u32>,
+    /// Its name in reports.
+    pub(super) name: String,
+    /// One line on what it shows.
+    #[serde(default)]
+    pub(super) description: String,
+    /// How many seeds to run unless told otherwise.
+    pub(super) seeds: Option<u64>,
+    #[serde(default)]
+    pub(super) cluster: Cluster,
+    pub(super) processes: Vec<Process>,
+    #[serde(default)]
+    #[schemars(with = "Vec<Step>")]
+    pub(super) steps: Vec<Spanned<Step>>,
+    #[serde(default)]
+    pub(super) faults: Faults,
+    /// Objects as they must be in the end. Only the fields given are compared, and a list must
+    /// contain a match for each item given.
+    #[serde(default)]
+    pub(super) expect: Vec<Manifest>,
+    /// Oracles that do not apply.
+    #[serde(default)]
+    pub(super) waive: Vec<Waiver>,
+    /// How long nothing must change for the cluster to be at rest.
+    pub(super) quiet_for: Option<Time>,
+    /// How long after the last step or fault it must be at rest.
+    pub(super) converges_within: Option<Time>,
+}
+
+/// The cluster before any process starts.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Cluster {
+    /// 3 by default.
+    #[schemars(with = "Option<usize>")]
+    pub(super) nodes: Option<Spanned<usize>>,
+    /// Named fixtures: objects, models and invariants that the binary provides.
+    #[serde(default)]
+    #[schemars(with = "Vec<String>")]
+    pub(super) with: Vec<Name>,
+    #[serde(default)]
+    pub(super) objects: Vec<Manifest>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Process {
+    pub(super) name: String,
+    /// The name of a program, or of one release of it, that the binary provides.
+    #[schemars(with = "String")]
+    pub(super) runs: Name,
+    /// 1 by default.
+    pub(super) replicas: Option<u8>,
+}
+
+/// A step has one of apply, patch, delete, do, start, stop, restart and upgrade.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Step {
+    /// The time after the start. An undo has none.
+    pub(super) at: Option<Time>,
+    /// What the story calls it.
+    pub(super) name: Option<String>,
+    /// An object to apply server-side.
+    pub(super) apply: Option<Manifest>,
+    /// A merge patch that names its object.
+    pub(super) patch: Option<Manifest>,
+    /// Names an object to delete.
+    pub(super) delete: Option<Manifest>,
+    /// A named action that the binary provides.
+    #[schemars(with = "Option<String>")]
+    pub(super) r#do: Option<Name>,
+    pub(super) start: Option<Process>,
+    /// The name of a process.
+    #[schemars(with = "Option<String>")]
+    pub(super) stop: Option<Name>,
+    /// The name of a process.
+    #[schemars(with = "Option<String>")]
+    pub(super) restart: Option<Name>,
+    pub(super) upgrade: Option<Upgrade>,
+    /// What the fault "revert" does to take this step back.
+    #[schemars(with = "Option<Box<Step>>")]
+    pub(super) undo: Option<Box<Spanned<Step>>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Upgrade {
+    #[schemars(with = "String")]
+    pub(super) process: Name,
+    /// The program that replaces it.
+    #[schemars(with = "String")]
+    pub(super) to: Name,
+    /// How long old and new run together: 20s by default, and 0s for all at once.
+    pub(super) overlap: Option<Time>,
+}
+
+/// Every kind of fault is on unless this says otherwise.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Faults {
+    #[schemars(with = "Option<Vec<String>>")]
+    pub(super) only: Option<Vec<Name>>,
+    #[serde(default)]
+    #[schemars(with = "Vec<String>")]
+    pub(super) except: Vec<Name>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Waiver {
+    #[schemars(with = "String")]
+    pub(super) oracle: Name,
+    /// Only for subjects that start like this, as in pods/default/web-.
+    #[serde(default)]
+    pub(super) r#for: String,
+}
+
+/// A duration such as 90s or 2m.
+#[derive(Clone, Copy, JsonSchema)]
+pub(super) struct Time(#[schemars(with = "String")] pub(super) Duration);
+
+impl<'de> Deserialize<'de> for Time {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        const LONGEST: Duration = Duration::from_secs(366 * 86_400);
+        let span = String::deserialize(deserializer)?.as_str().duration();
+        let span =
+            span.and_then(
+                |it| if it <= LONGEST { Ok(it) } else { Err("the limit is one year".into()) },
+            );
+        span.map(Self).map_err(serde::de::Error::custom)
+    }
+}

@@ -1,0 +1,163 @@
+//! Scenarios as YAML files, and the names that those can use.
+
+mod build;
+mod file;
+
+use std::{collections::BTreeMap, fmt, sync::Arc};
+
+use crate::{
+    Exit, Process, Sim, Step,
+    run::process::{Program, program},
+};
+
+const MAX_FILE_BYTES: usize = 4 * 1024 * 1024;
+
+/// What scenario files can refer to by name: programs, fixtures and actions. It also holds a
+/// binary's built-in scenarios.
+///
+/// ```
+/// let catalog = reconvoy_sim::Catalog::new().program("idle", |_| std::future::pending::<()>());
+/// let sim = catalog.parse("{version: 1, name: nothing, processes: [{name: a, runs: idle}]}")?;
+/// sim.seeds(2).check();
+/// # Ok::<(), reconvoy_sim::ScenarioError>(())
+/// ```
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Catalog {
+    programs: BTreeMap<String, Program>,
+    fixtures: BTreeMap<String, Arc<dyn Fn(Sim) -> Sim + Send + Sync>>,
+    actions: BTreeMap<String, Step>,
+    scenarios: Vec<BuiltIn>,
+}
+
+#[derive(Clone)]
+struct BuiltIn {
+    name: String,
+    description: String,
+    text: &'static str,
+}
+
+/// A mistake in a scenario file.
+#[derive(Clone, Debug, thiserror::Error)]
+pub struct ScenarioError {
+    line: Option<u64>,
+    message: String,
+}
+
+impl fmt::Display for ScenarioError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.line.iter().try_for_each(|line| write!(f, "line {line}: "))?;
+        f.write_str(&self.message)
+    }
+}
+
+impl Catalog {
+    /// An empty catalog.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a program, or one release of one, for `runs:` and `to:`.
+    pub fn program<F: Future<Output: Exit> + 'static>(
+        mut self,
+        name: &str,
+        main: impl Fn(Process) -> F + Send + Sync + 'static,
+    ) -> Self {
+        self.programs.insert(name.into(), program(main));
+        self
+    }
+
+    /// Adds a fixture for `cluster.with:`. It can add anything to the simulation: CRDs, models,
+    /// invariants, faults.
+    pub fn fixture(mut self, name: &str, add: impl Fn(Sim) -> Sim + Send + Sync + 'static) -> Self {
+        self.fixtures.insert(name.into(), Arc::new(add));
+        self
+    }
+
+    /// Adds a step for `do:`.
+    pub fn action(mut self, name: &str, step: Step) -> Self {
+        self.actions.insert(name.into(), step);
+        self
+    }
+
+    /// Adds a built-in scenario, as the text of its file. The first is the default.
+    pub fn scenario(mut self, text: &'static str) -> Self {
+        // A mistake in it shows when it is run.
+        let (name, description) = read(text).map_or_else(
+            |error| ("invalid".into(), error.to_string()),
+            |it| (it.name, it.description),
+        );
+        self.scenarios.push(BuiltIn { name, description, text });
+        self
+    }
+
+    /// The name and description of each built-in scenario.
+    pub fn scenarios(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.scenarios.iter().map(|it| (it.name.as_str(), it.description.as_str()))
+    }
+
+    /// The file of a built-in scenario.
+    ///
+    /// # Errors
+    /// If there is none of that name.
+    pub fn source(&self, name: &str) -> Result<&'static str, ScenarioError> {
+        self.scenarios.iter().find(|it| it.name == name).map(|it| it.text).ok_or_else(|| {
+            let hint = suggestion(name, self.scenarios().map(|(name, _)| name));
+            ScenarioError { line: None, message: format!("there is no scenario {name:?}; {hint}") }
+        })
+    }
+
+    /// Reads a scenario file.
+    ///
+    /// # Errors
+    /// At its first mistake, with the line and a suggestion.
+    pub fn parse(&self, text: &str) -> Result<Sim, ScenarioError> {
+        build::build(self, &read(text)?)
+    }
+
+    /// The JSON Schema of scenario files, for editors.
+    pub fn schema() -> String {
+        format!("{:#}\n", schemars::schema_for!(file::Scenario).as_value())
+    }
+}
+
+fn read(text: &str) -> Result<file::Scenario, ScenarioError> {
+    if text.len() > MAX_FILE_BYTES {
+        return Err(ScenarioError {
+            line: None,
+            message: "the limit for a scenario file is 4 MiB".into(),
+        });
+    }
+    let options = serde_saphyr::options! { with_snippet: false };
+    serde_saphyr::from_str_with_options(text.trim_start_matches('\u{feff}'), options).map_err(
+        |error| {
+            let full = error.to_string();
+            let message = full.rsplit_once(" at line ").map_or(&*full, |(message, _)| message);
+            let unknown = message
+                .strip_prefix("unknown field `")
+                .and_then(|rest| rest.split_once("`, expected "));
+            let message = unknown.map_or_else(
+                || message.to_owned(),
+                |(name, known)| {
+                    let known = known
+                        .trim_start_matches("one of ")
+                        .split(", ")
+                        .map(|it| it.trim_matches('`'));
+                    format!("there is no field {name:?} here; {}", suggestion(name, known))
+                },
+            );
+            ScenarioError { line: error.location().map(|it| it.line()), message }
+        },
+    )
+}
+
+fn suggestion<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> String {
+    let known: Vec<_> = known.collect();
+    let distance =
+        |it: &&&str| strsim::damerau_levenshtein(&name.to_lowercase(), &it.to_lowercase());
+    match known.iter().min_by_key(distance).filter(|it| distance(it) <= 2.max(name.len() / 3)) {
+        Some(closest) => format!("did you mean {closest:?}?"),
+        None if known.is_empty() => "this binary has none".into(),
+        None => format!("choose from {}", known.join(", ")),
+    }
+}
