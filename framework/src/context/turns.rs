@@ -29,6 +29,11 @@ impl Context {
             .as_ref()
             .ok_or_else(|| Error::msg("only a fan-out's item can claim a slot"))?;
         self.0.notes.lock().claimed = true;
+        // An earlier leader gave it this slot, and may yet make use of it.
+        let inherited =
+            item.durable_slots && self.stored_slots().await?.1.contains(&item.key.to_string());
+        let claim =
+            if inherited && matches!(claim, Claim::Start(_)) { Claim::InFlight } else { claim };
         let (turn, capacity) = {
             let mut slots = item.slots.lock();
             (slots.claim(&item.key, claim), slots.capacity())
@@ -73,12 +78,16 @@ impl Context {
         self.edit_slots(|holders| holders.retain(|name| !done(&name.as_str().into()))).await
     }
 
-    async fn edit_slots(&self, edit: impl FnOnce(&mut BTreeSet<String>) + Send) -> Result<()> {
+    /// Not tracked, or every item would run whenever any slot changes hands.
+    async fn stored_slots(&self) -> Result<(Option<String>, BTreeSet<String>)> {
         let name = slots_record(&self.0.name);
-        // Not tracked, or every item would run whenever any slot changes hands.
-        let stored = self.0.ledger.load(self, &name, false).await?;
-        let before: BTreeSet<String> =
-            stored.as_ref().map(|text| decode(&name, text)).transpose()?.unwrap_or_default();
+        let text = self.0.ledger.load(self, &name, false).await?;
+        let holders = text.as_ref().map(|text| decode(&name, text)).transpose()?;
+        Ok((text, holders.unwrap_or_default()))
+    }
+
+    async fn edit_slots(&self, edit: impl FnOnce(&mut BTreeSet<String>) + Send) -> Result<()> {
+        let (name, (stored, before)) = (slots_record(&self.0.name), self.stored_slots().await?);
         let mut holders = before.clone();
         edit(&mut holders);
         if holders == before {

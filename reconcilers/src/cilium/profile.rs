@@ -129,6 +129,9 @@ impl SubReconciler<ClusterNetwork> for Profiles {
     async fn reconcile(&self, _: &ClusterNetwork, context: &Context) -> Result<Outcome> {
         let plan = context.input::<Plan>()?;
         let Some(cilium) = &plan.cilium else { return Ok(Outcome::ready()) };
+        if plan.stage.is_under_way() && !profiles_exist(cilium, context).await? {
+            plan.confirm(context).await?;
+        }
         let source = source(cilium);
         for profile in Profile::ALL {
             let key = profile.key(cilium);

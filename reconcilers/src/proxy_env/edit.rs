@@ -102,18 +102,18 @@ impl Edit {
                 None => self.operations.push(json!({"op": "remove", "path": format!("{env}/{position}")})),
             }
         }
-        let missing =
-            wanted.iter().filter(|(name, _)| !ours.iter().any(|(_, present, _)| present == *name));
-        let missing: Vec<_> =
-            missing.map(|(name, value)| json!({"name": name, "value": value})).collect();
-        if container.entries == 0 && !missing.is_empty() {
-            self.operations.push(json!({"op": "add", "path": env, "value": missing}));
-        } else {
-            // In front, where the user's own entries can refer to them.
-            let additions = missing.into_iter().enumerate();
-            self.operations.extend(additions.map(
-                |(at, entry)| json!({"op": "add", "path": format!("{env}/{at}"), "value": entry}),
-            ));
+        let is_present = |name: &String| ours.iter().any(|(_, present, _)| present == name);
+        let kept = wanted.iter().filter(|(name, _)| is_present(name)).count();
+        let length = (container.entries - ours.len() + kept)..;
+        if container.entries == 0 && !wanted.is_empty() {
+            self.operations.push(json!({"op": "add", "path": env, "value": []}));
+        }
+        // In front, where the user's own entries can refer to them, and always in the same order.
+        let missing = wanted.iter().enumerate().filter(|(_, (name, _))| !is_present(name));
+        for ((rank, (name, value)), length) in missing.zip(length) {
+            let path = format!("{env}/{}", rank.min(length));
+            self.operations
+                .push(json!({"op": "add", "path": path, "value": {"name": name, "value": value}}));
         }
         wanted.into_iter().map(|(name, value)| (name.clone(), digest(&value))).collect()
     }

@@ -79,7 +79,6 @@ impl Generation {
 /// The fields that an endpoint puts back as they were.
 pub(crate) fn reset_fields(resource: &Resource, subresource: &str) -> &'static [&'static str] {
     match (subresource, &*resource.id) {
-        ("status", _) if resource.custom.is_some() => &["metadata", "spec"],
         ("status", "deployments.apps") => &["spec", "metadata.labels"],
         ("status", "pods") => &["spec", "metadata.deletionTimestamp", "metadata.ownerReferences"],
         ("status", _) => &["spec"],
@@ -102,6 +101,11 @@ pub(crate) fn confine(resource: &Resource, subresource: &str, body: &mut Value, 
             Some((outer, inner)) => body.field(outer).set(inner, old[outer][inner].clone()),
             None => body.set(path, old[path].clone()),
         }
+    }
+    if &*resource.id == "daemonsets.apps" && subresource == "status" {
+        // On the server it is part of the spec.
+        let generation = old["metadata"]["annotations"][workloads::TEMPLATE_GENERATION].clone();
+        body.field("metadata").field("annotations").set(workloads::TEMPLATE_GENERATION, generation);
     }
     if &*resource.id == "namespaces" && subresource.is_empty() {
         body.set("spec", old["spec"].clone());

@@ -129,6 +129,16 @@ fn validate_container(container: &Value, at: &At, out: &mut Problems) {
         if container[probe].is_object() && count != 1 {
             out.forbidden(at.field(probe), "must specify exactly 1 handler type");
         }
+        for handler in ["httpGet", "tcpSocket", "grpc"] {
+            let port = &container[probe][handler]["port"];
+            if port.as_i64().is_some_and(|port| !(1..=65535).contains(&port)) {
+                out.invalid(
+                    at.field(probe).field(handler).field("port"),
+                    port,
+                    "must be between 1 and 65535",
+                );
+            }
+        }
     }
     let resources = &container["resources"];
     for (name, request) in resources["requests"].entries() {
@@ -153,6 +163,11 @@ fn validate_variable(variable: &Value, at: &At, out: &mut Problems) {
         out.invalid(at, &json!(""), "may not be specified when `value` is not empty");
     } else if from.entries().count() != 1 {
         out.invalid(at, &json!(""), "must specify exactly one source");
+    }
+    for (source, field) in [("fieldRef", "fieldPath"), ("resourceFieldRef", "resource")] {
+        if from[source][field] == "" {
+            out.required(at.field(source).field(field));
+        }
     }
     for source in ["configMapKeyRef", "secretKeyRef"].into_iter().filter(|it| from[it].is_object())
     {

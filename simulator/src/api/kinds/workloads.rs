@@ -12,7 +12,7 @@ use crate::{
     json::Json,
 };
 
-const TEMPLATE_GENERATION: &str = "deprecated.daemonset.template.generation";
+pub(super) const TEMPLATE_GENERATION: &str = "deprecated.daemonset.template.generation";
 
 pub(super) fn default_template(workload: &mut Value) {
     pod_spec::defaults(workload.field("spec").field("template").field("spec"));

@@ -167,7 +167,7 @@ fn json_patch(document: &mut Value, operations: &Value) -> Result<()> {
         )
     };
     let mut copied = 0;
-    for source in operations {
+    for (index, source) in operations.iter().enumerate() {
         let path = source["path"].text();
         let parent = path.rsplit_once('/').and_then(|(parent, _)| document.pointer(parent));
         let absent_key = parent.is_some_and(Value::is_object) && document.pointer(path).is_none();
@@ -175,6 +175,10 @@ fn json_patch(document: &mut Value, operations: &Value) -> Result<()> {
         // Go's library is more lenient than the RFC about a key that is absent.
         match source["op"].text() {
             "test" if absent_key && source["value"].is_null() => continue,
+            // Nor does it take a null that the patch itself has just written for equal to any.
+            "test" if operations[..index].iter().any(|earlier| wrote_null_under(earlier, path)) => {
+                return Err(rejected());
+            }
             "replace" if absent_key => source.set("op", "add"),
             _ => {}
         }
@@ -190,6 +194,12 @@ fn json_patch(document: &mut Value, operations: &Value) -> Result<()> {
         }
     }
     Ok(())
+}
+
+fn wrote_null_under(operation: &Value, path: &str) -> bool {
+    let below =
+        operation["path"].text().strip_prefix(path).is_some_and(|rest| rest.starts_with('/'));
+    below && operation["op"] != "test" && operation.get("value") == Some(&Value::Null)
 }
 
 fn depth(value: &Value) -> usize {

@@ -1,0 +1,121 @@
+//! The command line, as a user meets it.
+
+#![cfg(test)]
+
+use std::process::Command;
+
+use serde_json::Value;
+
+/// The exit status, standard output and standard error.
+fn reconvoy(arguments: &str) -> (i32, String, String) {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_reconvoy"));
+    let output = command
+        .args(arguments.split(' '))
+        .env("KUBECONFIG", "no-such-kubeconfig")
+        .output()
+        .unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    (output.status.code().unwrap(), text(output.stdout), text(output.stderr))
+}
+
+fn with_file(arguments: &str, content: &str) -> (i32, String, String) {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, content).unwrap();
+    reconvoy(&format!("{arguments} {}", file.path().display()))
+}
+
+#[test]
+fn the_upgrade_passes_with_one_trace_whatever_the_number_of_jobs() {
+    let [one, two] = [1, 2].map(|jobs| {
+        let (status, json, _) =
+            reconvoy(&format!("sim run upgrade --seeds 4 --json --jobs {jobs}"));
+        assert_eq!(status, 0, "{json}");
+        serde_json::from_str::<Value>(&json).unwrap()
+    });
+    assert_eq!((&one["seeds"], &one["deterministic"]), (&4.into(), &true.into()));
+    assert_eq!((&one["traceHash"], &one["faults"]), (&two["traceHash"], &two["faults"]));
+}
+
+#[test]
+fn the_naive_upgrade_fails_with_a_short_story_that_replays() {
+    let (status, story, _) = reconvoy("sim run naive-upgrade --seeds 3");
+    assert_eq!(status, 1);
+    assert!(story.lines().count() <= 20, "{story}");
+    let verdict = story
+        .lines()
+        .find(|line| line.contains(" broken on node-") && line.contains(" at 1m"))
+        .expect(&story);
+    let replay = story.lines().find_map(|line| line.strip_prefix("Replay: reconvoy ")).unwrap();
+    assert!(reconvoy(replay).1.contains(verdict));
+}
+
+#[test]
+fn a_mistake_in_a_scenario_file_gets_its_line_and_a_suggestion() {
+    let (_, file, _) = reconvoy("sim show naive-upgrade");
+    for (right, wrong, complaint) in [
+        (
+            "nodes: 5",
+            "ndoes: 5",
+            r#"line 5: there is no field "ndoes" here; did you mean "nodes"?"#,
+        ),
+        (
+            "cilium-1.18,",
+            "cillium-1.18,",
+            r#"line 6: there is no fixture "cillium-1.18"; did you mean "cilium-1.18"?"#,
+        ),
+        ("at: 1m", "at: 60", "is not a duration; write it with a unit"),
+        ("version: 1\n", "version: 2\n", "line 1: this release reads version 1"),
+    ] {
+        let (status, _, errors) = with_file("sim run", &file.replace(right, wrong));
+        assert!(status == 2 && errors.contains(complaint), "{errors}");
+    }
+}
+
+#[test]
+fn check_prints_the_end_state() {
+    let (status, json, errors) = reconvoy("check --json -f ../docs/cluster-network.yaml");
+    assert_eq!(status, 0, "{errors}");
+    let end: Value = serde_json::from_str(&json).unwrap();
+    assert_eq!(end["proxyEnv"]["https_proxy"], "http://proxy.example.com:3128");
+    assert!(end["kubeProxy"].is_null());
+    assert_eq!(end["ciliumValues"]["kubeProxyReplacement"], "true");
+    assert_eq!(end["ciliumValues"]["k8sServiceHost"], "192.0.2.10");
+}
+
+#[test]
+fn check_names_the_field_and_the_remedy_but_no_password() {
+    for (spec, complaint) in [
+        ("{proxy: {httpProxi: x}}", "spec.proxy.httpProxi: no such field; did you mean httpProxy?"),
+        ("{kubeProxy: {enabled: false}}", "spec.kubeProxy.enabled: false needs a replacement"),
+        ("{cilium: {version: 1.19}}", "spec.cilium.version: must be a string; put it in quotes"),
+        ("{cilium: {version: 1.19.4, values: {k8sServiceHost: a}}}", "k8sServiceHost is computed"),
+        (
+            "{proxy: {httpProxy: 'http://me:hunter2@proxy'}}",
+            "spec.proxy.httpProxy: holds credentials",
+        ),
+    ] {
+        let file = format!(
+            "{{apiVersion: reconvoy.dev/v1alpha1, kind: ClusterNetwork, metadata: {{name: cluster}}, spec: {spec}}}"
+        );
+        let (status, _, errors) = with_file("check -f", &file);
+        assert!(
+            status == 2 && errors.contains(complaint) && !errors.contains("hunter2"),
+            "{errors}"
+        );
+    }
+}
+
+#[test]
+fn the_operator_refuses_a_missing_kubeconfig_rather_than_look_for_another() {
+    let (status, _, errors) = reconvoy("operator");
+    assert!(status == 2 && errors.contains("no-such-kubeconfig"), "{errors}");
+}
+
+#[test]
+fn the_graph_shows_its_edges_and_machines() {
+    let (_, mermaid, _) = reconvoy("graph");
+    assert!(
+        mermaid.contains("-. Plan .->") && mermaid.contains("StartingKpr --> Overlap"),
+        "{mermaid}"
+    );
+}

@@ -1,0 +1,148 @@
+//! etcd, kube-apiserver and kube-controller-manager on free loopback ports.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use kube::config::Kubeconfig;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::{Rest, Running, eventually, process::free_ports, tools};
+
+/// `admin` and `operator` may do anything, and `limited` what a test grants it. The requests of
+/// the last two are audited.
+const USERS: [(&str, &str); 3] =
+    [("admin", "system:masters"), ("operator", "system:masters"), ("limited", "tests")];
+const CONTROLLERS: &str =
+    "daemonset,deployment,replicaset,statefulset,job,garbagecollector,namespace,disruption";
+
+pub struct ControlPlane {
+    // In the order in which they must end.
+    manager: Option<Running>,
+    api_server: Option<Running>,
+    _etcd: Running,
+    folder: TempDir,
+    ports: [u16; 3],
+}
+
+impl ControlPlane {
+    /// An API server with no controllers.
+    pub async fn start() -> Self {
+        let (folder, ports @ [etcd, peer, port]) = (TempDir::new().unwrap(), free_ports());
+        let path = folder.path();
+        tools::run(
+            Command::new("openssl").args(["genrsa", "-out", "sa.key", "2048"]).current_dir(path),
+        );
+        // Made of the private key, which only this folder has.
+        let key = fs::read_to_string(path.join("sa.key")).unwrap();
+        let secret: String =
+            key.chars().filter(char::is_ascii_alphanumeric).skip(900).take(32).collect();
+        let tokens: String = USERS
+            .iter()
+            .map(|(user, group)| format!("{user}{secret},{user},{user},{group}\n"))
+            .collect();
+        fs::write(path.join("tokens.csv"), tokens).unwrap();
+        let rules = json!([{"level": "Metadata", "users": ["operator", "limited"]}]);
+        fs::write(
+            path.join("audit.json"),
+            json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": rules}).to_string(),
+        )
+        .unwrap();
+        for (user, _) in USERS {
+            let cluster = json!({"server": format!("https://127.0.0.1:{port}"), "certificate-authority": path.join("certs/apiserver.crt")});
+            let config = json!({
+                "apiVersion": "v1", "kind": "Config", "current-context": "test",
+                "clusters": [{"name": "test", "cluster": cluster}],
+                "users": [{"name": user, "user": {"token": format!("{user}{secret}")}}],
+                "contexts": [{"name": "test", "context": {"cluster": "test", "user": user}}],
+            });
+            fs::write(path.join(format!("{user}.kubeconfig")), config.to_string()).unwrap();
+        }
+        let url = format!("http://127.0.0.1:{etcd}");
+        let flags = format!(
+            "--listen-client-urls {url} --advertise-client-urls {url} --listen-peer-urls http://127.0.0.1:{peer} --unsafe-no-fsync"
+        );
+        let mut plane = Self {
+            _etcd: spawn(path, "etcd", &flags),
+            api_server: None,
+            manager: None,
+            folder,
+            ports,
+        };
+        plane.restart_api_server().await;
+        plane
+    }
+
+    /// An API server with the workload controllers and the garbage collector.
+    pub async fn with_controllers() -> Self {
+        let mut plane = Self::start().await;
+        let flags = format!(
+            "--kubeconfig admin.kubeconfig --controllers {CONTROLLERS} --leader-elect=false --secure-port 0 --kube-api-qps 200"
+        );
+        plane.manager = Some(spawn(plane.folder(), "kube-controller-manager", &flags));
+        plane
+    }
+
+    /// Kills the API server if it runs, and starts it.
+    pub async fn restart_api_server(&mut self) {
+        self.api_server = None;
+        let [etcd, _, port] = self.ports;
+        let flags = format!(
+            "--etcd-servers http://127.0.0.1:{etcd} --cert-dir certs --secure-port {port} --bind-address 127.0.0.1 \
+             --advertise-address 127.0.0.1 --endpoint-reconciler-type none --service-account-key-file sa.key \
+             --service-account-signing-key-file sa.key --service-account-issuer test --token-auth-file tokens.csv \
+             --authorization-mode RBAC --service-cluster-ip-range 10.96.0.0/12 --allow-privileged \
+             --disable-admission-plugins ServiceAccount --audit-policy-file audit.json --audit-log-path audit.log"
+        );
+        self.api_server = Some(spawn(self.folder(), "kube-apiserver", &flags));
+        let ready = async || {
+            self.command("kubectl")
+                .args(["get", "--raw", "/readyz"])
+                .output()
+                .unwrap()
+                .status
+                .success()
+                .then_some(())
+        };
+        eventually("the API server is ready", ready).await;
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    pub fn kubeconfig(&self, user: &str) -> PathBuf {
+        self.folder().join(format!("{user}.kubeconfig"))
+    }
+
+    /// kubectl or Helm, as the administrator.
+    pub fn command(&self, program: &str) -> Command {
+        tools::confined(tools::program(program), &self.kubeconfig("admin"))
+    }
+
+    pub async fn client(&self, user: &str) -> kube::Client {
+        let file = Kubeconfig::read_from(self.kubeconfig(user)).unwrap();
+        let mut config =
+            kube::Config::from_custom_kubeconfig(file, &Default::default()).await.unwrap();
+        config.proxy_url = None;
+        config.try_into().unwrap()
+    }
+
+    pub async fn rest(&self) -> Rest {
+        Rest(self.client("admin").await)
+    }
+
+    /// The audit events so far.
+    pub fn audit(&self) -> Vec<Value> {
+        let log = fs::read_to_string(self.folder().join("audit.log")).unwrap_or_default();
+        log.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
+    }
+}
+
+fn spawn(folder: &Path, program: &str, flags: &str) -> Running {
+    let mut command = tools::confined(tools::program(program), &folder.join("admin.kubeconfig"));
+    Running::start(command.args(flags.split_whitespace()), &folder.join(format!("{program}.log")))
+}

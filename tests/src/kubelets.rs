@@ -1,0 +1,98 @@
+//! Stand-ins for the scheduler and kubelets: they bind, start and remove pods at once.
+
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use futures::StreamExt;
+use k8s_openapi::api::core::v1::Pod;
+use kube::{
+    Api,
+    runtime::{WatchStreamExt, watcher},
+};
+use serde_json::{Value, json};
+use tokio::task::JoinHandle;
+
+use crate::Rest;
+
+pub struct Kubelets {
+    dead: Arc<Mutex<BTreeSet<String>>>,
+    task: JoinHandle<()>,
+}
+
+impl Kubelets {
+    /// Pods that name no node go to `node-1`.
+    pub fn start(rest: &Rest) -> Self {
+        let (rest, dead) = (rest.clone(), Arc::new(Mutex::default()));
+        let silent = dead.clone();
+        let task = tokio::spawn(async move {
+            let mut pods = watcher(Api::<Pod>::all(rest.0.clone()), Default::default())
+                .applied_objects()
+                .boxed();
+            while let Some(event) = pods.next().await {
+                match event {
+                    Ok(pod) => tend(&rest, &json!(pod), &silent).await,
+                    Err(_) => tokio::time::sleep(Duration::from_millis(200)).await,
+                }
+            }
+        });
+        Self { dead, task }
+    }
+
+    pub fn kill(&self, node: &str) {
+        self.dead.lock().unwrap().insert(node.into());
+    }
+}
+
+impl Drop for Kubelets {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+/// A request that loses a race needs no retry: the winner's write brings another event.
+async fn tend(rest: &Rest, pod: &Value, dead: &Mutex<BTreeSet<String>>) {
+    let (metadata, spec) = (&pod["metadata"], &pod["spec"]);
+    let path = format!(
+        "/api/v1/namespaces/{}/pods/{}",
+        metadata["namespace"].as_str().unwrap(),
+        metadata["name"].as_str().unwrap()
+    );
+    match spec["nodeName"].as_str() {
+        None => {
+            let terms = &spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
+                ["nodeSelectorTerms"];
+            let node = terms[0]["matchFields"][0]["values"][0].as_str().unwrap_or("node-1");
+            let binding = json!({"apiVersion": "v1", "kind": "Binding", "metadata": {"name": metadata["name"]}, "target": {"name": node}});
+            rest.send("POST", &format!("{path}/binding"), "json", &binding).await;
+        }
+        Some(node) if dead.lock().unwrap().contains(node) => {}
+        Some(_) if !metadata["deletionTimestamp"].is_null() => {
+            rest.send(
+                "DELETE",
+                &path,
+                "json",
+                &json!({"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}}),
+            )
+            .await;
+        }
+        Some(_) if pod["status"]["phase"] == "Pending" => {
+            let ready = json!([{"type": "Ready", "status": "True", "lastTransitionTime": metadata["creationTimestamp"]}]);
+            let status = if spec["restartPolicy"] == "Always" {
+                json!({"phase": "Running", "conditions": ready})
+            } else {
+                json!({"phase": "Succeeded"})
+            };
+            rest.send(
+                "PATCH",
+                &format!("{path}/status"),
+                "merge-patch+json",
+                &json!({"status": status}),
+            )
+            .await;
+        }
+        Some(_) => {}
+    }
+}

@@ -1,0 +1,18 @@
+//! A real control plane on loopback, and helpers that work against it and the simulator alike.
+//!
+//! Everything here is test code, so it panics when something fails.
+
+mod control_plane;
+mod installer;
+mod kubelets;
+mod process;
+mod rest;
+pub mod tools;
+
+pub use self::{
+    control_plane::ControlPlane,
+    installer::{condition, installer_and_proxy_fail_apart},
+    kubelets::Kubelets,
+    process::Running,
+    rest::{Rest, eventually},
+};

@@ -1,0 +1,81 @@
+//! The programs and charts that the real-control-plane tests need, fetched on first use.
+
+use std::{
+    env,
+    path::{Path, PathBuf},
+    process::Command,
+    sync::LazyLock,
+};
+
+const KUBERNETES: &str = "1.34.3";
+pub const CILIUM_VERSIONS: [&str; 5] = ["1.15.19", "1.16.19", "1.17.12", "1.18.4", "1.19.4"];
+
+fn cache() -> PathBuf {
+    let home = || env::home_dir().expect("a home folder").join(".cache");
+    env::var_os("XDG_CACHE_HOME").map_or_else(home, PathBuf::from).join("reconvoy")
+}
+
+/// Runs a command to its end, and returns its output.
+pub fn run(command: &mut Command) -> String {
+    let output =
+        command.output().unwrap_or_else(|error| panic!("{command:?} cannot be run: {error}"));
+    assert!(
+        output.status.success(),
+        "{command:?} failed: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    String::from_utf8_lossy(&output.stdout).into()
+}
+
+/// etcd, helm, kubectl or a Kubernetes server.
+pub fn program(name: &str) -> PathBuf {
+    static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
+        let prefix = cache().join(format!("kubernetes-{KUBERNETES}"));
+        if !prefix.join("bin/kube-apiserver").exists() {
+            let packages =
+                ["server", "client"].map(|part| format!("kubernetes-{part}={KUBERNETES}"));
+            let options = ["create", "-y", "-q", "-c", "conda-forge", "etcd", "kubernetes-helm=4"];
+            run(Command::new("micromamba").args(options).args(packages).arg("-p").arg(&prefix));
+        }
+        prefix.join("bin")
+    });
+    FOLDER.join(name)
+}
+
+/// The folder of Cilium's charts: `RECONVOY_CHARTS`, or else a download.
+pub fn charts() -> &'static Path {
+    static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
+        if let Some(folder) = env::var_os("RECONVOY_CHARTS") {
+            return folder.into();
+        }
+        let folder = cache().join("charts");
+        std::fs::create_dir_all(&folder).unwrap();
+        for version in
+            CILIUM_VERSIONS.iter().filter(|it| !folder.join(format!("cilium-{it}.tgz")).exists())
+        {
+            let pull = ["pull", "cilium", "--repo", "https://helm.cilium.io", "--version", version];
+            run(Command::new(program("helm")).args(pull).arg("--destination").arg(&folder));
+        }
+        folder
+    });
+    &FOLDER
+}
+
+pub fn chart(version: &str) -> PathBuf {
+    charts().join(format!("cilium-{version}.tgz"))
+}
+
+/// A binary of this workspace, from the same build as the tests.
+pub fn built(name: &str) -> PathBuf {
+    let path = env::current_exe().unwrap().ancestors().nth(2).unwrap().join(name);
+    assert!(path.exists(), "{name} has not been built; run the tests with --workspace");
+    path
+}
+
+/// A command that can reach no cluster but the one in `kubeconfig`, and keeps its caches beside it.
+pub fn confined(program: impl AsRef<Path>, kubeconfig: &Path) -> Command {
+    let mut command = Command::new(program.as_ref());
+    command.env_clear().env("PATH", env::var_os("PATH").unwrap_or_default());
+    command.env("KUBECONFIG", kubeconfig).env("HOME", kubeconfig.parent().unwrap());
+    command
+}

@@ -1,0 +1,83 @@
+//! Real kubectl and Helm against `reconvoy sim serve`.
+
+use reconvoy_tests::{Running, eventually, tools};
+
+use super::feed;
+
+const WEB: &str = "
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: web}
+spec:
+  selector: {matchLabels: {app: web}}
+  template:
+    metadata: {labels: {app: web}}
+    spec: {containers: [{name: app, image: 'app:1'}, {name: sidecar, image: 'mesh:1'}]}
+";
+
+#[tokio::test]
+async fn kubectl_and_helm_work_against_the_simulator() {
+    let folder = tempfile::tempdir().unwrap();
+    let kubeconfig = folder.path().join("kubeconfig");
+    let command = |program: &str, arguments: &str| {
+        let mut command = tools::confined(tools::program(program), &kubeconfig);
+        command.args(arguments.split(' '));
+        command
+    };
+    let kubectl = |arguments: &str| tools::run(&mut command("kubectl", arguments));
+    let mut serve = tools::confined(tools::built("reconvoy"), &kubeconfig);
+    serve
+        .args(["sim", "serve", "--port", "0", "--controllers", "--kubeconfig-out"])
+        .arg(&kubeconfig);
+    let server = Running::start(&serve, &folder.path().join("serve.log"));
+    eventually("it listens", async || server.output().contains("http://").then_some(())).await;
+
+    assert_eq!(kubectl("get nodes -o name"), "node/node-1\nnode/node-2\nnode/node-3\n");
+    let watcher =
+        Running::start(&command("kubectl", "get deployments -w"), &folder.path().join("watch.log"));
+    feed(&mut command("kubectl", "apply -f -"), WEB);
+    assert!(
+        kubectl("rollout status deployment/web --timeout=60s").contains("successfully rolled out")
+    );
+    eventually("the watch shows changes", async || {
+        (watcher.output().matches("web").count() > 1).then_some(())
+    })
+    .await;
+
+    let containers =
+        || kubectl("get deployment web -o jsonpath={.spec.template.spec.containers[*].image}");
+    kubectl(
+        r#"patch deployment web -p {"spec":{"template":{"spec":{"containers":[{"name":"extra","image":"extra:1"}]}}}}"#,
+    );
+    feed(
+        &mut command("kubectl", "apply -f -"),
+        &WEB.replace(", {name: sidecar, image: 'mesh:1'}", ""),
+    );
+    assert_eq!(
+        containers(),
+        "extra:1 app:1",
+        "a client-side apply removes only what it had applied"
+    );
+    feed(&mut command("kubectl", "apply --server-side -f -"), &WEB.replace("app:1", "app:2"));
+    assert_eq!(containers(), "extra:1 app:2 mesh:1");
+    kubectl("scale deployment web --replicas=2");
+    kubectl("rollout status deployment/web --timeout=60s");
+    kubectl("delete deployment web --cascade=foreground");
+    assert_eq!(kubectl("get pods -o name"), "");
+
+    kubectl("create namespace cilium");
+    for version in ["1.18.4", "1.19.4"] {
+        tools::run(
+            command("helm", "upgrade --install cilium -n cilium --wait --timeout=120s")
+                .arg(tools::chart(version)),
+        );
+    }
+    assert!(
+        tools::run(&mut command("helm", "get metadata cilium -n cilium")).contains("REVISION: 2")
+    );
+    let images = kubectl(
+        "get pods -n cilium -l k8s-app=cilium -o jsonpath={.items[*].spec.containers[0].image}",
+    );
+    assert!(images.contains("cilium:v1.19.4"), "{images}");
+    assert!(server.terminate().await.success());
+}

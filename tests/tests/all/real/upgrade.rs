@@ -1,0 +1,206 @@
+//! The scenario `upgrade`, with the `reconvoy` binary, real Helm and the real charts.
+
+use std::{collections::BTreeMap, process::Command, time::Duration};
+
+use reconvoy_tests::{ControlPlane, Kubelets, Rest, eventually, tools};
+use serde_json::{Value, json};
+
+use super::{apply, feed, install_crd, is_ready, start_operator};
+
+const NETWORK: &str = "/apis/reconvoy.dev/v1alpha1/clusternetworks/cluster";
+const PODS: &str = "/api/v1/namespaces/kube-system/pods?labelSelector=k8s-app%3D";
+
+async fn pods(rest: &Rest, app: &str) -> Vec<Value> {
+    rest.list(&format!("{PODS}{app}")).await
+}
+
+/// The operator's own requests, without Helm's.
+fn requests(plane: &ControlPlane, stage: &str) -> Vec<Value> {
+    let is_helm = |event: &Value| {
+        event["userAgent"].as_str().is_some_and(|it| it.to_lowercase().contains("helm"))
+    };
+    plane.audit().into_iter().filter(|event| event["stage"] == stage && !is_helm(event)).collect()
+}
+
+fn writes(plane: &ControlPlane) -> usize {
+    let is_write = |it: &&Value| {
+        !["get", "list", "watch"].iter().any(|verb| it["verb"] == *verb)
+            && it["objectRef"]["resource"] != "leases"
+    };
+    plane.audit().iter().filter(is_write).count()
+}
+
+/// How many watches are open on each kind and scope.
+fn open_watches(plane: &ControlPlane) -> BTreeMap<String, i32> {
+    let mut open = BTreeMap::new();
+    for (stage, step) in [("RequestReceived", 1), ("ResponseComplete", -1)] {
+        for event in requests(plane, stage).iter().filter(|event| event["verb"] == "watch") {
+            let parts = event["requestURI"].as_str().unwrap().split(['?', '&']);
+            let scope: Vec<_> =
+                parts.filter(|it| it.starts_with('/') || it.contains("Selector=")).collect();
+            *open.entry(scope.join(" ")).or_default() += step;
+        }
+    }
+    open.retain(|_, count| *count != 0);
+    open
+}
+
+#[tokio::test]
+async fn the_operator_upgrades_cilium_and_hands_every_node_over() {
+    let plane = ControlPlane::with_controllers().await;
+    let rest = plane.rest().await;
+    let _kubelets = Kubelets::start(&rest);
+    for number in 1..=5 {
+        rest.add_node(&format!("node-{number}")).await;
+    }
+    apply(&plane, include_str!("../../../../scenarios/src/models/kubeadm.yaml"));
+    apply(&plane, include_str!("../../../../scenarios/src/models/cilium-crd.yaml"));
+    install_crd(&plane);
+    let pool = "ipam.operator.clusterPoolIPv4PodCIDRList={10.244.0.0/16}";
+    tools::run(
+        plane
+            .command("helm")
+            .args(["install", "cilium", "-n", "kube-system", "--set", pool])
+            .arg(tools::chart("1.18.4")),
+    );
+    let running = async || {
+        Some(pods(&rest, "cilium").await)
+            .filter(|all| all.iter().filter(|it| it["status"]["phase"] == "Running").count() == 5)
+    };
+    let first_agents = eventually("Cilium runs", running).await;
+
+    let scenario: Value =
+        serde_saphyr::from_str(reconvoy_scenarios::catalog().source("upgrade").unwrap()).unwrap();
+    for mut object in scenario["cluster"]["objects"].as_array().unwrap().iter().cloned() {
+        if object["kind"] == "ClusterNetwork" {
+            object["spec"]["cilium"]["helm"] = json!({"chart": tools::charts()});
+            object["spec"]["rollout"] = json!({"soak": "1s"});
+        }
+        apply(&plane, &object.to_string());
+    }
+    let flags = ["--lease-duration", "8s"];
+    let operator = start_operator(&plane, "operator", "first", &flags);
+    rest.until(NETWORK, "is adopted", is_ready).await;
+    assert_eq!(pods(&rest, "cilium").await, first_agents, "adoption restarts no agent");
+
+    rest.merge(NETWORK, scenario["steps"][0]["patch"].clone()).await;
+    // Sampled on the way: one node at a time, and none without kube-proxy before it has a profile.
+    let progress = async || {
+        let (proxies, nodes) = (pods(&rest, "kube-proxy").await, rest.list("/api/v1/nodes").await);
+        assert!(nodes.iter().filter(|node| node["spec"]["unschedulable"] == true).count() <= 1);
+        let pinned = nodes
+            .iter()
+            .filter(|node| node["metadata"]["labels"]["reconvoy.dev/cilium-profile"].is_string())
+            .count();
+        assert!(proxies.is_empty() || proxies.len() + pinned >= 5);
+        proxies.len()
+    };
+    eventually("two nodes have lost kube-proxy", async || (progress().await <= 3).then_some(()))
+        .await;
+    drop(operator);
+    let operator = start_operator(&plane, "operator", "second", &flags);
+    eventually("kube-proxy is gone", async || (progress().await == 0).then_some(())).await;
+    let status = rest.until(NETWORK, "is done", is_ready).await["status"].take();
+    tools::run(plane.command("kubectl").args([
+        "wait",
+        "--for=condition=Ready",
+        "clusternetwork/cluster",
+    ]));
+    assert_eq!(
+        (&status["kubeProxyEnabled"], &status["nodes"], &status["workloads"]),
+        (&json!(false), &json!({"AtRest": 5}), &json!({"Applied": 3}))
+    );
+
+    let config = rest.get("/api/v1/namespaces/kube-system/configmaps/cilium-config").await.unwrap()
+        ["data"]
+        .take();
+    assert_eq!(
+        (&config["kube-proxy-replacement"], &config["enable-health-check-nodeport"]),
+        (&json!("true"), &json!("true"))
+    );
+    assert_eq!(config["kube-proxy-replacement-healthz-bind-address"], "0.0.0.0:10256");
+    let agents = pods(&rest, "cilium").await;
+    assert!(
+        agents.len() == 5
+            && agents.iter().all(|pod| pod["spec"].to_string().contains("cilium:v1.19.4")
+                && pod["spec"].to_string().contains("192.0.2.10"))
+    );
+    assert!(
+        rest.list("/api/v1/nodes").await.iter().all(|node| node["spec"]["unschedulable"].is_null()
+            && node["metadata"]["annotations"].is_null())
+    );
+    for workload in ["deployments/web", "deployments/provider", "statefulsets/mirror"] {
+        let workload =
+            rest.get(&format!("/apis/apps/v1/namespaces/default/{workload}")).await.unwrap();
+        let env = workload["spec"]["template"]["spec"]["containers"][0]["env"].as_array().unwrap();
+        assert!(
+            env.contains(&json!({"name": "HTTPS_PROXY", "value": "http://proxy.example.com:3128"})),
+            "{env:?}"
+        );
+    }
+
+    tokio::time::sleep(Duration::from_secs(3)).await;
+    let watches = open_watches(&plane);
+    assert!(
+        watches.contains_key("/apis/apps/v1/deployments")
+            && watches.values().all(|count| *count == 1),
+        "{watches:#?}"
+    );
+    let settled = writes(&plane);
+    assert!(operator.terminate().await.success());
+    let third = start_operator(&plane, "operator", "third", &flags);
+    eventually("it leads", async || third.output().contains("leading").then_some(())).await;
+    tokio::time::sleep(Duration::from_secs(10)).await;
+    assert_eq!(writes(&plane), settled, "{:#?}", plane.audit().last());
+}
+
+/// What the simulated nodes read of a rendered object.
+fn essentials(object: &Value) -> Value {
+    let (data, spec, pod) = (&object["data"], &object["spec"], &object["spec"]["template"]);
+    let keys = [
+        "kube-proxy-replacement",
+        "kube-proxy-replacement-healthz-bind-address",
+        "enable-health-check-nodeport",
+    ];
+    let env = pod["spec"]["containers"][0]["env"].as_array().into_iter().flatten();
+    json!({
+        "config": keys.map(|key| data[key].as_str().unwrap_or_default()),
+        "stamps": [object["metadata"]["annotations"]["stamp"], pod["metadata"]["annotations"]["stamp"]],
+        "onDelete": spec["updateStrategy"]["type"] == "OnDelete",
+        "endpoint": env.filter(|it| it["name"].as_str().unwrap().starts_with("KUBERNETES_SERVICE")).collect::<Vec<_>>(),
+        "readsProfiles": pod["spec"]["initContainers"].to_string().contains("build-config"),
+    })
+}
+
+#[test]
+fn the_chart_model_agrees_with_every_real_chart() {
+    let stamps = |name: &str| json!({"annotations": {"stamp": name}, "podAnnotations": {"stamp": format!("{name}-pods")}});
+    let mut full = json!({
+        "kubeProxyReplacement": "true", "kubeProxyReplacementHealthzBindAddr": "0.0.0.0:10256",
+        "k8sServiceHost": "192.0.2.10", "k8sServicePort": 6443, "operator": stamps("operator"),
+        "updateStrategy": {"type": "OnDelete"}, "envoy": {"updateStrategy": {"type": "OnDelete"}},
+    });
+    json_patch::merge(&mut full, &stamps("agent"));
+    let overlap = json!({"kubeProxyReplacement": "true", "nodePort": {"enableHealthCheck": false}});
+    for (version, values) in tools::CILIUM_VERSIONS
+        .iter()
+        .flat_map(|it| [json!({}), overlap.clone(), full.clone()].map(|values| (it, values)))
+    {
+        let mut helm = Command::new(tools::program("helm"));
+        helm.args(["template", "cilium", "-n", "kube-system", "--values", "-"])
+            .arg(tools::chart(version));
+        let real: Vec<Value> =
+            serde_saphyr::from_multiple(&feed(&mut helm, &values.to_string())).unwrap();
+        for model in reconvoy_scenarios::render_chart(version, &values) {
+            let twin = real.iter().find(|it| {
+                it["kind"] == model["kind"] && it["metadata"]["name"] == model["metadata"]["name"]
+            });
+            assert_eq!(
+                twin.map(essentials),
+                Some(essentials(&model)),
+                "{version} {} {values}",
+                model["metadata"]["name"]
+            );
+        }
+    }
+}
