@@ -39,7 +39,7 @@ use crate::{
 #[must_use]
 pub struct Operator {
     env: Env,
-    graphs: Vec<Box<dyn FnOnce(Env) -> Arc<dyn Engine> + Send>>,
+    graphs: Vec<Box<Start>>,
     lease: Option<Lease>,
     drain: Duration,
     health: Health,
@@ -81,6 +81,8 @@ impl Health {
         self.0.leading.load(Ordering::Relaxed)
     }
 }
+
+type Start = dyn FnOnce(Env) -> Arc<dyn Engine> + Send + Sync;
 
 /// A graph's engine, whatever its primary.
 trait Engine: Send + Sync {

@@ -126,6 +126,8 @@ pub(crate) struct Annotations {
 impl Ledger for Annotations {
     async fn load(&self, context: &Context, name: &str, tracked: bool) -> Result<Option<String>> {
         let reader = context.read(&self.source).await?;
+        // Whoever finds the place missing must hear when it appears.
+        let tracked = tracked || reader.untracked().get(&self.key)?.is_none();
         let reader = if tracked { reader } else { reader.untracked() };
         let states = required(reader.get(&self.key)?, &self.source, &self.key)?;
         Ok(states.by_annotation.get(&context.state_annotation(name)).cloned())

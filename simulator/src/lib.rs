@@ -15,6 +15,7 @@ mod connection;
 mod controllers;
 mod faults;
 mod json;
+mod matrix;
 mod oracles;
 mod report;
 mod run;
@@ -39,6 +40,7 @@ pub use self::{
     cluster::{Cluster, ClusterBuilder, client},
     connection::{Body, Connection},
     faults::Fault,
+    matrix::Matrix,
     oracles::Oracle,
     report::{Failure, Report},
     run::process::{Exit, Process, Responder},

@@ -26,7 +26,8 @@ type Describe = Arc<dyn Fn(&World) -> Value + Send + Sync>;
 /// use reconvoy_sim::{Process, Sim};
 ///
 /// async fn greet(process: Process) -> Result<(), kube::Error> {
-///     let wanted = serde_json::json!({"apiVersion": "v1", "kind": "ConfigMap"});
+///     let mut wanted = ConfigMap::default();
+///     wanted.metadata.name = Some("hello".into());
 ///     let maps = Api::<ConfigMap>::default_namespaced(process.client());
 ///     maps.patch("hello", &PatchParams::apply("greeter"), &Patch::Apply(wanted)).await?;
 ///     std::future::pending().await

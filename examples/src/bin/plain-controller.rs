@@ -26,7 +26,8 @@ async fn reconcile(
     finalizer(&sources, "example.com/mirror", source, |event| async {
         match event {
             Event::Apply(source) => {
-                let copy = ConfigMap { data: source.data.clone(), ..ConfigMap::default() };
+                let mut copy = ConfigMap { data: source.data.clone(), ..ConfigMap::default() };
+                copy.metadata.name = Some(source.name_any());
                 copies
                     .patch(&source.name_any(), &PatchParams::apply("mirror"), &Patch::Apply(copy))
                     .await?;

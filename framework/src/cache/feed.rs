@@ -112,17 +112,21 @@ impl Feed {
     pub(super) fn watched(&mut self, raw: &Raw, now: u64) {
         let (key, version) = (raw.key(), raw.version());
         self.seen = self.seen.max(version.order);
-        let lagging_view = self.views.values().any(|view| !view.synced);
+
         if let Some(slot) = self.slots.get_mut(&key) {
             let deleted = slot.presence == Presence::Deleted && *slot.uid == *raw.uid();
             if deleted
                 || version.is_before(&slot.version)
-                || (version == slot.version && !lagging_view)
+                || (version == slot.version && version.order > 0)
             {
                 slot.vouched = now;
                 slot.from_reply &= version != slot.version;
                 if !slot.from_reply {
                     self.unconfirmed.remove(&key);
+                }
+                // Only a view that came late has not seen this version.
+                if version == slot.version && slot.presence == Presence::Present {
+                    self.fill(&key, Some(raw), false, |view| !view.synced);
                 }
                 return;
             }
@@ -201,8 +205,12 @@ impl Feed {
 
     fn show(&mut self, key: &Key, raw: Option<&Raw>, replaced: bool) {
         self.track_applied(key, raw, replaced);
+        self.fill(key, raw, replaced, |_| true);
+    }
+
+    fn fill(&mut self, key: &Key, raw: Option<&Raw>, replaced: bool, wanted: fn(&View) -> bool) {
         let kind = &self.scope.resource.kind;
-        for view in self.views.values_mut() {
+        for view in self.views.values_mut().filter(|view| wanted(view)) {
             let value =
                 raw.and_then(|raw| (view.lens.decode)(raw.json()).transpose()).map(|decoded| {
                     decoded.map_err(|error| {

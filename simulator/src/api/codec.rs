@@ -12,7 +12,7 @@ use super::{
     registry::Resource,
     schema::{BUILTIN, Unknown},
 };
-use crate::json::Json;
+use crate::json::{Json, is_hollow};
 
 /// Brings a body into the form that its kind has in memory: pruned, canonical and defaulted.
 pub(super) fn decode(resource: &Resource, body: &mut Value) -> Result<Unknown, String> {
@@ -115,8 +115,12 @@ pub(super) fn decode_applied(resource: &Resource, body: &mut Value) -> Result<()
     if resource.custom.is_none() {
         return decode(resource, body).map(drop);
     }
-    let at = At::Root.field("metadata");
-    BUILTIN.object_meta().round_trip(body.field("metadata"), &at, &mut Vec::new())?;
+    let (at, metadata) = (At::Root.field("metadata"), body.field("metadata"));
+    // Empty maps and lists stay too, until the object is stored.
+    let hollow = metadata.entries().filter(|(_, value)| is_hollow(value));
+    let hollow: Vec<_> = hollow.map(|(name, value)| (name.clone(), value.clone())).collect();
+    BUILTIN.object_meta().round_trip(metadata, &at, &mut Vec::new())?;
+    metadata.make_map().extend(hollow);
     resource.schema.apply_defaults(body);
     Ok(())
 }

@@ -3,7 +3,9 @@
 #![cfg(test)]
 
 mod api;
+mod bugs;
 mod conformance;
+mod runs;
 
 use kube::client::Body;
 use serde_json::Value;

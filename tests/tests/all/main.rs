@@ -1,5 +1,6 @@
 //! Tests across crates. Those under `real` need the feature of that name.
 
 mod controllers;
+mod framework;
 #[cfg(feature = "real")]
 mod real;

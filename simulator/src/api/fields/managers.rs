@@ -18,7 +18,7 @@ pub(crate) enum Operation {
     Update,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Entry {
     pub(crate) manager: Arc<str>,
     pub(super) operation: Operation,
@@ -90,7 +90,7 @@ impl Serialize for Entry {
 }
 
 /// The entries of one object, in the server's order and none of them empty.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub(crate) struct Managers(Vec<Entry>);
 
 impl Managers {
@@ -119,15 +119,10 @@ impl Managers {
         self.0.iter()
     }
 
-    /// Whether the same managers own the same fields, whenever they last wrote.
+    /// Whether only the times differ. As on the real server, another order is another value.
     pub(crate) fn owns_the_same(&self, other: &Self) -> bool {
-        let same = |ours: &Entry, theirs: &Entry| {
-            ours.is_same_manager(theirs)
-                && ours.api_version == theirs.api_version
-                && ours.fields == theirs.fields
-        };
-        self.0.len() == other.0.len()
-            && self.iter().all(|ours| other.iter().any(|theirs| same(ours, theirs)))
+        let timeless = |entry: &Entry| Entry { time: None, ..entry.clone() };
+        self.iter().map(timeless).eq(other.iter().map(timeless))
     }
 
     pub(super) fn take(&mut self, like: &Entry) -> Option<Entry> {

@@ -89,7 +89,11 @@ impl Schema {
                 for name in fields.required.iter().filter(|name| value.get(name).is_none()) {
                     out.required(at.field(name));
                 }
-                for (name, entry) in value.entries() {
+                // The object's own metadata has rules of its own.
+                let is_root = matches!(at, At::Root);
+                for (name, entry) in
+                    value.entries().filter(|(name, _)| !is_root || *name != "metadata")
+                {
                     let old = old.and_then(|old| old.get(name));
                     self.entry(name).validate(entry, old, &at.field(name), out);
                 }

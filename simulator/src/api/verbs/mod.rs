@@ -29,7 +29,7 @@ use super::{
     object::Object,
     webhook::Admission,
 };
-use crate::json::Json;
+use crate::json::{Json, is_hollow};
 
 /// etcd's limit on one value.
 const MAX_STORED_BYTES: usize = 1536 * 1024;
@@ -127,7 +127,8 @@ impl ApiServer {
     }
 
     /// Stores a draft unless that would change nothing, and returns it as the caller sees it.
-    fn commit(&mut self, target: Target, draft: Draft, caller: &Caller) -> Result<Arc<Object>> {
+    fn commit(&mut self, target: Target, mut draft: Draft, caller: &Caller) -> Result<Arc<Object>> {
+        draft.body.field("metadata").make_map().retain(|_, value| !is_hollow(value));
         let id = &target.resource.id;
         let storage = self.resource(id)?;
         // A converted object has not been defaulted by the storage version yet: reading will.
@@ -138,9 +139,7 @@ impl ApiServer {
             return Err(ApiError::unclassified("etcdserver: request is too large"));
         }
         let stored = match self.store.get(id, object.namespace(), object.name()) {
-            Some(live)
-                if live.body == object.body && live.managers.owns_the_same(&object.managers) =>
-            {
+            Some(live) if live.body == object.body && live.managers == object.managers => {
                 live.clone()
             }
             _ if caller.dry_run => Arc::new(object),

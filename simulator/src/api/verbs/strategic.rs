@@ -94,6 +94,8 @@ fn merge_list(
         return Err(ApiError::unclassified(message));
     }
     let mut merged = live.items().to_vec();
+    let mut seen = std::collections::BTreeSet::new();
+    merged.retain(|item| !key.is_empty() || seen.insert(item.to_string()));
     merged.retain(|item| !patch.iter().any(|it| it["$patch"] == "delete" && id(it) == id(item)));
     let live_order: Vec<Value> = merged.iter().map(id).collect();
     for item in without_directives(patch) {

@@ -53,6 +53,10 @@ impl ApiServer {
     ) -> Result<Arc<Object>> {
         let (resource, body, old) = (target.resource, &mut draft.body, &live.body);
         self.mutate(target, body, Some(old), caller)?;
+        // This comes before the resets below, so a write that those undo can still move a time.
+        if draft.managers.owns_the_same(&live.managers) && body == old {
+            draft.managers = live.managers.clone();
+        }
         check_version(target, body, live)?;
 
         kinds::confine(resource, target.subresource, body, old);

@@ -26,8 +26,13 @@ impl Side {
         }
         let (code, reply) =
             self.rest.send(operation.method, &operation.path, operation.media, &body).await;
-        self.live = self.rest.get(object).await;
-        let written = version(self.live.as_ref()) != before;
+        let old = std::mem::replace(&mut self.live, self.rest.get(object).await);
+        // Whether a write moves only a manager's time depends on the second in which it lands.
+        let entries =
+            |it: &Option<Value>| it.as_ref().map(|it| it["metadata"]["managedFields"].clone());
+        let only_times = entries(&old) != entries(&self.live)
+            && old.map(comparable) == self.live.clone().map(comparable);
+        let written = version(self.live.as_ref()) != before && !only_times;
         json!({"code": code, "reply": comparable(reply), "stored": self.live.clone().map(comparable), "written": written})
     }
 }

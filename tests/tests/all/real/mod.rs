@@ -3,6 +3,8 @@
 mod clients;
 mod differential;
 mod operations;
+mod operator;
+mod outside;
 mod upgrade;
 
 use std::{io::Write, process::Command};
