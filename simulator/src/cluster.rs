@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, Mutex, PoisonError, Weak},
 };
 
-use futures::future;
+use futures::{FutureExt, future};
 use tokio::{sync::Notify, time::Instant};
 
 use crate::{
@@ -174,12 +174,9 @@ async fn run_timers(shared: Weak<Shared>, rescheduled: Arc<Notify>) {
             .caught_up(|world| world.next_due())
             .and_then(|due| shared.started.checked_add(due.elapsed()));
         drop(shared);
-        match due {
-            Some(due) => drop(
-                future::select(pin!(rescheduled.notified()), pin!(tokio::time::sleep_until(due)))
-                    .await,
-            ),
-            None => rescheduled.notified().await,
-        }
+        let alarm = due.map_or(future::pending().right_future(), |due| {
+            tokio::time::sleep_until(due).left_future()
+        });
+        future::select(pin!(rescheduled.notified()), pin!(alarm)).await;
     }
 }

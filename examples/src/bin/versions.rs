@@ -119,7 +119,6 @@ fn main() -> ExitCode {
         .expect("the backup is done", |it| {
             it.list("configmaps", "default").all(|it| state(it).contains("Done"))
         })
-        .ignore_field("state.backup")
         .run();
     print!("{report}");
     if report.passed() { ExitCode::SUCCESS } else { ExitCode::FAILURE }

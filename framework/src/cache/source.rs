@@ -261,7 +261,7 @@ impl Scope {
         {
             Value::String(text) => text == wanted,
             Value::Null => matches!(wanted.as_str(), "" | "false"),
-            other => *wanted == other.to_string(),
+            other => wanted.parse::<Value>().is_ok_and(|wanted| wanted == *other),
         };
         self.labels.matches(&labels) && self.fields.iter().all(has)
     }

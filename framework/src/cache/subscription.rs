@@ -12,10 +12,12 @@ use tokio::sync::Notify;
 use super::{Cache, Erased, Reader, Source, Tracker};
 use crate::{Key, sync::Lock};
 
+type LastValues = BTreeMap<Key, Option<Erased>>;
+
 /// What a subscriber has yet to hear of: each key once, with the value that it had before.
 #[derive(Default)]
 struct Backlog {
-    keys: Lock<(VecDeque<Key>, BTreeMap<Key, Option<Erased>>)>,
+    keys: Lock<(VecDeque<Key>, LastValues)>,
     grown: Notify,
 }
 

@@ -68,11 +68,12 @@ impl Context {
             "reportingController": self.manager(),
             "reportingInstance": env.identity,
         });
-        match tokio::time::timeout(PATIENCE, self.create(&Source::<Event>::all(), event)).await {
-            Ok(Err(error)) if error.kind() != ErrorKind::Conflict => {
-                tracing::debug!(%error, "an Event was lost")
-            }
-            _ => {}
+        let sent =
+            tokio::time::timeout(PATIENCE, self.create(&Source::<Event>::all(), event)).await;
+        // Only an outage is worth another try; a refusal would be repeated.
+        if sent.ok().is_none_or(|reply| reply.is_err_and(|it| it.kind() == ErrorKind::Unavailable))
+        {
+            env.recorder.0.lock().remove(&id);
         }
     }
 }

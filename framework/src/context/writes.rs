@@ -52,14 +52,13 @@ impl Context {
             )
             .await?;
         }
-        let owned = tracked.applied(&address.key).and_then(|(_, applied)| applied);
-        match owned.as_ref().and_then(|applied| applied.by(self.manager())) {
-            Some(owned) if wrote || self.is_applied(&tracked, &address.key, &object) => {
-                self.0.notes.lock().memory.applied.insert(pairing(&object, owned));
-            }
+        if wrote || self.is_applied(&tracked, &address.key, &object) {
+            let applied = tracked.applied(&address.key).and_then(|(_, applied)| applied);
+            let owned = applied.as_ref().and_then(|applied| applied.by(self.manager()));
+            self.0.notes.lock().memory.applied.extend(owned.map(|owned| pairing(&object, owned)));
+        } else {
             // It changed again before we could listen.
-            _ if !wrote => self.recheck_after(std::time::Duration::ZERO),
-            _ => {}
+            self.recheck_after(std::time::Duration::ZERO);
         }
         Ok(wrote)
     }

@@ -19,6 +19,7 @@ impl<P: Kind> Engine<P> {
         let graph = &self.setup.graph;
         let Some(instance) = self.instances.get_mut(&id.primary) else { return };
         let current = epoch == instance.epoch;
+        instance.has_news |= id.task != Task::Status;
         // Another serial means that the primary was replaced by a namesake meanwhile.
         let Some(unit) = instance.unit(&id.task).filter(|unit| unit.serial == serial) else {
             return;

@@ -28,6 +28,8 @@ pub(super) struct Instance<P> {
     pub(super) finalizer: Unit,
     pub(super) status: Unit,
     pub(super) report: Report,
+    /// Whether anything has happened since that report was made.
+    pub(super) has_news: bool,
     /// Keeps our own writes to the primary from conflicting with each other.
     pub(super) turn: Arc<futures::lock::Mutex<()>>,
 }
@@ -80,7 +82,8 @@ impl<P> Instance<P> {
     pub(super) fn new(graph: &Graph<P>, primary: Found<Primary<P>>, cause: Cause) -> Self {
         let nodes = graph.nodes.iter().map(|_| NodeState::default()).collect();
         let (finalizer, status, report, turn) = Default::default();
-        let mut instance = Self { primary, epoch: 0, nodes, finalizer, status, report, turn };
+        let mut instance =
+            Self { primary, epoch: 0, nodes, finalizer, status, report, has_news: false, turn };
         instance.begin_epoch(graph, cause);
         instance
     }
@@ -89,6 +92,7 @@ impl<P> Instance<P> {
         let changed = primary.fingerprint != self.primary.fingerprint;
         self.primary = primary;
         if changed {
+            self.has_news = true;
             self.begin_epoch(graph, Cause::Change);
         }
     }

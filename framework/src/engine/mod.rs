@@ -283,11 +283,12 @@ impl<P: Kind> Engine<P> {
         }
         let (busy, status) = (instance.is_busy(), &instance.status);
         if busy && status.due.is_none() {
-            if status.timer.is_none() {
+            if status.timer.is_none() && instance.has_news {
                 self.set_timer(&id(Task::Status), Some(Instant::now() + STATUS_DELAY));
             }
             return;
         }
+        instance.has_news = false;
         let report = instance.current_report(graph, self.setup.summary.as_deref());
         if report != instance.report {
             graph

@@ -34,13 +34,15 @@ impl FanOut<ClusterNetwork> for CleanUp {
         match self.0.pods_on(node, context).await?.iter().find(|pod| pod.role == Role::CleanUp) {
             Some(pod) if pod.deleting => {}
             Some(pod)
-                if !wanted
-                    || (pod.phase == "Failed" && context.has_lasted(pod.uid(), KEEP_FAILED)) =>
+                if pod.phase == "Failed"
+                    && wanted
+                    && context.has_lasted(pod.uid(), KEEP_FAILED) =>
             {
-                // If our view of the node is the stale one, the pod is still needed.
-                if wanted || !self.is_cleaning(node, context).await? {
-                    context.delete(pod).await?;
-                }
+                context.delete(pod).await?
+            }
+            // If our view of the node is the stale one, the pod is still needed.
+            Some(pod) if !wanted && !self.is_cleaning(node, context).await? => {
+                context.delete(pod).await?
             }
             None if wanted && self.is_cleaning(node, context).await? => {
                 let Some(set) = context.read(&self.0.daemon_sets).await?.get(super::KEY)? else {

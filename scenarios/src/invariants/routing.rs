@@ -53,7 +53,7 @@ fn check_node(world: &mut World, node: &Value) {
         pod(Program::Agent).filter(|pod| !pod.is_deleting()).map(|pod| &pod["spec"]).or(template);
     let (can_start, lingering) =
         (agent.is_some_and(has_endpoint), pod(Program::KubeProxy).is_some());
-    if !placed && !(config.replaces && can_start) {
+    if !(placed || (config.replaces && can_start)) {
         world.violate(
             "reboot-safety",
             name,

@@ -45,6 +45,8 @@ impl Plan {
                 (Fault::Revert, step) => {
                     step.and_then(|step| rng.choice(step + 1..beats.len().max(step + 2)))
                 }
+                // It needs a past to go back to.
+                (Fault::StaleRestart, _) if rng.bool() => beats.len().checked_sub(1),
                 _ if !fault.strikes_a_write() && !steps.is_empty() && rng.u8(..4) == 0 => {
                     rng.choice(&steps).copied()
                 }

@@ -74,7 +74,7 @@ fn essence(resource: &str, object: &Object) -> Value {
         metadata["annotations"].entries().filter(|(key, _)| !HISTORY.contains(&key.as_str()));
     body.set("metadata", json!({
         "labels": metadata["labels"],
-        "annotations": annotations.map(|(key, value)| (key.clone(), value.clone())).collect::<Value>(),
+        "annotations": annotations.map(|(key, value)| (key.clone(), unpacked(value))).collect::<Value>(),
         "finalizers": metadata["finalizers"],
         "deleting": object.is_deleting(),
     }));
@@ -88,6 +88,14 @@ fn essence(resource: &str, object: &Object) -> Value {
         body.field("spec").unset("nodeName");
     }
     body
+}
+
+/// An annotation that holds JSON is compared field by field, so that a time inside it is skipped.
+fn unpacked(annotation: &Value) -> Value {
+    serde_json::from_str(annotation.text())
+        .ok()
+        .filter(Value::is_object)
+        .unwrap_or_else(|| annotation.clone())
 }
 
 fn is_incidental(path: &str, value: &Value) -> bool {

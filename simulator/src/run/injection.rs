@@ -24,7 +24,13 @@ impl Run<'_> {
             return write;
         }
         self.beats.push(beat);
-        for planned in plan.faults.iter().filter(|planned| planned.beat == number) {
+        self.pasts.push(self.world.server.store.version());
+        // Faults whose beat a shorter run never reached strike when it is at rest.
+        let rested = self.beats[..number].contains(&Beat::Rest);
+        let is_due = |it: &&Planned| {
+            !rested && (it.beat == number || (beat == Beat::Rest && it.beat > number))
+        };
+        for planned in plan.faults.iter().filter(is_due) {
             let mut rng = fastrand::Rng::with_seed(planned.salt);
             if planned.fault.strikes_a_write() {
                 if let Some(flight) = write.take() {
@@ -168,10 +174,7 @@ impl Run<'_> {
             }
             Fault::StaleRestart => {
                 let store = &self.world.server.store;
-                let past = rng.u64(
-                    store.oldest_version().max(self.first_version).min(store.version())
-                        ..=store.version(),
-                );
+                let past = store.oldest_version().max(*rng.choice(&self.pasts)?);
                 let behind = store.version() - past;
                 link.stale = (now + Duration::from_secs(10) + span, past);
                 self.stay_busy(Duration::from_secs(10) + span);

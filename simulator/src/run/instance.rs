@@ -29,8 +29,14 @@ pub(super) struct Instance {
     runtime: Runtime,
 }
 
-/// The process's `main` returned, with this failure if any.
-pub(super) struct Exited(pub(super) Option<String>);
+/// Virtual time moves only when a process is idle, so one that never is would hang the run.
+const MAX_POLLS_AT_ONE_INSTANT: u32 = 20_000;
+
+pub(super) enum Exited {
+    /// Its `main` returned, with this failure if any.
+    Returned(Option<String>),
+    Spinning,
+}
 
 impl Instance {
     pub(super) fn start(
@@ -60,11 +66,20 @@ impl Instance {
         let (port, main) = (&self.port, self.main.as_mut()?);
         let (exited, local) = self.runtime.block_on(async {
             let mut alarm = pin!(tokio::time::sleep(horizon.since(port.now())));
+            let mut spin = (port.now(), 0);
             let exited = poll_fn(|context| {
+                spin = if spin.0 == port.now() { (spin.0, spin.1 + 1) } else { (port.now(), 0) };
+                if spin.1 > MAX_POLLS_AT_ONE_INSTANT {
+                    return Poll::Ready(Some(Exited::Spinning));
+                }
                 match catch_unwind(AssertUnwindSafe(|| main.poll_unpin(context))) {
                     Ok(Poll::Pending) => {}
-                    Ok(Poll::Ready(failure)) => return Poll::Ready(Some(Exited(failure))),
-                    Err(_) => return Poll::Ready(Some(Exited(Some("it panicked".into())))),
+                    Ok(Poll::Ready(failure)) => {
+                        return Poll::Ready(Some(Exited::Returned(failure)));
+                    }
+                    Err(_) => {
+                        return Poll::Ready(Some(Exited::Returned(Some("it panicked".into()))));
+                    }
                 }
                 port.driver.register(context.waker());
                 let stop = !port.outbox().is_empty() || alarm.poll_unpin(context).is_ready();

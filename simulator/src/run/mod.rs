@@ -15,7 +15,7 @@ use std::{
     time::Duration,
 };
 
-use self::{fleet::Member, process::Message};
+use self::{fleet::Member, instance::Exited, process::Message};
 use crate::{
     Moment, Oracle, Sim, Violation, World, controllers,
     faults::{Plan, Planned},
@@ -45,8 +45,8 @@ pub(crate) struct Run<'a> {
     busy_until: Moment,
     /// Whether the faults are over, and only the oracles' own probing is left.
     closing: bool,
-    /// The version at which the set-up was complete.
-    first_version: u64,
+    /// The store's version just before each beat: the pasts that a controller might act on again.
+    pasts: Vec<u64>,
     /// Steps that can be undone, and whose turn has come.
     undoable: Vec<usize>,
     last_idle_write: Option<(Moment, String)>,
@@ -59,6 +59,8 @@ pub(crate) enum Beat {
     Write,
     /// The index of a step.
     Step(usize),
+    /// The cluster has come to rest for the first time.
+    Rest,
 }
 
 /// What a run leaves behind.
@@ -90,7 +92,7 @@ pub(crate) fn simulate(sim: &Sim, plan: &Plan) -> Outcome {
         leader: 0,
         busy_until: Moment::START,
         closing: false,
-        first_version: 0,
+        pasts: Vec::new(),
         undoable: Vec::new(),
         last_idle_write: None,
         rates: RequestRates::default(),
@@ -185,9 +187,20 @@ impl<'a> Run<'a> {
                 }),
             }
         }
-        if let Some(exit) = exited {
-            let how = exit.0.map_or("exits".into(), |why| format!("exits: {why}"));
-            self.end(index, local, Event::Life(how));
+        match exited {
+            Some(Exited::Returned(failure)) => {
+                let how = failure.map_or("exits".into(), |why| format!("exits: {why}"));
+                self.end(index, local, Event::Life(how));
+            }
+            Some(Exited::Spinning) => {
+                self.world.violate(
+                    Oracle::NoHotLoop.name(),
+                    &name,
+                    "it keeps running without ever waiting",
+                );
+                self.end(index, local, Event::Life("is killed".into()));
+            }
+            None => {}
         }
         acted
     }

@@ -20,6 +20,8 @@ impl<'a> Run<'a> {
             self.after(*at, move |run| run.take_step(index));
         }
         self.come_to_rest();
+        self.beat(Beat::Rest, None);
+        self.come_to_rest();
         // A reference run makes the same changes, but only when nothing is under way.
         for fault in self.plan.at_rest.iter().copied() {
             self.change_at_rest(fault);
@@ -45,7 +47,6 @@ impl<'a> Run<'a> {
         if let Err(error) = outcome {
             world.violate(crate::oracles::SCENARIO_RUNS, "", format!("the set-up failed: {error}"));
         }
-        self.first_version = world.server.store.version();
     }
 
     fn take_step(&mut self, index: usize) {

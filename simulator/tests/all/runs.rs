@@ -57,6 +57,12 @@ fn unrest_is_told_apart() {
         Oracle::Silence,
         calm().process("a", |it| keep_setting(it, 60, |round| round.to_string())),
     );
+    trips(
+        Oracle::NoHotLoop,
+        calm().process("a", |_| {
+            futures::StreamExt::for_each(futures::stream::repeat(()), |()| tokio::task::yield_now())
+        }),
+    );
     let repeats = calm().process("a", |it| keep_setting(it, 60, |_| "same".into()));
     repeats.check();
     trips(Oracle::Silence, repeats.clone().strict_silence());
@@ -68,7 +74,8 @@ fn a_panic_in_a_spawned_task_is_seen() {
     trips(
         Oracle::NoPanic,
         calm().process("a", async |_| {
-            tokio::spawn(async { panic!("lost") }).await.or(Ok::<_, String>(pending::<()>().await))
+            tokio::spawn(async { panic!("lost") });
+            pending::<()>().await
         }),
     );
 }
@@ -216,6 +223,6 @@ fn a_matrix_finds_the_order_in_which_a_field_is_pruned() {
     let reports: Vec<_> = matrix.sims(&base).iter().map(Sim::run).collect();
     let failed: Vec<_> =
         reports.iter().filter(|it| !it.passed()).map(|it| it.to_string()).collect();
-    assert_eq!((reports.len(), failed.len()), (6, 2), "{failed:?}");
+    assert_eq!((reports.len(), failed.len()), (6, 3), "{failed:?}");
     assert!(failed.iter().all(|story| story.contains("manifests last")), "{failed:?}");
 }

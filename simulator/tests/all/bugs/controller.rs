@@ -105,9 +105,10 @@ pub(crate) async fn control(
 ) {
     let mut pass =
         Pass { fixed, client: process.client(), seed: process.seed(), cache: BTreeMap::new() };
+    // With pages, kube would ask for the latest version after all.
+    let config = watcher::Config { page_size: None, ..Default::default() }.any_semantic();
     let watch = |kind: ApiResource| {
-        let events =
-            watcher::watcher(pass.api(&kind.kind), watcher::Config::default().any_semantic());
+        let events = watcher::watcher(pass.api(&kind.kind), config.clone());
         let paced = events.filter_map(|event| async {
             if event.is_err() {
                 tokio::time::sleep(Duration::from_secs(1)).await;

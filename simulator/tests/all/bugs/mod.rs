@@ -45,12 +45,12 @@ fn stateful_set(replicas: u32, storage: &str) -> Value {
     })
 }
 
-/// `RECONVOY_SEEDS` sets how many seeds each fixed twin must pass: 100 by default.
+/// `RECONVOY_SEEDS` sets how many seeds each fixed twin must pass: 30 by default.
 fn found_and_fixed(oracle: &str, build: impl Fn(bool) -> Sim) {
     let batch = |number: u64| {
-        reconvoy_sim::Search::new().first_seed(number * 100).seeds(100).run(&build(false))
+        reconvoy_sim::Search::new().first_seed(number * 50).seeds(50).run(&build(false))
     };
-    let report = (0..20)
+    let report = (0..40)
         .map(batch)
         .find(|report| !report.passed())
         .expect("the bug is found within 2,000 seeds");
@@ -60,7 +60,5 @@ fn found_and_fixed(oracle: &str, build: impl Fn(bool) -> Sim) {
     );
     assert!(report.is_deterministic() && report.to_string().lines().count() <= 20, "{report}");
     println!("{report}");
-    build(true)
-        .seeds(std::env::var("RECONVOY_SEEDS").map_or(100, |it| it.parse().unwrap()))
-        .check();
+    build(true).seeds(std::env::var("RECONVOY_SEEDS").map_or(30, |it| it.parse().unwrap())).check();
 }

@@ -117,7 +117,6 @@ fn a_process_reads_its_own_creates_patches_and_deletes() {
         .expect("even a deletion that only a relist shows is seen", |world| {
             maps(world) == ["new", "shy"]
         })
-        .seeds(100)
         .check();
 }
 

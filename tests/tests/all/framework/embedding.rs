@@ -59,7 +59,7 @@ fn an_embedded_graph_works_on_while_its_host_fails_and_spares_its_conditions() {
     .invariant("no finalizer was asked for", |world| {
         world.list(APPS, "").all(|it| it["metadata"]["finalizers"].is_null())
     })
-    .seeds(30);
+    .seeds(super::seeds());
     sim.clone()
         .invariant("the host's condition survives", |world| {
             condition(world, "Ready")["reason"] == "Host"

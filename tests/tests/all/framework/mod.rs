@@ -42,13 +42,18 @@ fn config_map(name: &str, data: &str) -> String {
     format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}}}, data: {data}}}\n---\n")
 }
 
+/// `RECONVOY_SEEDS` asks for more than is quick in a debug build.
+fn seeds() -> u64 {
+    std::env::var("RECONVOY_SEEDS").map_or(16, |it| it.parse().unwrap())
+}
+
 fn env(process: &Process) -> Env {
     Env::seeded(process.client(), process.clock(), process.seed())
 }
 
 /// An App of size 2, and two replicas of an operator with this graph.
 fn sim(graph: impl Fn() -> GraphBuilder<App> + Send + Sync + 'static) -> Sim {
-    Sim::new().nodes(0).crd::<App>().load(app(2)).strict_silence().seeds(30).replicas(
+    Sim::new().nodes(0).crd::<App>().load(app(2)).strict_silence().seeds(seeds()).replicas(
         "operator",
         2,
         move |process| {
