@@ -27,7 +27,13 @@ impl Report {
 
     fn section(&self, number: usize) -> String {
         let all = &self.story.entries;
-        let entries = &all[all.len().saturating_sub(MAX_ENTRIES)..];
+        let broken = self.story.violation.iter().map(|it| Entry {
+            at: it.at,
+            lane: if it.subject.contains('/') { String::new() } else { it.subject.clone() },
+            event: Event::Fault(format!("{:?} is broken", it.invariant)),
+        });
+        let kept = all[all.len().saturating_sub(MAX_ENTRIES)..].iter().cloned();
+        let entries: &[Entry] = &kept.chain(broken).collect::<Vec<_>>();
         let verdict = match (self.failures.first(), &self.story.violation) {
             (None, _) => format!("<p class=\"pass\">All {} runs passed.</p>", self.runs),
             (Some(first), shrunk) => format!(
@@ -42,7 +48,7 @@ impl Report {
             entries.iter().enumerate().map(|(index, it)| row(it, number, index)).collect();
         format!(
             "<section><h1>{}</h1>{verdict}{}\
-             <p class=\"key\"><i class=\"step\"></i>step <i class=\"fault\"></i>fault \
+             <p class=\"key\"><i class=\"step\"></i>step <i class=\"fault\"></i>fault or violation \
              <i class=\"ours\"></i>write by a process <i class=\"other\"></i>other write \
              <i class=\"note\"></i>note. Idle time is shortened. Click a mark for its entry.</p>\
              <input type=\"checkbox\" id=\"all{number}\"><label for=\"all{number}\">List other writes too</label>\
@@ -86,16 +92,11 @@ impl Report {
             html += "</div>";
         }
         html += "<b></b><div class=\"axis\">";
-        for tick in (0..=96).step_by(16) {
-            if let Some(index) = (0..entries.len()).find(|index| percent(*index) >= f64::from(tick))
-            {
-                write!(
-                    html,
-                    "<span style=\"left:{:.2}%\">{}</span>",
-                    percent(index),
-                    entries[index].at
-                )
-                .ok();
+        let mut free_from = 0.0;
+        for (left, entry) in entries.iter().enumerate().map(|(index, it)| (percent(index), it)) {
+            if left >= free_from {
+                write!(html, "<span style=\"left:{left:.2}%\">{}</span>", entry.at).ok();
+                free_from = left + 14.0;
             }
         }
         html + "</div></div>"

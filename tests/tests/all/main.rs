@@ -2,5 +2,6 @@
 
 mod controllers;
 mod framework;
+mod invariants;
 #[cfg(feature = "real")]
 mod real;
