@@ -3,6 +3,7 @@
 use std::{
     any::{Any, TypeId},
     marker::PhantomData,
+    panic::{AssertUnwindSafe, catch_unwind},
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering},
@@ -160,7 +161,12 @@ impl<T: Send + Sync + 'static> Source<T> {
         self,
         project: impl Fn(From) -> Option<U> + Send + Sync + 'static,
     ) -> Source<U> {
-        self.decode_with(move |json| serde_json::from_str(json).map(&project))
+        self.decode_with(move |json| {
+            let object = serde_json::from_str(json)?;
+            // It runs in the watch's task, which everyone shares.
+            catch_unwind(AssertUnwindSafe(|| project(object)))
+                .map_err(|_| serde::de::Error::custom("its projection panicked"))
+        })
     }
 
     /// Keeps each object as a `U`: a serde type with only the fields that matter. Unlike a

@@ -117,7 +117,7 @@ pub(super) fn decode_applied(resource: &Resource, body: &mut Value) -> Result<()
     }
     let (at, metadata) = (At::Root.field("metadata"), body.field("metadata"));
     // Empty maps and lists stay too, until the object is stored.
-    let hollow = metadata.entries().filter(|(_, value)| is_hollow(value));
+    let hollow = metadata.entries().filter(|(_, value)| is_hollow(value) || value.is_null());
     let hollow: Vec<_> = hollow.map(|(name, value)| (name.clone(), value.clone())).collect();
     BUILTIN.object_meta().round_trip(metadata, &at, &mut Vec::new())?;
     metadata.make_map().extend(hollow);

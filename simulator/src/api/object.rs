@@ -20,12 +20,15 @@ pub struct Object {
     pub(crate) managers: Managers,
     /// The edition of its CRD under which this was pruned and defaulted.
     pub(crate) edition: u64,
+    /// Empty metadata fields that an apply left in a custom resource. No reader sees them, but the
+    /// next write removes them, and so is not a no-op.
+    pub(crate) residue: Vec<(String, Value)>,
     encoded: OnceLock<Bytes>,
 }
 
 impl Object {
     pub(crate) fn new(body: Value, managers: Managers, edition: u64) -> Self {
-        Self { body, managers, edition, encoded: OnceLock::new() }
+        Self { body, managers, edition, residue: Vec::new(), encoded: OnceLock::new() }
     }
 
     /// The object's name.

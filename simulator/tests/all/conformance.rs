@@ -190,5 +190,5 @@ async fn every_recorded_case_replays() {
             replayed += 1;
         }
     }
-    assert!(replayed >= 86, "only {replayed} cases were found");
+    assert!(replayed >= 87, "only {replayed} cases were found");
 }

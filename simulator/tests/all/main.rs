@@ -19,6 +19,7 @@ async fn send(
     body: Vec<u8>,
 ) -> (u16, String) {
     let request = http::Request::builder().method(method).uri(path).header("content-type", media);
+    let request = request.header("user-agent", "replay");
     let response = client.send(request.body(Body::from(body)).unwrap()).await.unwrap();
     let code = response.status().as_u16();
     (code, String::from_utf8(response.into_body().collect_bytes().await.unwrap().into()).unwrap())

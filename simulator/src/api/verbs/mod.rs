@@ -128,18 +128,27 @@ impl ApiServer {
 
     /// Stores a draft unless that would change nothing, and returns it as the caller sees it.
     fn commit(&mut self, target: Target, mut draft: Draft, caller: &Caller) -> Result<Arc<Object>> {
-        draft.body.field("metadata").make_map().retain(|_, value| !is_hollow(value));
+        let mut residue = Vec::new();
+        draft.body.field("metadata").make_map().retain(|name, value| {
+            let is_empty = is_hollow(value) || value.is_null();
+            residue.extend(is_empty.then(|| (name.clone(), value.clone())));
+            !is_empty
+        });
         let id = &target.resource.id;
         let storage = self.resource(id)?;
         // A converted object has not been defaulted by the storage version yet: reading will.
         let converted = storage.api_version != target.resource.api_version;
         let edition = if converted { 0 } else { storage.edition() };
-        let object = Object::new(self.convert(draft.body, &storage)?, draft.managers, edition);
+        let mut object = Object::new(self.convert(draft.body, &storage)?, draft.managers, edition);
+        object.residue = residue;
         if caller.actor.is_process() && weight(&object.body) > MAX_STORED_BYTES {
             return Err(ApiError::unclassified("etcdserver: request is too large"));
         }
         let stored = match self.store.get(id, object.namespace(), object.name()) {
-            Some(live) if live.body == object.body && live.managers == object.managers => {
+            Some(live)
+                if (&live.body, &live.managers, &live.residue)
+                    == (&object.body, &object.managers, &object.residue) =>
+            {
                 live.clone()
             }
             _ if caller.dry_run => Arc::new(object),

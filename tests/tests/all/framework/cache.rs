@@ -211,3 +211,12 @@ async fn a_slow_subscriber_gets_the_latest_and_the_watch_ends_with_it() {
     tokio::time::sleep(Duration::from_secs(3600)).await;
     assert_eq!(requests.lock().unwrap().len(), 2, "one list and one watch, which is never renewed");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_projection_that_panics_spoils_one_object_only() {
+    let (cluster, env, _) = logged();
+    cluster.load(&(config_map("empty", "{}") + &config_map("full", "{a: b}"))).unwrap();
+    let sizes = Source::<ConfigMap>::all().project(|it: ConfigMap| Some(it.data.unwrap().len()));
+    let reader = env.cache().read(&sizes).await.unwrap();
+    assert_eq!((reader.list().len(), reader.undecodable().len()), (1, 1));
+}

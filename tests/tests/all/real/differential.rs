@@ -1,6 +1,7 @@
 //! The same random writes go to the simulated and the real API server, and every reply must match.
 //!
 //! `RECONVOY_OPERATIONS` sets how many (600), and `RECONVOY_SEED` where to start (1).
+//! `RECONVOY_KIND` skips the seeds of every other kind, as in `widgets`.
 
 use reconvoy_tests::{ControlPlane, Rest, eventually};
 use serde_json::{Value, json};
@@ -87,13 +88,17 @@ async fn the_simulated_server_answers_as_the_real_one_does() {
     // The real server delays each create for a while after a CRD is established.
     tokio::time::sleep(std::time::Duration::from_secs(5)).await;
 
-    let (mut failures, mut accepted) = (Vec::new(), 0);
+    let (mut failures, mut sent, mut accepted) = (Vec::new(), 0, 0);
     for seed in first..first + operations.div_ceil(PER_OBJECT) {
         let (mut rng, kind, name) = (
             fastrand::Rng::with_seed(seed),
             &KINDS[seed as usize % KINDS.len()],
             format!("o{seed}"),
         );
+        if std::env::var("RECONVOY_KIND").is_ok_and(|only| !kind.collection.ends_with(&only)) {
+            continue;
+        }
+        sent += PER_OBJECT;
         let (object, [real, simulated]) = (format!("{}/{name}", kind.collection), &mut sides);
         (real.live, simulated.live) = (None, None);
         for step in 1..=PER_OBJECT {
@@ -111,8 +116,8 @@ async fn the_simulated_server_answers_as_the_real_one_does() {
     }
     assert!(failures.is_empty(), "{} objects differ:\n{}", failures.len(), failures.join("\n"));
     assert!(
-        accepted * 3 > operations,
+        accepted * 3 > sent,
         "only {accepted} operations were accepted, so little was compared"
     );
-    println!("{operations} operations, {accepted} accepted, no difference");
+    println!("{sent} operations, {accepted} accepted, no difference");
 }
