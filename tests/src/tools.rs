@@ -54,7 +54,11 @@ pub fn charts() -> &'static Path {
             CILIUM_VERSIONS.iter().filter(|it| !folder.join(format!("cilium-{it}.tgz")).exists())
         {
             let pull = ["pull", "cilium", "--repo", "https://helm.cilium.io", "--version", version];
-            run(Command::new(program("helm")).args(pull).arg("--destination").arg(&folder));
+            run(Command::new(program("helm"))
+                .env("KUBECONFIG", folder.join("no-cluster"))
+                .args(pull)
+                .arg("--destination")
+                .arg(&folder));
         }
         folder
     });

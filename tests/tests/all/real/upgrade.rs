@@ -1,6 +1,6 @@
 //! The scenario `upgrade`, with the `reconvoy` binary, real Helm and the real charts.
 
-use std::{collections::BTreeMap, process::Command, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
 use reconvoy_tests::{ControlPlane, Kubelets, Rest, eventually, tools};
 use serde_json::{Value, json};
@@ -186,7 +186,8 @@ fn the_chart_model_agrees_with_every_real_chart() {
         .iter()
         .flat_map(|it| [json!({}), overlap.clone(), full.clone()].map(|values| (it, values)))
     {
-        let mut helm = Command::new(tools::program("helm"));
+        let home = tempfile::tempdir().unwrap();
+        let mut helm = tools::confined(tools::program("helm"), &home.path().join("no-cluster"));
         helm.args(["template", "cilium", "-n", "kube-system", "--values", "-"])
             .arg(tools::chart(version));
         let real: Vec<Value> =
