@@ -23,8 +23,6 @@ fn extract(page: &str, into: &Path, repositories: &Path) {
             .unwrap();
         }
     }
-    // The same versions and target folder, so that what is built already is not built again.
-    fs::copy(workspace().join("Cargo.lock"), into.join("Cargo.lock")).unwrap();
 }
 
 fn cargo(folder: &Path, arguments: &str) -> String {
@@ -63,6 +61,8 @@ fn the_tutorial_passes_and_its_binary_has_neither_simulator_nor_reconcilers() {
     let folder = repositories();
     let project = folder.path().join("greeter");
     extract("tutorial.md", &project, folder.path());
+    // The same versions and target folder, so that what is built already is not built again.
+    fs::copy(workspace().join("Cargo.lock"), project.join("Cargo.lock")).unwrap();
     assert!(cargo(&project, "test").contains("1 passed"));
     let linked = cargo(&project, "tree --edges normal");
     assert!(linked.contains("reconvoy v") && !linked.contains("reconvoy-"), "{linked}");
