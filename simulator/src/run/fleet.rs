@@ -5,6 +5,7 @@ use std::{sync::Arc, time::Duration};
 use super::{Run, instance::Instance, network::Link, process::Program};
 use crate::{Actor, Moment, world::journal::Event};
 
+pub(super) const EXITS: &str = "exits";
 const TERMINATION_GRACE: Duration = Duration::from_secs(30);
 
 /// A slot that is kept filled with a running program until it is retired.
@@ -78,17 +79,21 @@ impl Run<'_> {
 
     /// Ends a member's process as of `at`. Unless it is retired, another starts a little later.
     pub(super) fn end(&mut self, index: usize, at: Moment, how: Event) {
+        let by_itself = matches!(&how, Event::Life(text) if text.starts_with(EXITS));
         let member = &mut self.members[index];
-        if member.instance.take().is_none() {
+        let Some(was_told_to) = member.instance.take().map(|it| it.was_terminated()) else {
             return;
-        }
+        };
         member.ends.push(at);
         member.paused = false;
         let client = Actor::Process(member.name.clone());
         self.world.watches.retain(|open| open.client != client);
         self.world.record(client.name(), how);
         let delay = at.since(self.world.now()) + self.world.delay(1000..=10_000);
-        self.stay_busy(if self.closing { Duration::ZERO } else { delay });
+        // A process that keeps exiting must not keep putting off the deadline for coming to rest.
+        if was_told_to || !by_itself {
+            self.stay_busy(if self.closing { Duration::ZERO } else { delay });
+        }
         self.after(delay, move |run| run.start(index));
     }
 

@@ -97,6 +97,10 @@ impl Instance {
         self.local = self.local.max(now);
     }
 
+    pub(super) fn was_terminated(&self) -> bool {
+        self.port.terminated.load(Ordering::Relaxed)
+    }
+
     /// Sends SIGTERM, and returns whether the process has a handler for it.
     pub(super) fn terminate(&self) -> bool {
         self.port.terminated.store(true, Ordering::Relaxed);

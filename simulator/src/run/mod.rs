@@ -15,7 +15,11 @@ use std::{
     time::Duration,
 };
 
-use self::{fleet::Member, instance::Exited, process::Message};
+use self::{
+    fleet::{EXITS, Member},
+    instance::Exited,
+    process::Message,
+};
 use crate::{
     Moment, Oracle, Sim, Violation, World, controllers,
     faults::{Plan, Planned},
@@ -189,7 +193,7 @@ impl<'a> Run<'a> {
         }
         match exited {
             Some(Exited::Returned(failure)) => {
-                let how = failure.map_or("exits".into(), |why| format!("exits: {why}"));
+                let how = failure.map_or(EXITS.into(), |why| format!("{EXITS}: {why}"));
                 self.end(index, local, Event::Life(how));
             }
             Some(Exited::Spinning) => {

@@ -226,3 +226,9 @@ fn a_matrix_finds_the_order_in_which_a_field_is_pruned() {
     assert_eq!((reports.len(), failed.len()), (6, 3), "{failed:?}");
     assert!(failed.iter().all(|story| story.contains("manifests last")), "{failed:?}");
 }
+
+#[test]
+fn a_crash_loop_still_ends_in_a_verdict() {
+    let looping = calm().process("a", async |_| Err::<(), _>("broken"));
+    trips(Oracle::Converges, looping.expect("it works", |_| false));
+}
