@@ -1,14 +1,23 @@
 //! The `reconvoy` command. It reads arguments and prints; the libraries do the rest.
 
+mod agent;
 mod check;
+mod cluster;
+mod init;
+mod input;
+mod manifests;
 mod operator;
+mod plan;
+mod route;
 mod serve;
+mod status;
 
 use std::{io::Write, process::ExitCode};
 
-use clap::{Parser, Subcommand};
-use kube::CustomResourceExt;
-use reconvoy_reconcilers::{ClusterNetwork, cilium::HelmProgram, handover};
+use clap::{CommandFactory, Parser, Subcommand};
+use tracing_subscriber::EnvFilter;
+
+use reconvoy_reconcilers::{Reconcilers, cilium::HelmProgram, handover};
 
 /// State-machine reconcilers for a cluster's network, and a simulator that runs them through faults
 #[derive(Parser)]
@@ -29,14 +38,26 @@ enum Command {
     Sim(Sim),
     /// Validate a ClusterNetwork offline, and print the state that it leads to
     Check(check::Check),
+    /// Print a ClusterNetwork that describes the live cluster
+    Init(init::Init),
+    /// Rehearse a change on a simulated copy of the live cluster; it only reads
+    Plan(plan::Plan),
+    /// Show the conditions, the nodes by state and the workloads by outcome
+    Status(status::Status),
+    /// Say whether a URL would go through the proxy, and which entry decides it
+    Route(route::Route),
     /// Print what has to be installed in a cluster
-    Manifests {
-        /// Only the ClusterNetwork CRD
-        #[arg(long, required = true)]
-        crd_only: bool,
-    },
+    Manifests(manifests::Manifests),
     /// Run the reconcilers against a cluster
     Operator(operator::Options),
+    /// Run the node agent, or one of its lifecycle hooks
+    #[command(subcommand)]
+    Agent(agent::Agent),
+    /// Print completions for a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
     /// Print the sub-reconciler graph and the state machines as Mermaid
     Graph,
 }
@@ -50,14 +71,23 @@ enum Sim {
 }
 
 /// Why a command ends early.
+#[derive(Debug, thiserror::Error)]
 enum Failure {
+    #[error("{0}")]
     Input(String),
+    #[error("{0}")]
     Runtime(String),
 }
 
 impl Failure {
     fn runtime(error: impl ToString) -> Self {
         Self::Runtime(error.to_string())
+    }
+}
+
+impl From<reconvoy::Error> for Failure {
+    fn from(error: reconvoy::Error) -> Self {
+        Self::runtime(error)
     }
 }
 
@@ -68,10 +98,19 @@ fn main() -> ExitCode {
         }
         Command::Sim(Sim::Serve(serve)) => block_on(serve.run()),
         Command::Check(check) => check.run(),
-        Command::Manifests { .. } => serde_saphyr::to_string(&ClusterNetwork::crd())
-            .map_err(Failure::runtime)
-            .map(|yaml| print(&yaml)),
+        Command::Manifests(manifests) => manifests.run(),
+        Command::Init(init) => block_on(init.run()),
+        Command::Plan(plan) => block_on(plan.run()),
         Command::Operator(options) => block_on(options.run()),
+        Command::Status(status) => block_on(status.run()),
+        Command::Route(route) => block_on(route.run()),
+        Command::Agent(agent) => block_on(agent.run()),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "reconvoy", &mut script);
+            print(&String::from_utf8_lossy(&script));
+            Ok(())
+        }
         Command::Graph => graph(),
     };
     let (status, message) = match outcome {
@@ -85,7 +124,7 @@ fn main() -> ExitCode {
 
 fn graph() -> Result<(), Failure> {
     let graph =
-        reconvoy_reconcilers::graph(HelmProgram::new("helm")).build().map_err(Failure::runtime)?;
+        Reconcilers::new(HelmProgram::new("helm")).graph().build().map_err(Failure::runtime)?;
     let blocks = [graph.mermaid()]
         .into_iter()
         .chain(handover::diagrams())
@@ -97,6 +136,12 @@ fn graph() -> Result<(), Failure> {
 /// A reader that has gone, as `head` does, is no failure.
 fn print(text: &str) {
     std::io::stdout().write_all(text.as_bytes()).ok();
+}
+
+fn start_logging() {
+    let filter =
+        EnvFilter::try_from_default_env().unwrap_or_else(|_| "warn,kube=off,reconvoy=info".into());
+    tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).init();
 }
 
 fn block_on(command: impl Future<Output = Result<(), Failure>>) -> Result<(), Failure> {
@@ -117,3 +162,7 @@ fn termination() -> Result<impl Future<Output = ()>, Failure> {
             .await;
     })
 }
+
+/// Simulations spend a fifth of their time allocating with the system's.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -63,6 +63,8 @@ fn a_mistake_in_a_scenario_file_gets_its_line_and_a_suggestion() {
             "cillium-1.18,",
             r#"line 6: there is no fixture "cillium-1.18"; did you mean "cilium-1.18"?"#,
         ),
+        ("nodes: 5", "nodes:\u{a0}5", "line 5 has a no-break space"),
+        ("nodes: 5", "nodes: 20001", "the limit is 20000 nodes"),
         ("at: 1m", "at: 60", "is not a duration; write it with a unit"),
         ("version: 1\n", "version: 2\n", "line 1: this release reads version 1"),
     ] {
@@ -86,12 +88,17 @@ fn check_prints_the_end_state() {
 fn check_names_the_field_and_the_remedy_but_no_password() {
     for (spec, complaint) in [
         ("{proxy: {httpProxi: x}}", "spec.proxy.httpProxi: no such field; did you mean httpProxy?"),
+        (
+            "{clusterDomain: 'a b,c', proxy: {httpProxy: 'http://p:1'}}",
+            "spec.clusterDomain: \"a b,c\" is not a domain",
+        ),
+        ("{proxy: {rollout: {timeout: 0s}}}", "spec.proxy.rollout.timeout: would halt"),
         ("{kubeProxy: {enabled: false}}", "spec.kubeProxy.enabled: false needs a replacement"),
         ("{cilium: {version: 1.19}}", "spec.cilium.version: must be a string; put it in quotes"),
         ("{cilium: {version: 1.19.4, values: {k8sServiceHost: a}}}", "k8sServiceHost is computed"),
         (
-            "{proxy: {httpProxy: 'http://me:hunter2@proxy'}}",
-            "spec.proxy.httpProxy: holds credentials",
+            "{proxy: {httpProxy: 'http://me:hunter2#@proxy'}}",
+            "spec.proxy.httpProxy: its credentials have",
         ),
     ] {
         let file = format!(
@@ -118,4 +125,72 @@ fn the_graph_shows_its_edges_and_machines() {
         mermaid.contains("-. Plan .->") && mermaid.contains("StartingKpr --> Overlap"),
         "{mermaid}"
     );
+}
+
+#[test]
+fn manifests_leave_out_the_rights_of_what_is_disabled() {
+    let (_, all, _) = reconvoy("manifests --probes-port 9440");
+    let (_, few, _) = reconvoy("manifests --disable handover --disable proxy-secrets");
+    for part in ["escalate", "secrets", "pods/eviction", "livenessProbe"] {
+        assert!(all.contains(&format!(" {part}")) && !few.contains(&format!(" {part}")), "{part}");
+    }
+    assert!(few.contains("--disable=cilium") && few.contains("reconvoy-proxy-env"));
+}
+
+#[test]
+fn route_names_the_entry_that_decides() {
+    let route = |url| reconvoy(&format!("route -f ../docs/cluster-network.yaml {url}"));
+    let (direct, proxied) = (route("http://db.prod.svc:5432").1, route("https://example.org").1);
+    assert!(direct.contains("direct") && direct.contains(" .svc"), "{direct}");
+    assert!(proxied.contains("proxy.example.com:3128"), "{proxied}");
+    assert_eq!(route("ftp://example.org").0, 2);
+}
+
+#[test]
+fn a_file_means_the_same_however_it_was_saved() {
+    let clean = std::fs::read_to_string("../docs/cluster-network.yaml").unwrap();
+    let object: Value = serde_saphyr::from_str(&clean).unwrap();
+    let mut exported = object.clone();
+    exported["metadata"]["resourceVersion"] = "7".into();
+    exported["status"] = serde_json::json!({"conditions": []});
+    let list = serde_json::json!({"apiVersion": "v1", "kind": "List", "items": [exported]});
+    let expected = with_file("check -f", &clean);
+    assert_eq!(expected.0, 0);
+    for saved in [
+        format!("\u{feff}{}", clean.replace('\n', "\r\n")),
+        format!("---\n{clean}---\n# nothing more\n"),
+        object.to_string(),
+        list.to_string(),
+    ] {
+        assert_eq!(with_file("check -f", &saved), expected, "{saved}");
+    }
+}
+
+#[test]
+fn input_past_a_limit_is_refused_within_little_memory() {
+    let laughs: String = (1..12)
+        .map(|level| format!("a{level}: &a{level} [{}]\n", format!("*a{},", level - 1).repeat(9)))
+        .collect();
+    let wrap = |text: String| {
+        format!("version: 1\nname: a\nprocesses: []\nexpect:\n- {}", text.replace('\n', "\n  "))
+    };
+    for (text, complaint) in [
+        (format!("a0: &a0 [x]\n{laughs}"), "budget"),
+        (format!("a: {}{}", "[".repeat(200), "]".repeat(200)), "budget"),
+        (format!("a: {}", "x".repeat(5 << 20)), "MiB"),
+    ] {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, wrap(text)).unwrap();
+        for command in ["check -f", "sim run"] {
+            let script = format!("ulimit -d 2000000 -t 60; exec \"$0\" {command} \"$1\"");
+            let mut capped = Command::new("bash");
+            capped.args(["-c", &script, env!("CARGO_BIN_EXE_reconvoy")]).arg(file.path());
+            let output = capped.output().unwrap();
+            let errors = String::from_utf8_lossy(&output.stderr);
+            assert!(
+                output.status.code() == Some(2) && errors.contains(complaint),
+                "{command}: {errors}"
+            );
+        }
+    }
 }

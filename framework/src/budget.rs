@@ -54,6 +54,8 @@ pub enum Claim {
     Failed,
     /// It is going back on a change that failed, which waits for nobody.
     Revert,
+    /// It was given a slot and could not begin, so the next one may.
+    Withdraw,
 }
 
 /// The slots of one fan-out. They are rebuilt from the items' claims after a restart, so no turn
@@ -80,6 +82,10 @@ pub(crate) enum Turn {
 
 impl Slots {
     pub(crate) fn claim(&mut self, item: &Key, claim: Claim) -> Turn {
+        if claim == Claim::Withdraw {
+            self.release(item);
+            return Turn::Granted;
+        }
         let _ = if claim == Claim::Failed {
             self.failed.insert(item.clone())
         } else {

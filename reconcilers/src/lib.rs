@@ -1,51 +1,47 @@
-//! Reconcilers for a cluster's network, driven by one [`ClusterNetwork`]: proxy injection, Cilium's
-//! Helm values, and the handover of Service routing from kube-proxy to Cilium.
+//! Reconcilers for a cluster's network: proxy injection, Cilium's Helm values, and the handover of
+//! Service routing between kube-proxy and Cilium. Each has a list of RBAC rules and a Cargo feature;
+//! `cilium`, `kube-proxy` and `node-config` carry out one plan, so each brings in the other two.
 //!
-//! [`graph`] composes them all. [`proxy_env`] also works alone, under any primary.
+//! [`Reconcilers`] composes them all under one [`ClusterNetwork`].
 
+// Helpers are shared, and a build with fewer features uses fewer of them.
+#![cfg_attr(not(all(feature = "operator", feature = "agent")), allow(dead_code, unused_imports))]
+
+#[cfg(feature = "operator")]
+pub mod admin;
+#[cfg(feature = "agent")]
+pub mod agent;
+#[cfg(feature = "handover")]
 pub mod cilium;
+#[cfg(feature = "operator")]
+mod compose;
+#[cfg(feature = "operator")]
 pub mod config;
+mod fields;
+#[cfg(feature = "handover")]
 pub mod handover;
-mod kube_proxy;
+#[cfg(feature = "handover")]
+pub mod kube_proxy;
+#[cfg(any(feature = "handover", feature = "agent"))]
+pub mod node_config;
+mod node_report;
+#[cfg(feature = "handover")]
 mod observe;
+mod pages;
+#[cfg(feature = "proxy-env")]
 pub mod proxy_env;
+mod rbac;
 pub mod resource;
+#[cfg(feature = "handover")]
+mod restarts;
+mod secrecy;
+mod stored;
 
-use std::sync::Arc;
-
-use reconvoy::{Graph, GraphBuilder};
-
+#[cfg(feature = "operator")]
+pub use self::compose::Reconcilers;
 pub use self::resource::{ClusterNetwork, ClusterNetworkSpec};
-use self::{
-    config::NetworkSettings,
-    handover::Plan,
-    proxy_env::{ProxyEnv, ProxySettings},
-};
 
-/// The five sub-reconcilers, ready to be built or added to.
-///
-/// ```text
-/// config ─┬─ proxy-env
-///         └─ handover ─┬─ cilium
-///                      └─ kube-proxy
-/// ```
-///
-/// Deleting the `ClusterNetwork` removes the injected proxy entries and changes nothing else.
-pub fn graph(helm: impl cilium::Helm) -> GraphBuilder<ClusterNetwork> {
-    let sources = observe::Sources::new();
-    Graph::builder()
-        .add(config::Config)
-        .for_each(ProxyEnv::new())
-        .needs::<ProxySettings>("config")
-        .tally("workloads")
-        .nest("handover", handover::graph(&sources))
-        .needs::<NetworkSettings>("config")
-        .nest("cilium", cilium::graph(Arc::new(helm), &sources))
-        .needs::<Plan>("handover")
-        .nest("kube-proxy", kube_proxy::graph(&sources))
-        .needs::<Plan>("handover")
-        .finalizer("teardown")
-}
+const SYSTEM: &str = "kube-system";
 
 /// Sixteen hex digits that stand for a text in stored objects, and so must never change.
 fn digest(text: &str) -> String {

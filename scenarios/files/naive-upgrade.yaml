@@ -9,6 +9,7 @@ cluster:
       kind: ClusterNetwork
       metadata: {name: cluster}
       spec:
+        podCIDRs: [10.244.0.0/16]
         kubeProxy: {enabled: true}
         cilium: {version: 1.18.4}
 processes:

@@ -3,7 +3,7 @@ name: upgrade
 description: A new proxy, Cilium 1.18 to 1.19, then kube-proxy's work handed to Cilium node by node
 cluster:
   nodes: 5
-  with: [kubeadm, cilium-1.18, cluster-network]
+  with: [kubeadm, cilium-1.18, cluster-network, proxy-clients]
   objects:
     - apiVersion: reconvoy.dev/v1alpha1
       kind: ClusterNetwork

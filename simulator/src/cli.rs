@@ -42,7 +42,7 @@ pub enum Command {
 /// The flags of `run`.
 #[derive(Args)]
 pub struct Run {
-    /// Built-in scenarios or scenario files [default: the first built-in one]
+    /// Built-in scenarios or scenario files [default: the first that `list` shows]
     #[arg(value_name = "NAME|FILE")]
     scenarios: Vec<String>,
     /// How many seeds to run [default: the scenario's own number, or 1 with --seed]

@@ -53,6 +53,7 @@ pub struct Sim {
     pub(crate) end_states: Vec<(String, Describe)>,
     pub(crate) custom_faults: Vec<(&'static str, Inject)>,
     pub(crate) waivers: Vec<(String, String)>,
+    pub(crate) tolerated: Vec<(String, String)>,
     pub(crate) ignored_fields: Vec<String>,
     pub(crate) marks: BTreeSet<String>,
     pub(crate) quiet: Duration,
@@ -104,6 +105,7 @@ impl Sim {
             end_states: Vec::new(),
             custom_faults: Vec::new(),
             waivers: Vec::new(),
+            tolerated: Vec::new(),
             ignored_fields: Vec::new(),
             marks: BTreeSet::new(),
             quiet: Duration::from_secs(150),
@@ -233,6 +235,14 @@ impl Sim {
     /// object's subject is `resource/namespace/name`, as in `pods/default/web-`.
     pub fn waive(mut self, oracle: Oracle, subject: &str) -> Self {
         self.waivers.push((oracle.name().into(), subject.into()));
+        self
+    }
+
+    /// Lets an outside actor, such as kubeadm or an older release, break an invariant for a while.
+    /// `culprit` is the start of the name that [`World::blame`] is given. Pair it with an
+    /// [expectation](Self::expect) that the damage is repaired.
+    pub fn tolerate(mut self, invariant: &str, culprit: &str) -> Self {
+        self.tolerated.push((invariant.into(), culprit.into()));
         self
     }
 

@@ -13,9 +13,13 @@ use tempfile::TempDir;
 use crate::{Rest, Running, eventually, process::free_ports, tools};
 
 /// `admin` and `operator` may do anything, and `limited` what a test grants it. The requests of
-/// the last two are audited.
-const USERS: [(&str, &str); 3] =
-    [("admin", "system:masters"), ("operator", "system:masters"), ("limited", "tests")];
+/// those two are audited. `node` is the kubelet of `node-1`.
+const USERS: [(&str, &str); 4] = [
+    ("admin", "system:masters"),
+    ("operator", "system:masters"),
+    ("limited", "tests"),
+    ("node", "system:nodes"),
+];
 const CONTROLLERS: &str =
     "daemonset,deployment,replicaset,statefulset,job,garbagecollector,namespace,disruption";
 
@@ -42,7 +46,10 @@ impl ControlPlane {
             key.chars().filter(char::is_ascii_alphanumeric).skip(900).take(32).collect();
         let tokens: String = USERS
             .iter()
-            .map(|(user, group)| format!("{user}{secret},{user},{user},{group}\n"))
+            .map(|(user, group)| {
+                let name = if *user == "node" { "system:node:node-1" } else { user };
+                format!("{user}{secret},{name},{name},{group}\n")
+            })
             .collect();
         fs::write(path.join("tokens.csv"), tokens).unwrap();
         let rules = json!([{"level": "Metadata", "users": ["operator", "limited"]}]);
@@ -94,7 +101,7 @@ impl ControlPlane {
             "--etcd-servers http://127.0.0.1:{etcd} --cert-dir certs --secure-port {port} --bind-address 127.0.0.1 \
              --advertise-address 127.0.0.1 --endpoint-reconciler-type none --service-account-key-file sa.key \
              --service-account-signing-key-file sa.key --service-account-issuer test --token-auth-file tokens.csv \
-             --authorization-mode RBAC --service-cluster-ip-range 10.96.0.0/12 --allow-privileged \
+             --authorization-mode Node,RBAC --enable-admission-plugins NodeRestriction --service-cluster-ip-range 10.96.0.0/12 --allow-privileged \
              --disable-admission-plugins ServiceAccount --audit-policy-file audit.json --audit-log-path audit.log"
         );
         self.api_server = Some(spawn(self.folder(), "kube-apiserver", &flags));
@@ -116,6 +123,21 @@ impl ControlPlane {
 
     pub fn kubeconfig(&self, user: &str) -> PathBuf {
         self.folder().join(format!("{user}.kubeconfig"))
+    }
+
+    /// Adds a user with the token of a ServiceAccount in `kube-system`, under the account's name.
+    pub fn log_in_as(&self, account: &str) {
+        let token = tools::run(self.command("kubectl").args([
+            "create",
+            "token",
+            "-n",
+            "kube-system",
+            account,
+        ]));
+        let mut config: Value =
+            fs::read_to_string(self.kubeconfig("admin")).unwrap().parse().unwrap();
+        config["users"][0]["user"]["token"] = token.trim().into();
+        fs::write(self.kubeconfig(account), config.to_string()).unwrap();
     }
 
     /// kubectl or Helm, as the administrator.

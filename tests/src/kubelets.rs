@@ -1,7 +1,7 @@
 //! Stand-ins for the scheduler and kubelets: they bind, start and remove pods at once.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -9,7 +9,7 @@ use std::{
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::Pod;
 use kube::{
-    Api,
+    Api, ResourceExt,
     runtime::{WatchStreamExt, watcher},
 };
 use serde_json::{Value, json};
@@ -19,6 +19,8 @@ use crate::Rest;
 
 pub struct Kubelets {
     dead: Arc<Mutex<BTreeSet<String>>>,
+    /// The app and UID of each pod that was told to end.
+    ended: Arc<Mutex<BTreeSet<(String, String)>>>,
     task: JoinHandle<()>,
 }
 
@@ -26,19 +28,37 @@ impl Kubelets {
     /// Pods that name no node go to `node-1`.
     pub fn start(rest: &Rest) -> Self {
         let (rest, dead) = (rest.clone(), Arc::new(Mutex::default()));
-        let silent = dead.clone();
+        let ended = Arc::<Mutex<BTreeSet<_>>>::default();
+        let (silent, log) = (dead.clone(), ended.clone());
         let task = tokio::spawn(async move {
             let mut pods = watcher(Api::<Pod>::all(rest.0.clone()), Default::default())
                 .applied_objects()
                 .boxed();
             while let Some(event) = pods.next().await {
                 match event {
-                    Ok(pod) => tend(&rest, &json!(pod), &silent).await,
+                    Ok(pod) => {
+                        let app =
+                            pod.labels().get("name").or(pod.labels().get("k8s-app")).filter(|_| {
+                                pod.metadata.deletion_timestamp.is_some()
+                                    && !pod.owner_references().is_empty()
+                            });
+                        log.lock().unwrap().extend(app.cloned().zip(pod.uid()));
+                        tend(&rest, &json!(pod), &silent).await;
+                    }
                     Err(_) => tokio::time::sleep(Duration::from_millis(200)).await,
                 }
             }
         });
-        Self { dead, task }
+        Self { dead, ended, task }
+    }
+
+    /// How many pods of each app have ended since the last call.
+    pub fn take_ended(&self) -> BTreeMap<String, u32> {
+        let mut counts = BTreeMap::new();
+        std::mem::take(&mut *self.ended.lock().unwrap())
+            .into_iter()
+            .for_each(|(app, _)| *counts.entry(app).or_default() += 1);
+        counts
     }
 
     pub fn kill(&self, node: &str) {

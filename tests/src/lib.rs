@@ -6,6 +6,7 @@ mod control_plane;
 mod installer;
 mod kubelets;
 mod process;
+mod product;
 mod rest;
 pub mod tools;
 
@@ -14,5 +15,6 @@ pub use self::{
     installer::{condition, installer_and_proxy_fail_apart},
     kubelets::Kubelets,
     process::Running,
+    product::{NETWORK, is_ready},
     rest::{Rest, eventually},
 };

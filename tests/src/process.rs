@@ -28,6 +28,10 @@ impl Running {
         Self { child: tied.spawn().expect("setpriv, from util-linux"), log: log.into() }
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn output(&self) -> String {
         std::fs::read_to_string(&self.log).unwrap_or_default()
     }

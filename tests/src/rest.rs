@@ -80,6 +80,14 @@ impl Rest {
         .await;
     }
 
+    /// The running pods of an app in `kube-system`.
+    pub async fn running(&self, app: &str) -> Vec<Value> {
+        let path = format!("/api/v1/namespaces/kube-system/pods?labelSelector=k8s-app%3D{app}");
+        let mut pods = self.list(&path).await;
+        pods.retain(|it| it["status"]["phase"] == "Running");
+        pods
+    }
+
     /// Registers a Ready Linux node.
     pub async fn add_node(&self, name: &str) {
         let status = json!({"conditions": [{"type": "Ready", "status": "True"}], "nodeInfo": {"kubeletVersion": "v1.34.3"}});

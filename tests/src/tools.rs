@@ -27,6 +27,13 @@ pub fn run(command: &mut Command) -> String {
     String::from_utf8_lossy(&output.stdout).into()
 }
 
+/// Runs a command with this text on its standard input.
+pub fn feed(command: &mut Command, input: &str) -> String {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, input).unwrap();
+    run(command.stdin(file.reopen().unwrap()))
+}
+
 /// etcd, helm, kubectl or a Kubernetes server.
 pub fn program(name: &str) -> PathBuf {
     static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -71,9 +78,9 @@ pub fn chart(version: &str) -> PathBuf {
 
 /// A binary of this workspace, from the same build as the tests.
 pub fn built(name: &str) -> PathBuf {
-    let path = env::current_exe().unwrap().ancestors().nth(2).unwrap().join(name);
-    assert!(path.exists(), "{name} has not been built; run the tests with --workspace");
-    path
+    let this = env::current_exe().unwrap();
+    let path = this.ancestors().skip(1).take(2).map(|it| it.join(name)).find(|it| it.is_file());
+    path.unwrap_or_else(|| panic!("{name} has not been built; run the tests with --workspace"))
 }
 
 /// A command that can reach no cluster but the one in `kubeconfig`, and keeps its caches beside it.
@@ -82,4 +89,23 @@ pub fn confined(program: impl AsRef<Path>, kubeconfig: &Path) -> Command {
     command.env_clear().env("PATH", env::var_os("PATH").unwrap_or_default());
     command.env("KUBECONFIG", kubeconfig).env("HOME", kubeconfig.parent().unwrap());
     command
+}
+
+/// A CRD that is not ours to ship: from `RECONVOY_CRDS`, or else a download.
+pub fn crd(file: &str) -> PathBuf {
+    if let Some(folder) = env::var_os("RECONVOY_CRDS") {
+        return Path::new(&folder).join(file);
+    }
+    let source = match file {
+        "openshift-proxy-crd.yaml" => {
+            "openshift/api/72066cc9718b/config/v1/zz_generated.crd-manifests/0000_03_config-operator_01_proxies.crd.yaml"
+        }
+        _ => "cilium/cilium/v1.18.4/pkg/k8s/apis/cilium.io/client/crds/v2/ciliumnodeconfigs.yaml",
+    };
+    let path = cache().join(file);
+    if !path.exists() {
+        let url = format!("https://raw.githubusercontent.com/{source}");
+        run(Command::new("curl").args(["-fsSL", "--create-dirs", &url, "-o"]).arg(&path));
+    }
+    path
 }

@@ -40,13 +40,16 @@ struct Host {
 
 fn proxy_graph() -> Result<Graph<Installation>, reconvoy::GraphError> {
     let setting = from_fn("proxy-setting", |installation: Arc<Installation>, context| async move {
-        let settings = ProxySettings::new(&installation.spec.proxy, &[".svc".into()]);
+        let url = &installation.spec.proxy;
+        let settings =
+            ProxySettings::builder().http_proxy(url).https_proxy(url).no_proxy(".svc").build();
         context.publish(
-            settings.map_err(|why| Outcome::blocked("Invalid", format!("spec.proxy {why}")))?,
+            settings.map_err(|why| Outcome::blocked("Invalid", format!("spec.proxy: {why}")))?,
         );
         Ok(Outcome::ready())
     });
-    Graph::builder().add(setting).for_each(ProxyEnv::new()).after("proxy-setting").build()
+    let injector = ProxyEnv::new("installer.example.com/proxy-env");
+    Graph::builder().add(setting).nest("proxy-env", injector.graph()).after("proxy-setting").build()
 }
 
 async fn reconcile(installation: Arc<Installation>, host: Arc<Host>) -> kube::Result<Action> {

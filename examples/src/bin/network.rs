@@ -2,7 +2,7 @@
 
 use futures::FutureExt;
 use reconvoy::{Env, Lease, Operator, Outcome, from_fn};
-use reconvoy_reconcilers::cilium::HelmProgram;
+use reconvoy_reconcilers::{Reconcilers, cilium::HelmProgram};
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -10,7 +10,8 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         println!("the network is as specified");
         Ok(Outcome::ready())
     });
-    let graph = reconvoy_reconcilers::graph(HelmProgram::new("helm"))
+    let graph = Reconcilers::new(HelmProgram::new("helm"))
+        .graph()
         .add(announce)
         .after("proxy-env")
         .after("cilium")

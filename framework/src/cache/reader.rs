@@ -160,6 +160,11 @@ impl<T: Send + Sync + 'static> Reader<T> {
         })
     }
 
+    /// Whether any object is filed under a term. The pass runs again only when the answer changes.
+    pub fn has(&self, term: &str) -> bool {
+        self.look(Interest::Occupied(term.into()), |_, view| view.terms.contains_key(term))
+    }
+
     /// The terms with this prefix under which any object is filed, without the prefix.
     pub fn terms(&self, prefix: &str) -> Vec<String> {
         self.look(Interest::Terms, |_, view| {

@@ -16,6 +16,8 @@ pub(crate) enum Interest {
     Term(String),
     /// Which objects are filed under a term, whatever else about them changes.
     Members(String),
+    /// Whether a term has any objects.
+    Occupied(String),
     /// Which terms have any objects.
     Terms,
     Everything,
@@ -98,6 +100,7 @@ impl View {
             }
             if was_empty != is_empty {
                 self.notify(Interest::Terms, change);
+                self.notify(Interest::Occupied(term.clone()), change);
             }
             self.notify(Interest::Members(term.clone()), change);
         }

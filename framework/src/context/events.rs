@@ -43,6 +43,11 @@ impl Context {
         self.record(&about.identity, "Normal", reason, note).await;
     }
 
+    /// Records a Warning about the primary, for what does not stop the pass.
+    pub async fn warn(&self, reason: &str, note: &str) {
+        self.record(&self.0.primary, "Warning", reason, note).await;
+    }
+
     pub(crate) async fn record(&self, about: &Identity, severity: &str, reason: &str, note: &str) {
         let (env, address) = (&self.0.env, &about.address);
         let id = hash([&about.uid, self.manager(), reason, note].join("\n"));

@@ -34,13 +34,12 @@ use crate::{
 /// Its methods fail when the server refuses a request or a kind cannot be read. Pass such errors up
 /// with `?`: they are retried and reported for you.
 #[derive(Clone)]
-pub struct Context(pub(crate) Arc<Pass>);
+pub struct Context(pub(crate) Arc<Pass>, pub(crate) Arc<str>);
 
 pub(crate) struct Pass {
     pub(crate) env: Env,
     pub(crate) fence: Arc<Fence>,
-    /// `DOMAIN/NAME`.
-    pub(crate) manager: Arc<str>,
+
     /// The sub-reconciler's own name within its graph.
     pub(crate) name: Arc<str>,
     pub(crate) primary: Identity,
@@ -52,6 +51,7 @@ pub(crate) struct Pass {
     pub(crate) tracker: Arc<Tracker>,
     /// What the last pass left behind.
     pub(crate) earlier: Memory,
+    pub(crate) memo: Arc<Memo>,
     pub(crate) notes: Lock<Notes>,
 }
 
@@ -60,7 +60,10 @@ pub(crate) struct Item {
     pub(crate) key: Key,
     pub(crate) slots: Arc<Lock<Slots>>,
     pub(crate) durable_slots: bool,
+    pub(crate) is_new: bool,
 }
+
+pub(crate) type Memo = Lock<Option<Box<dyn Any + Send>>>;
 
 /// What one pass leaves for the next. It does not survive a restart, so it only ever saves work or
 /// makes a wait longer.
@@ -122,6 +125,17 @@ impl Context {
         Ok(raw.map(|raw| source.interpret(&raw)).transpose()?.flatten())
     }
 
+    /// Like [`Self::fetch`], for an object that was read before. The source only decodes it.
+    pub async fn refetch<T: Send + Sync + 'static>(
+        &self,
+        source: &Source<T>,
+        object: &Found<T>,
+    ) -> Result<Option<Found<T>>> {
+        let mut source = source.clone();
+        Arc::make_mut(&mut source.scope).resource = object.identity.address.resource.clone();
+        self.fetch(&source, object.key()).await
+    }
+
     /// Offers a result to the sub-reconcilers that come after this one. They run again when it
     /// changes. There is one result per type, and a fan-out's items have none.
     pub fn publish<T: PartialEq + Send + Sync + 'static>(&self, result: T) {
@@ -173,6 +187,16 @@ impl Context {
         remaining.is_zero()
     }
 
+    /// Uses a value that lasts from pass to pass of this sub-reconciler or item. It is back at its
+    /// default after a restart, so nothing that must not be lost belongs in it.
+    pub fn memo<T: Default + Send + 'static, R>(&self, task: impl FnOnce(&mut T) -> R) -> R {
+        let kept = self.0.memo.lock().take().and_then(|it| it.downcast().ok());
+        let mut value: Box<T> = kept.unwrap_or_default();
+        let answer = task(&mut value);
+        *self.0.memo.lock() = Some(value);
+        answer
+    }
+
     /// The wall clock. Another process's may differ by minutes.
     pub fn now(&self) -> SystemTime {
         self.0.env.now().into()
@@ -190,7 +214,14 @@ impl Context {
 
     /// The field manager of this pass's writes.
     pub fn manager(&self) -> &str {
-        &self.0.manager
+        &self.1
+    }
+
+    /// The same pass, writing under another field manager. [`Self::apply`] and [`Self::own`] need
+    /// one within the [domain](Self::domain).
+    #[must_use]
+    pub fn writing_as(&self, manager: &str) -> Self {
+        Self(self.0.clone(), manager.into())
     }
 
     /// Fails unless this process holds its lease. Every write checks this; call it before any

@@ -11,6 +11,9 @@ use crate::{Claim, Error, Key, Outcome, Result, budget::Turn};
 /// How soon to look again when another leader's slots are in the way.
 const CONTENDED: Duration = Duration::from_secs(5);
 
+/// No more slots than this are stored, which keeps the record small and each claim cheap.
+const MAX_STORED: usize = 64;
+
 fn slots_record(fan_out: &str) -> String {
     format!("{}.slots", fan_out.replace('/', "."))
 }
@@ -29,14 +32,20 @@ impl Context {
             .as_ref()
             .ok_or_else(|| Error::msg("only a fan-out's item can claim a slot"))?;
         self.0.notes.lock().claimed = true;
-        // An earlier leader gave it this slot, and may yet make use of it.
-        let inherited =
-            item.durable_slots && self.stored_slots().await?.1.contains(&item.key.to_string());
-        let claim =
-            if inherited && matches!(claim, Claim::Start(_)) { Claim::InFlight } else { claim };
+        let is_start = matches!(claim, Claim::Start(_));
+        let inherited = match claim {
+            Claim::Start(limit) if item.durable_slots => {
+                let capacity = limit.of(item.slots.lock().items);
+                self.inherit_slot(&item.key.to_string(), capacity).await?
+            }
+            _ => false,
+        };
         let (turn, capacity) = {
             let mut slots = item.slots.lock();
-            (slots.claim(&item.key, claim), slots.capacity())
+            (
+                slots.claim(&item.key, if inherited { Claim::InFlight } else { claim }),
+                slots.capacity(),
+            )
         };
         let queued = || Outcome::waiting("Queued", "waits for its turn").into();
         match turn {
@@ -53,16 +62,23 @@ impl Context {
         }
         let (name, mut admitted) = (item.key.to_string(), true);
         self.edit_slots(|holders| {
-            admitted = !matches!(claim, Claim::Start(_))
-                || holders.contains(&name)
-                || holders.len() < capacity;
-            holders.extend(admitted.then(|| name.clone()));
+            admitted = !is_start || holders.contains(&name) || holders.len() < capacity;
+            if claim == Claim::Withdraw {
+                holders.remove(&name);
+            } else if admitted && holders.len() < MAX_STORED {
+                holders.insert(name.clone());
+            }
         })
         .await?;
         if !admitted {
             self.recheck_after(CONTENDED);
         }
         if admitted { Ok(()) } else { Err(queued()) }
+    }
+
+    /// Whether this item appeared while the fan-out was running, and has not yet ended a pass.
+    pub fn is_new_item(&self) -> bool {
+        self.0.item.as_ref().is_some_and(|item| item.is_new)
     }
 
     /// The items that hold a slot of the named fan-out, if it has durable slots.
@@ -76,6 +92,25 @@ impl Context {
         done: impl Fn(&Key) -> bool + Send + Sync,
     ) -> Result<()> {
         self.edit_slots(|holders| holders.retain(|name| !done(&name.as_str().into()))).await
+    }
+
+    /// Whether an earlier leader gave it a slot, and may yet make use of it. No write follows that
+    /// would show a stale cache up, so the server is asked.
+    async fn inherit_slot(&self, name: &str, capacity: usize) -> Result<bool> {
+        if !self.stored_slots().await?.1.contains(name) {
+            return Ok(false);
+        }
+        self.confirm_primary().await?;
+        let mut is_kept = false;
+        self.edit_slots(|holders| {
+            // Beyond the limit it was given no turn: a stale cache showed it still under way.
+            if holders.len() > capacity {
+                holders.remove(name);
+            }
+            is_kept = holders.contains(name);
+        })
+        .await?;
+        Ok(is_kept)
     }
 
     /// Not tracked, or every item would run whenever any slot changes hands.

@@ -21,6 +21,8 @@ pub enum Patch {
     Json(Vec<Value>),
     /// A server-side apply, without force. The kind and name are filled in.
     Apply(Value),
+    /// The same, taking over the fields that other managers own.
+    ForceApply(Value),
 }
 
 impl Context {
@@ -107,6 +109,7 @@ impl Context {
         patch: Patch,
     ) -> Result<()> {
         let (address, version) = (&target.address, &*target.version.text);
+        let force = if matches!(patch, Patch::ForceApply(_)) { "&force=true" } else { "" };
         let (media, body) = match patch {
             Patch::Json(mut operations) => {
                 operations.insert(
@@ -119,7 +122,7 @@ impl Context {
                 json_patch::merge(&mut patch, &json!({"metadata": {"resourceVersion": version}}));
                 ("application/merge-patch+json", patch)
             }
-            Patch::Apply(mut config) => {
+            Patch::Apply(mut config) | Patch::ForceApply(mut config) => {
                 // Without the UID, an apply would create an object that was deleted meanwhile.
                 let (key, resource) = (&address.key, &address.resource);
                 let metadata = json!({
@@ -130,7 +133,7 @@ impl Context {
                 ("application/apply-patch+yaml", config)
             }
         };
-        let uri = format!("{}{subresource}?{}", address.path()?, self.query());
+        let uri = format!("{}{subresource}?{}{force}", address.path()?, self.query());
         let outcome = self.write("patch", address, Method::PATCH, uri, (media, &body)).await;
         if outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound)
             && subresource.is_empty()

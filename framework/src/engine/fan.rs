@@ -12,6 +12,9 @@ use crate::{Key, Outcome, Phase, Source, budget::Slots, sync::Lock};
 
 /// How many items a condition's message names.
 const NAMED: usize = 3;
+/// How many items the remarks list, and how much of each message.
+const REMARKS: usize = 20;
+const REMARK_BYTES: usize = 400;
 
 #[derive(Default)]
 pub(super) struct Fan {
@@ -27,6 +30,8 @@ pub(super) struct Fan {
     unjudged: BTreeSet<ItemId>,
     /// The items that are not Ready, worst first, and those that merely queue last.
     unready: BTreeSet<(std::cmp::Reverse<Phase>, bool, ItemId)>,
+    /// The items that are Ready and have something to say.
+    remarkable: BTreeSet<ItemId>,
     tally: BTreeMap<String, usize>,
 }
 
@@ -42,7 +47,7 @@ impl Fan {
     pub(super) fn mark(&mut self, id: &ItemId, cause: Cause) {
         let unit = self.units.entry(id.clone()).or_insert_with(|| {
             self.unjudged.insert(id.clone());
-            Unit::default()
+            Unit { is_new: cause == Cause::Change && self.slots.lock().surveyed, ..Unit::default() }
         });
         unit.mark(cause);
         self.fresh.insert(id.clone());
@@ -58,6 +63,7 @@ impl Fan {
         self.units.values_mut().for_each(|unit| unit.outcome = None);
         self.unjudged = self.units.keys().cloned().collect();
         self.unready.clear();
+        self.remarkable.clear();
         self.tally.clear();
     }
 
@@ -67,11 +73,14 @@ impl Fan {
             |it: &Outcome| (std::cmp::Reverse(it.phase()), it.reason() == "Queued", id.clone());
         if let Some(old) = std::mem::replace(&mut unit.outcome, outcome) {
             self.unready.remove(&rank(&old));
+            self.remarkable.remove(id);
             self.tally.entry(old.reason().into()).and_modify(|count| *count -= 1);
         }
         if let Some(new) = &unit.outcome {
             self.unjudged.remove(id);
             self.unready.extend((!new.is_ready()).then(|| rank(new)));
+            self.remarkable
+                .extend((new.is_ready() && !new.message().is_empty()).then(|| id.clone()));
             *self.tally.entry(new.reason().into()).or_default() += 1;
         }
     }
@@ -129,6 +138,21 @@ impl Fan {
         let more = (self.unready.len() > NAMED)
             .then(|| format!("and {} more", self.unready.len() - NAMED));
         Some(worst.clone().with_message(named.chain(more).collect::<Vec<_>>().join("; ")))
+    }
+
+    pub(super) fn remarks(&self, sources: &[Source<()>]) -> Option<Value> {
+        let ids = self.unready.iter().map(|(_, _, id)| id).chain(&self.remarkable).take(REMARKS);
+        let remark = |id| {
+            let outcome = self.units.get(id)?.outcome.as_ref()?;
+            let message = &outcome.message()[..outcome.message().floor_char_boundary(REMARK_BYTES)];
+            Some(
+                json!({"name": label(sources, id).to_string(), "reason": outcome.reason(), "message": message}),
+            )
+        };
+        let listed: Vec<_> = ids.filter_map(remark).collect();
+        self.unjudged
+            .is_empty()
+            .then(|| if listed.is_empty() { Value::Null } else { listed.into() })
     }
 
     pub(super) fn tally(&self) -> Option<Value> {

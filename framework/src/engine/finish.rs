@@ -28,7 +28,7 @@ impl<P: Kind> Engine<P> {
         unit.failures = if result.is_ok() { 0 } else { unit.failures.saturating_add(1) };
         let (outcome, timer) = match &result {
             Ok(outcome) => {
-                unit.memory = std::mem::take(&mut notes.memory);
+                (unit.memory, unit.is_new) = (std::mem::take(&mut notes.memory), false);
                 (Some(outcome.clone()), notes.recheck_at)
             }
             Err(error) => {

@@ -100,7 +100,7 @@ impl<P> Instance<P> {
     fn begin_epoch(&mut self, graph: &Graph<P>, cause: Cause) {
         self.epoch += 1;
         for (index, node) in graph.nodes.iter().enumerate() {
-            let up = !self.primary.deleting
+            let up = (!self.primary.deleting || node.outlasts_deletion)
                 && node.conditions.iter().all(|holds| holds(&self.primary.object))
                 && node.ancestors.iter().all(|ancestor| self.nodes[*ancestor].up);
             let state = &mut self.nodes[index];
@@ -187,8 +187,13 @@ impl<P> Instance<P> {
             }
         }
         let torn_down = || {
-            (0..self.nodes.len())
-                .all(|index| self.nodes[index].gate == Gate::Off || self.is_done(graph, index))
+            (0..self.nodes.len()).all(|index| {
+                // What waits for a disabled entry never runs.
+                let is_off = |it: &usize| self.nodes[*it].gate == Gate::Off;
+                is_off(&index)
+                    || self.is_done(graph, index)
+                    || (self.nodes[index].up && graph.nodes[index].ancestors.iter().any(is_off))
+            })
         };
         let finalizer_due = match primary.deleting {
             true => primary.finalized && torn_down(),
@@ -275,6 +280,7 @@ impl<P> Instance<P> {
             (Gate::Off, _) => {
                 node.disabled.then(|| Outcome::ready_with("Disabled", "it is turned off"))
             }
+
             (Gate::HeldBy(other), _) => Some(Outcome::waiting(
                 "Dependency",
                 format!("waits for {}", graph.nodes[other].name),
@@ -296,9 +302,14 @@ impl<P> Instance<P> {
         for (index, (node, state)) in graph.nodes.iter().zip(&self.nodes).enumerate() {
             let outcome = self.node_outcome(graph, index);
             report.fields.extend(state.fields.clone());
-            report.fields.extend(
-                node.tally.clone().zip(state.fan.tally().filter(|_| state.unit.outcome.is_some())),
-            );
+            if let (Work::FanOut(_, sources), Some(_)) = (&node.work, &state.unit.outcome) {
+                report
+                    .fields
+                    .extend(node.tally.clone().and_then(|it| Some((it, state.fan.tally()?))));
+                report.fields.extend(
+                    node.remarks.clone().and_then(|it| Some((it, state.fan.remarks(sources)?))),
+                );
+            }
             match report.entries.iter_mut().find(|entry| entry.name == node.group()) {
                 None => report.entries.push(Entry {
                     name: node.group().into(),

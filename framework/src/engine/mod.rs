@@ -94,7 +94,7 @@ impl<P: Kind> Setup<P> {
         warm.extend(states.iter().map(Source::erased).chain(statuses.iter().map(Source::erased)));
         warm.extend(settings.warm.iter().cloned());
         for node in graph.nodes.iter().filter(|node| !node.disabled) {
-            warm.extend(node.owns.iter().cloned());
+            warm.extend(node.owns.iter().chain(&node.warm).cloned());
             if let Work::FanOut(_, sources) = &node.work {
                 warm.extend(sources.iter().cloned());
             }
@@ -297,7 +297,8 @@ impl<P: Kind> Engine<P> {
                 .iter()
                 .for_each(|callback| callback(&instance.primary.object, &report));
             instance.report = report;
-            if instance.status.failures == 0 {
+            // A retry that is still to come takes the new report along; one that is running has the old.
+            if instance.status.failures == 0 || instance.status.running {
                 instance.status.mark(Cause::Change);
             }
         }

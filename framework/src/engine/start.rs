@@ -47,6 +47,7 @@ impl<P: Kind> Engine<P> {
         }
         self.serial += 1;
         (unit.due, unit.running, unit.retrying, unit.serial) = (None, true, false, self.serial);
+        let (memo, is_new) = (unit.memo.clone(), unit.is_new);
         let (earlier, failures, serial) = (unit.memory.clone(), unit.failures, self.serial);
 
         let (mailbox, woken) = (setup.mailbox.clone(), id.clone());
@@ -63,16 +64,21 @@ impl<P: Kind> Engine<P> {
             (Task::Item(index, item), Some((node, Work::FanOut(_, sources)))) => {
                 let (key, fan) = (fan::label(sources, item), &mut instance.nodes[*index].fan);
                 fan.by_label.entry(key.clone()).or_insert_with(|| item.clone());
-                Some(Item { key, slots: fan.slots.clone(), durable_slots: node.durable_slots })
+                Some(Item {
+                    key,
+                    slots: fan.slots.clone(),
+                    durable_slots: node.durable_slots,
+                    is_new,
+                })
             }
             _ => None,
         };
         let ancestors = node.into_iter().flat_map(|node| &node.ancestors);
+        let manager = format!("{}/{}", setup.env.domain, node.map_or(chore, |node| node.group()));
         let pass = Pass {
             env: setup.env.clone(),
             fence: self.fence.clone(),
-            manager: format!("{}/{}", setup.env.domain, node.map_or(chore, |node| node.group()))
-                .into(),
+
             name: node.map_or_else(|| chore.into(), |node| node.name.clone()),
             primary: instance.primary.identity.clone(),
             generation: instance.primary.generation,
@@ -82,6 +88,7 @@ impl<P: Kind> Engine<P> {
             item,
             tracker: Tracker::new(setup.env.cache(), listener),
             earlier,
+            memo,
             notes: Default::default(),
         };
         Some(Job {
@@ -89,7 +96,7 @@ impl<P: Kind> Engine<P> {
             serial,
             epoch: instance.epoch,
             primary: instance.primary.clone(),
-            context: Context(Arc::new(pass)),
+            context: Context(Arc::new(pass), manager.into()),
             up: index.is_none_or(|index| instance.nodes[index].up),
             failures,
             report: (id.task == Task::Status).then(|| instance.report.clone()),

@@ -4,7 +4,11 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 
-use crate::{Key, Outcome, cache::Tracker, context::Memory};
+use crate::{
+    Key, Outcome,
+    cache::Tracker,
+    context::{Memo, Memory},
+};
 
 /// An item: the index of its source within the fan-out, and its key.
 pub(super) type ItemId = (usize, Key);
@@ -41,6 +45,9 @@ pub(super) struct Unit {
     pub(super) failures: u32,
     pub(super) outcome: Option<Outcome>,
     pub(super) memory: Memory,
+    pub(super) memo: Arc<Memo>,
+    /// An item that appeared after the survey, until a pass of it ends well.
+    pub(super) is_new: bool,
     pub(super) reads: Option<Arc<Tracker>>,
     pub(super) timer: Option<Instant>,
     /// Its last pass met a conflict and will be repeated shortly.

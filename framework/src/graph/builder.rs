@@ -41,7 +41,11 @@ pub(super) struct Entry<P> {
     pub(super) deadline: Option<Duration>,
     pub(super) in_summary: bool,
     pub(super) tally: Option<String>,
+    pub(super) remarks: Option<String>,
     pub(super) durable_slots: bool,
+    pub(super) outlasts_deletion: bool,
+    /// What a nested graph keeps synced, unless it is disabled.
+    pub(super) warm: Vec<Source<()>>,
 }
 
 /// What an edge can point at: a sub-reconciler, or the name of any entry.
@@ -93,8 +97,9 @@ impl<P: Kind> GraphBuilder<P> {
     /// settings are not used.
     pub fn nest(mut self, name: &str, inner: Self) -> Self {
         self.last = self.entries.len();
-        self.settings.warm.extend(inner.settings.warm);
+        let mut warm = inner.settings.warm;
         self.entries.extend(inner.entries.into_iter().map(|mut entry| {
+            entry.warm.append(&mut warm);
             entry.name = format!("{name}/{}", entry.name);
             entry.after.iter_mut().for_each(|(from, _)| *from = format!("{name}/{from}"));
             entry
@@ -113,7 +118,10 @@ impl<P: Kind> GraphBuilder<P> {
             deadline: None,
             in_summary: true,
             tally: None,
+            remarks: None,
             durable_slots: false,
+            outlasts_deletion: false,
+            warm: Vec::new(),
         });
         self
     }
@@ -157,10 +165,22 @@ impl<P: Kind> GraphBuilder<P> {
         self.edit_last(|entry| entry.tally = Some(field.into()))
     }
 
+    /// Lists up to 20 of a fan-out's items that have a message, worst first, in this field of the
+    /// status. Each has a `name`, a `reason` and a `message`.
+    pub fn remarks(self, field: &str) -> Self {
+        self.edit_last(|entry| entry.remarks = Some(field.into()))
+    }
+
     /// Also keeps a fan-out's budget slots in durable state, so that the limit holds even while a
-    /// deposed leader still acts. It costs two writes per item.
+    /// deposed leader still acts. It costs two writes per item, and covers limits up to 64.
     pub fn durable_slots(self) -> Self {
         self.edit_last(|entry| entry.durable_slots = true)
+    }
+
+    /// Goes on reconciling it while the primary is being deleted, in place of a teardown. The
+    /// finalizer holds until it is Ready. What it comes after must do the same.
+    pub fn outlasts_deletion(self) -> Self {
+        self.edit_last(|entry| entry.outlasts_deletion = true)
     }
 
     /// Leaves it out of the summary condition. It keeps its own.

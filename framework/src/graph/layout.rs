@@ -93,7 +93,10 @@ pub(super) fn arrange<P>(builder: GraphBuilder<P>) -> Result<Graph<P>, GraphErro
             deadline: entry.deadline.unwrap_or(DEFAULT_DEADLINE),
             in_summary: entry.in_summary,
             tally: entry.tally,
+            remarks: entry.remarks,
             durable_slots: entry.durable_slots,
+            outlasts_deletion: entry.outlasts_deletion,
+            warm: entry.warm,
         });
     }
     Ok(Graph { nodes, settings })

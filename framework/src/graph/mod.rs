@@ -40,7 +40,10 @@ pub(crate) struct Node<P> {
     pub(crate) in_summary: bool,
     pub(crate) disabled: bool,
     pub(crate) tally: Option<String>,
+    pub(crate) remarks: Option<String>,
     pub(crate) durable_slots: bool,
+    pub(crate) outlasts_deletion: bool,
+    pub(crate) warm: Vec<Source<()>>,
 }
 
 pub(crate) enum Work<P> {

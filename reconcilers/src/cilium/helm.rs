@@ -13,6 +13,13 @@ pub struct Release {
     pub namespace: String,
 }
 
+impl Release {
+    /// The release of this name in this namespace.
+    pub fn new(namespace: &str, name: &str) -> Self {
+        Self { name: name.into(), namespace: namespace.into() }
+    }
+}
+
 /// The latest revision of a release.
 #[derive(Clone, PartialEq)]
 #[non_exhaustive]
@@ -53,6 +60,11 @@ pub struct Upgrade {
 pub trait Helm: Send + Sync + 'static {
     /// The latest revision, read from the cluster now; `None` if there is no such release.
     async fn latest(&self, release: &Release) -> Result<Option<Revision>>;
+
+    /// The text of a chart's `values.yaml`, by which misspelt values are noticed.
+    async fn default_values(&self, _chart: &str, _version: &str) -> Result<Option<String>> {
+        Ok(None)
+    }
 
     /// Makes a new revision, without waiting for pods. Dropping the future must end the run.
     async fn upgrade(&self, upgrade: &Upgrade) -> Result<()>;

@@ -11,6 +11,7 @@ use serde_json::Value;
 use tokio::{io::AsyncWriteExt, process::Command};
 
 use super::{Helm, Release, Revision, Upgrade};
+use crate::secrecy::without_secrets;
 
 /// Ends Helm when our end of a pipe closes, which even SIGKILL brings about. The first line on the
 /// pipe is Helm's input, so that values appear in no file and no argument list.
@@ -26,12 +27,18 @@ pub struct HelmProgram {
     program: PathBuf,
     cluster_flags: Vec<OsString>,
     allowed_charts: Vec<String>,
+    no_proxy: Option<String>,
 }
 
 impl HelmProgram {
     /// Uses this program, with the cluster that it would choose by itself.
     pub fn new(program: impl Into<PathBuf>) -> Self {
-        Self { program: program.into(), cluster_flags: Vec::new(), allowed_charts: Vec::new() }
+        Self {
+            program: program.into(),
+            cluster_flags: Vec::new(),
+            allowed_charts: Vec::new(),
+            no_proxy: None,
+        }
     }
 
     /// Chooses the kubeconfig file.
@@ -43,6 +50,16 @@ impl HelmProgram {
     /// Chooses the kubeconfig's context.
     pub fn context(mut self, name: &str) -> Self {
         self.cluster_flags.extend(["--kube-context".into(), name.into()]);
+        self
+    }
+
+    /// Has Helm reach this host, the API server's, directly. Charts still come through any proxy in
+    /// this process's environment.
+    pub fn bypass_proxy_for(mut self, host: &str) -> Self {
+        let inherited = ["NO_PROXY", "no_proxy"].iter().filter_map(|name| std::env::var(name).ok());
+        self.no_proxy = Some(
+            inherited.chain([host.trim_matches(['[', ']']).into()]).collect::<Vec<_>>().join(","),
+        );
         self
     }
 
@@ -60,6 +77,7 @@ impl HelmProgram {
             .arg(&self.program)
             .args(&self.cluster_flags)
             .args(arguments);
+        command.envs(self.no_proxy.iter().map(|list| ("NO_PROXY", list)));
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let failed = |error: std::io::Error| {
             Error::msg(format!("{} could not be run: {error}", self.program.display()))
@@ -81,8 +99,7 @@ impl HelmProgram {
         })
     }
 
-    fn locate(&self, upgrade: &Upgrade) -> Result<String> {
-        let chart = &upgrade.chart;
+    fn locate(&self, chart: &str, version: &str) -> Result<String> {
         let is_under = |source: &String| {
             chart.strip_prefix(source).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
         };
@@ -96,8 +113,8 @@ impl HelmProgram {
             );
             return Err(Outcome::blocked("ChartNotAllowed", message).into());
         }
-        let in_folder = Path::new(chart).join(format!("cilium-{}.tgz", upgrade.version));
-        Ok(if in_folder.is_file() { in_folder.to_string_lossy().into() } else { chart.clone() })
+        Ok(super::chart::local_file(chart, version)
+            .map_or(chart.into(), |file| file.to_string_lossy().into()))
     }
 }
 
@@ -126,8 +143,16 @@ impl Helm for HelmProgram {
         Ok(Some(Revision::new(number, text("status"), text("version"), values)))
     }
 
+    async fn default_values(&self, chart: &str, version: &str) -> Result<Option<String>> {
+        Ok(self
+            .run(&["show", "values", "--version", version, "--", &self.locate(chart, version)?], "")
+            .await?
+            .ok())
+    }
+
     async fn upgrade(&self, upgrade: &Upgrade) -> Result<()> {
-        let (chart, Upgrade { release, version, values, .. }) = (&self.locate(upgrade)?, upgrade);
+        let (chart, Upgrade { release, version, values, .. }) =
+            (&self.locate(&upgrade.chart, &upgrade.version)?, upgrade);
         // Helm ignores --version for a file, and would install whatever it holds.
         let shown = self
             .run(&["show", "chart", "--version", version, "--", chart], "")
@@ -148,11 +173,19 @@ impl Helm for HelmProgram {
             "--values",
             "-",
         ];
-        let arguments =
-            ["--version", version, "-n", &release.namespace, "--", &release.name, chart];
+        let arguments = [
+            "--create-namespace",
+            "--version",
+            version,
+            "-n",
+            &release.namespace,
+            "--",
+            &release.name,
+            chart,
+        ];
         self.run(&[&options[..], &arguments].concat(), &values.to_string())
             .await?
             .map(drop)
-            .map_err(Error::msg)
+            .map_err(|complaint| Error::msg(without_secrets(&complaint, values)))
     }
 }

@@ -1,15 +1,20 @@
-//! Cilium: its Helm release, its per-node profiles, and the restarts of its agents.
+//! Cilium: its Helm values and their delivery, its per-node profiles, and the restarts of its agents.
 
-mod agents;
+pub(crate) mod chart;
+mod delivery;
+mod features;
 mod helm;
 mod helm_program;
+mod live_config;
 mod profile;
-mod release;
-mod values;
+mod revisions;
+mod settings;
+pub(crate) mod values;
 mod version;
 
 use std::{sync::Arc, time::Duration};
 
+use k8s_openapi::api::rbac::v1::PolicyRule;
 use reconvoy::{Graph, GraphBuilder};
 
 pub use self::{
@@ -17,19 +22,54 @@ pub use self::{
     helm_program::HelmProgram,
 };
 pub(crate) use self::{
+    live_config::LiveConfig,
     profile::{Profile, profiles_exist},
-    values::{STAMP, base_values, masked, needs_replacement},
+    settings::{CiliumSettings, DEFAULT_CHART, SecretValues},
+    values::STAMP,
     version::Version,
 };
-use crate::{ClusterNetwork, observe::Sources};
+use crate::{
+    ClusterNetwork,
+    observe::{Role, Sources},
+    rbac::rule,
+    restarts::Restarts,
+};
 
 /// Long enough to download a chart and apply it to a slow API server.
 const HELM_DEADLINE: Duration = Duration::from_secs(300);
 
 pub(crate) fn graph(helm: Arc<dyn Helm>, sources: &Sources) -> GraphBuilder<ClusterNetwork> {
     Graph::builder()
-        .add(release::Delivery(helm))
+        .add(delivery::Delivery { helm, sources: sources.clone() })
         .deadline(HELM_DEADLINE)
         .add(profile::Profiles)
-        .for_each(agents::Restarts(sources.clone()))
+        .for_each(Restarts { sources: sources.clone(), roles: &[Role::Agent, Role::Envoy] })
+}
+
+/// The cluster-wide rights that it needs besides the handover's, Helm's among them. The chart
+/// makes roles and privileged pods, so these amount to cluster-admin.
+pub fn rules() -> Vec<PolicyRule> {
+    let all = "get list watch create update patch delete";
+    vec![
+        rule(
+            "",
+            "configmaps endpoints namespaces resourcequotas secrets serviceaccounts services",
+            all,
+        ),
+        rule("", "pods", "delete"),
+        rule("apps", "daemonsets deployments", all),
+        rule("batch", "cronjobs jobs", all),
+        rule("cert-manager.io", "certificates", all),
+        rule("cilium.io", "ciliumnodeconfigs", all),
+        rule("discovery.k8s.io", "endpointslices", all),
+        rule("gateway.networking.k8s.io", "gatewayclasses", all),
+        rule("monitoring.coreos.com", "podmonitors servicemonitors", all),
+        rule("networking.k8s.io", "ingressclasses ingresses", all),
+        rule("policy", "poddisruptionbudgets", all),
+        rule(
+            "rbac.authorization.k8s.io",
+            "clusterrolebindings clusterroles rolebindings roles",
+            &format!("{all} bind escalate"),
+        ),
+    ]
 }

@@ -1,7 +1,5 @@
 //! How an agent routes Services, set per node by a `CiliumNodeConfig` or for all by Helm.
 
-use std::collections::BTreeMap;
-
 use kube::{
     api::{ApiResource, GroupVersionKind},
     core::discovery::Scope,
@@ -10,13 +8,11 @@ use reconvoy::{Context, ErrorKind, Key, Outcome, Result, Source, SubReconciler, 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::CiliumSettings;
 use crate::{
     ClusterNetwork,
-    config::CiliumSettings,
     handover::{PROFILE_LABEL, Plan},
 };
-
-const HEALTHZ: &str = "0.0.0.0:10256";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Profile {
@@ -29,7 +25,7 @@ pub(crate) enum Profile {
 }
 
 impl Profile {
-    const ALL: [Self; 3] = [Self::Off, Self::Overlap, Self::Full];
+    pub(super) const ALL: [Self; 3] = [Self::Off, Self::Overlap, Self::Full];
 
     pub(crate) fn label(self) -> &'static str {
         match self {
@@ -39,62 +35,38 @@ impl Profile {
         }
     }
 
-    fn switches(self) -> (String, &'static str, bool) {
-        // A string, because older charts mishandle a boolean here.
-        (
-            (self != Self::Off).to_string(),
-            if self == Self::Full { HEALTHZ } else { "" },
-            self != Self::Overlap,
-        )
+    fn key(self, cilium: &CiliumSettings) -> Key {
+        Key::new(&cilium.release.namespace, &format!("reconvoy-{}", self.label()))
+    }
+}
+
+impl CiliumSettings {
+    /// Whether a profile replaces kube-proxy, and its two health listeners.
+    pub(super) fn switches(&self, profile: Profile) -> (bool, &str, bool) {
+        let healthz = if profile == Profile::Full { self.healthz.as_str() } else { "" };
+        (profile != Profile::Off, healthz, self.node_port_checks && profile != Profile::Overlap)
     }
 
-    pub(super) fn values(self) -> Value {
-        let (replaces, healthz, node_port_checks) = self.switches();
+    pub(super) fn profile_values(&self, profile: Profile) -> Value {
+        let (replaces, healthz, node_port_checks) = self.switches(profile);
         json!({
-            "kubeProxyReplacement": replaces,
+            // A string, because older charts mishandle a boolean here.
+            "kubeProxyReplacement": replaces.to_string(),
             "kubeProxyReplacementHealthzBindAddr": healthz,
             "nodePort": {"enableHealthCheck": node_port_checks},
         })
     }
 
-    pub(super) fn of_values(values: &Value) -> Self {
-        let replaces = &values["kubeProxyReplacement"];
-        Self::of(
-            *replaces == "true" || *replaces == true,
-            values["nodePort"]["enableHealthCheck"] != false,
-        )
-    }
-
-    /// What an agent without a profile of its own would start with.
-    pub(crate) fn of_config(data: &BTreeMap<String, String>) -> Self {
-        let is = |key: &str, value: &str| data.get(key).is_some_and(|it| it == value);
-        let replaces =
-            is("kube-proxy-replacement", "true") || is("kube-proxy-replacement", "strict");
-        Self::of(replaces, !is("enable-health-check-nodeport", "false"))
-    }
-
-    fn of(replaces: bool, listens: bool) -> Self {
-        match (replaces, listens) {
-            (false, _) => Self::Off,
-            (true, false) => Self::Overlap,
-            (true, true) => Self::Full,
-        }
-    }
-
-    fn spec(self) -> Value {
-        let (replaces, healthz, node_port_checks) = self.switches();
+    fn node_config(&self, profile: Profile) -> Value {
+        let (replaces, healthz, node_port_checks) = self.switches(profile);
         json!({
-            "nodeSelector": {"matchLabels": {PROFILE_LABEL: self.label()}},
+            "nodeSelector": {"matchLabels": {PROFILE_LABEL: profile.label()}},
             "defaults": {
-                "kube-proxy-replacement": replaces,
+                "kube-proxy-replacement": replaces.to_string(),
                 "kube-proxy-replacement-healthz-bind-address": healthz,
                 "enable-health-check-nodeport": node_port_checks.to_string(),
             },
         })
-    }
-
-    fn key(self, cilium: &CiliumSettings) -> Key {
-        Key::new(&cilium.release.namespace, &format!("reconvoy-{}", self.label()))
     }
 }
 
@@ -112,9 +84,15 @@ fn source(cilium: &CiliumSettings) -> Source<NodeConfig> {
 
 /// Whether every profile's `CiliumNodeConfig` is as it should be.
 pub(crate) async fn profiles_exist(cilium: &CiliumSettings, context: &Context) -> Result<bool> {
-    let configs = context.read(&source(cilium)).await?;
+    let configs = match context.read(&source(cilium)).await {
+        // Cilium's operator registers the kind.
+        Err(error) if error.kind() == ErrorKind::NotServed => return Ok(false),
+        configs => configs?,
+    };
     let is_right = |profile: Profile| {
-        Ok(configs.get(profile.key(cilium))?.is_some_and(|it| it.spec == profile.spec()))
+        Ok(configs
+            .get(profile.key(cilium))?
+            .is_some_and(|it| it.spec == cilium.node_config(profile)))
     };
     Profile::ALL
         .into_iter()
@@ -129,17 +107,18 @@ impl SubReconciler<ClusterNetwork> for Profiles {
     async fn reconcile(&self, _: &ClusterNetwork, context: &Context) -> Result<Outcome> {
         let plan = context.input::<Plan>()?;
         let Some(cilium) = &plan.cilium else { return Ok(Outcome::ready()) };
-        if plan.stage.is_under_way() && !profiles_exist(cilium, context).await? {
+        let is_needed = plan.stage.is_under_way() && plan.switches_agents();
+        if is_needed && !profiles_exist(cilium, context).await? {
             plan.confirm(context).await?;
         }
         let source = source(cilium);
         for profile in Profile::ALL {
             let key = profile.key(cilium);
-            if plan.stage.is_under_way() {
+            if is_needed {
                 context
                     .apply_in(
                         &source,
-                        json!({"metadata": {"name": key.name()}, "spec": profile.spec()}),
+                        json!({"metadata": {"name": key.name()}, "spec": cilium.node_config(profile)}),
                     )
                     .await?;
                 continue;

@@ -18,11 +18,6 @@ impl Version {
         spelt.then_some(Self { text: text.into(), minor: minor.parse().ok()? })
     }
 
-    /// The version in an image's tag, if it has one.
-    pub(crate) fn of_image(image: &str) -> Option<Self> {
-        Self::parse(image.split('@').next()?.rsplit_once(':')?.1)
-    }
-
     pub(crate) fn is_supported(&self) -> bool {
         (15..=19).contains(&self.minor)
     }

@@ -19,20 +19,25 @@ pub fn parse(text: &str) -> Result<ClusterNetwork, FileError> {
     let options = serde_saphyr::options! { with_snippet: false };
     let documents: Vec<Value> =
         serde_saphyr::from_multiple_with_options(text.trim_start_matches('\u{feff}'), options)
-            .map_err(|error| FileError(format!("this is not valid YAML: {error}")))?;
+            .map_err(|error| {
+                let line = text.lines().position(|it| it.contains('\u{a0}'));
+                let hint = line.map(|it| format!("; line {} has a no-break space", it + 1));
+                FileError(format!("this is not valid YAML: {error}{}", hint.unwrap_or_default()))
+            })?;
     let objects = documents
         .iter()
         .flat_map(|it| it["items"].as_array().map_or(std::slice::from_ref(it), Vec::as_slice));
-    let mut network =
-        match objects.filter(|it| it["kind"] == "ClusterNetwork").collect::<Vec<_>>()[..] {
-            [only] => only.clone(),
-            [] => return Err(FileError("no document has kind: ClusterNetwork".into())),
-            _ => {
-                return Err(FileError(
-                    "there are several ClusterNetworks, and a cluster has only one".into(),
-                ));
-            }
-        };
+    let mut network = match objects.filter(|it| it["kind"] == "ClusterNetwork").collect::<Vec<_>>()
+        [..]
+    {
+        [only] => only.clone(),
+        [] => return Err(FileError("no document has kind: ClusterNetwork, spelt just so".into())),
+        _ => {
+            return Err(FileError(
+                "there are several ClusterNetworks, and a cluster has only one".into(),
+            ));
+        }
+    };
     if network["apiVersion"] != "reconvoy.dev/v1alpha1" {
         return Err(FileError("apiVersion: must be reconvoy.dev/v1alpha1".into()));
     }

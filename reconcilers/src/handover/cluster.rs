@@ -1,194 +1,254 @@
-//! Observing the cluster, advancing its stage, and publishing the plan.
+//! Advancing the cluster's stage, and publishing the plan.
 
-use k8s_openapi::api::core::v1::Node;
-use kube::{Api, api::ListParams};
-use reconvoy::{Context, Error, Key, Outcome, Result, SubReconciler, async_trait};
+use reconvoy::{Context, Machine, Outcome, Result, SubReconciler, async_trait};
 
-use super::{PROFILE_LABEL, Stage, stage::Facts};
+use super::{NetworkSettings, Plan, Stage, evidence, facts, plan::Course, preflight, stage::Facts};
 use crate::{
-    ClusterNetwork, cilium,
-    config::{CiliumSettings, NetworkSettings, Pace},
-    kube_proxy::{self, Placement},
-    observe::{self, Role, Sources, term},
+    ClusterNetwork,
+    cilium::LiveConfig,
+    kube_proxy::{self, Reconfiguration},
+    node_report::Placement,
+    observe::Sources,
 };
 
-/// What the nodes, Cilium and kube-proxy should do now.
-#[derive(PartialEq)]
-pub(crate) struct Plan {
-    pub(crate) stage: Stage,
-    pub(crate) cilium: Option<CiliumSettings>,
-    pub(crate) pace: Pace,
-    /// The template generations of the agent and of Envoy, once Helm has delivered the wanted ones.
-    pub(super) templates: Option<[u64; 2]>,
-    /// Whether a node may begin its handover.
-    pub(super) may_start: bool,
-    /// Whether a node is on its way, so that the chart's version must not change.
-    pub(crate) pins_chart: bool,
-    pub(crate) agent_minors: Vec<u32>,
-}
-
-impl Plan {
-    /// Asks the server whether this is still the plan. A new leader's cache may be behind.
-    pub(crate) async fn confirm(&self, context: &Context) -> Result<()> {
-        context.confirm_primary().await?;
-        match *context.machine::<Stage>().await?.state() == self.stage {
-            true => Ok(()),
-            false => Err(Outcome::waiting("Replanning", "the handover has moved on").into()),
-        }
-    }
-}
+const COURSE: &str = "course";
 
 pub(super) struct Cluster(pub(super) Sources);
 
 #[async_trait]
 impl SubReconciler<ClusterNetwork> for Cluster {
-    async fn reconcile(&self, _: &ClusterNetwork, context: &Context) -> Result<Outcome> {
+    async fn reconcile(&self, network: &ClusterNetwork, context: &Context) -> Result<Outcome> {
+        // A new leader's cache may be behind. From then on we read our own writes.
+        if !context.memo(|confirmed: &mut bool| *confirmed) {
+            context.confirm_primary().await?;
+            context.memo(|confirmed: &mut bool| *confirmed = true);
+        }
         let (settings, machine) =
             (context.input::<NetworkSettings>()?, context.machine::<Stage>().await?);
-        let (stage, wanted) = (*machine.state(), settings.kube_proxy);
-        let mut plan = Plan {
-            stage,
-            cilium: settings.cilium.clone(),
-            pace: settings.pace.clone(),
-            templates: None,
-            may_start: false,
-            pins_chart: false,
-            agent_minors: Vec::new(),
-        };
-        let Some(cilium) = &settings.cilium else {
-            let has_proxy = context.read(&self.0.daemon_sets).await?.get(kube_proxy::KEY)?;
-            context.report(
-                "kubeProxyEnabled",
-                has_proxy.is_some_and(|it| Placement::of(&it) != Placement::Parked),
-            )?;
-            context.publish(plan);
-            return Ok(Outcome::ready_with("Unmanaged", "there is no spec.cilium"));
-        };
-        if stage == Stage::Unknown {
-            context.advance(&machine, self.adopt(cilium, wanted, context).await?).await?;
-            return Ok(Outcome::waiting("Adopting", "the cluster has been looked at"));
+        let mut plan = Plan::new(
+            *machine.state(),
+            context.recall(COURSE).await?.unwrap_or_default(),
+            &settings,
+        );
+        let is_deleting = network.metadata.deletion_timestamp.is_some();
+        let needs_cni = plan.stage.is_under_way()
+            && (plan.stage != Stage::Reconfiguring || plan.switches_agents());
+        if plan.settings.frozen && !needs_cni {
+            (plan.cilium, plan.settings.cilium) = (None, None);
+            (plan.settings.external, plan.settings.frozen) = (false, is_deleting);
         }
-        context.report("kubeProxyEnabled", stage == Stage::Proxy)?;
-        let facts = self.observe(cilium, &mut plan, context).await?;
-        plan.may_start =
-            stage.moves_nodes() && facts.rolled_out && facts.prepared && wanted != Some(true);
-        let outcome = match stage.next(wanted, facts) {
-            Ok(next) => {
-                self.confirm(next, cilium, context).await?;
-                context.advance(&machine, next).await?;
-                plan.stage = next;
-                Outcome::waiting(format!("{next:?}"), "has just begun")
-            }
-            Err(outcome) => outcome,
+        let outcome = match self.decide(&mut plan, &machine, context).await {
+            Err(_) if is_deleting && !needs_cni => Outcome::ready(),
+            outcome => outcome?,
         };
-        context.publish(plan);
-        Ok(outcome)
+        if *machine.state() == plan.stage {
+            context.report("kubeProxyEnabled", self.is_enabled(&plan, context).await?)?;
+            context.publish(plan);
+        }
+        Ok(if is_deleting { Outcome::ready() } else { outcome })
     }
 }
 
 impl Cluster {
-    async fn adopt(
+    /// It moves `plan.stage` on if it can, and the pass then runs again.
+    async fn decide(
         &self,
-        cilium: &CiliumSettings,
-        wanted: Option<bool>,
-        context: &Context,
-    ) -> Result<Stage> {
-        // Read through the cache as well, so that a change to either brings another look.
-        context.read(&self.0.daemon_sets).await?.get(kube_proxy::KEY)?;
-        observe::default_profile(cilium, context).await?;
-        let proxy = context.fetch(&self.0.daemon_sets, kube_proxy::KEY).await?;
-        let default = observe::live_default_profile(cilium, context).await?;
-        if default.is_none() {
-            let message = format!(
-                "Cilium is not installed in {}; this release only takes over an existing installation",
-                cilium.release.namespace
-            );
-            return Err(Outcome::blocked("Unsupported", message).into());
-        }
-        Ok(Stage::adopt(
-            proxy.is_some_and(|it| Placement::of(&it) != Placement::Parked),
-            default,
-            wanted,
-        )?)
-    }
-
-    async fn observe(
-        &self,
-        cilium: &CiliumSettings,
         plan: &mut Plan,
+        machine: &Machine<Stage>,
         context: &Context,
-    ) -> Result<Facts> {
-        let (nodes, pods) = (context.read(&self.0.nodes).await?, context.read(&self.0.pods).await?);
-        let (sets, namespace) =
-            (context.read(&self.0.daemon_sets).await?, &cilium.release.namespace);
-        let numbers = |role, detail| {
-            pods.terms(&term(namespace, role, detail))
-                .into_iter()
-                .filter_map(|it| it.parse::<u64>().ok())
+    ) -> Result<Outcome> {
+        self.follow_kube_proxy(plan, context).await?;
+        let is_managed = plan.cilium.is_some() || plan.settings.external;
+        let (next, facts) = match plan.stage {
+            Stage::Unknown if is_managed => {
+                (preflight::adopt(&self.0, &plan.settings, context).await?, Facts::default())
+            }
+            Stage::Proxy | Stage::Replaced if self.is_misjudged(plan, context).await? => {
+                (Stage::Unknown, Facts::default())
+            }
+            _ => {
+                let facts = facts::gather(&self.0, plan, context).await?;
+                match self.next(plan, facts, is_managed, context).await? {
+                    Ok(next) => (next, facts),
+                    Err(outcome) => return Ok(outcome),
+                }
+            }
         };
-        let stamp = Some(cilium.stamp());
-
-        let agent =
-            sets.get(Key::new(namespace, Role::Agent.app()))?.filter(|set| set.stamp == stamp);
-        let envoy = sets.get(Key::new(namespace, Role::Envoy.app()))?.map_or(0, |set| set.template);
-        let operator =
-            context.read(&self.0.operators).await?.get(Key::new(namespace, "cilium-operator"))?;
-        // Helm writes Deployments after DaemonSets, so with the operator's stamp both sets are in.
-        let operator = operator.filter(|operator| operator.stamp == stamp);
-        plan.templates =
-            agent.as_ref().filter(|_| operator.is_some()).map(|agent| [agent.template, envoy]);
-        plan.agent_minors =
-            numbers(Role::Agent, "minor:").filter_map(|it| it.try_into().ok()).collect();
-        let states = nodes.terms("state:");
-        let rolled_out = plan.templates.is_some_and(|[agent, envoy]| {
-            numbers(Role::Agent, "template:").all(|it| it >= agent)
-                && numbers(Role::Envoy, "template:").all(|it| it >= envoy)
-        });
-        let mut facts = Facts {
-            default: observe::default_profile(cilium, context).await?,
-            rolled_out: rolled_out
-                && operator.is_some_and(|it| it.rolled_out)
-                && !states.iter().any(|it| it == "Restarting"),
-            ..Facts::default()
-        };
-        if !plan.stage.is_under_way() {
-            return Ok(facts);
+        let mut course = plan.course.clone();
+        match next {
+            Stage::Tidying if plan.stage == Stage::DefaultFull => course.verified = course.round,
+            // Nodes that are about to be pinned as done may not be.
+            Stage::Pinning if plan.stage == Stage::DefaultFull && !facts.all_replaced => {
+                course.round += 1
+            }
+            Stage::Proxy | Stage::Unknown => {
+                course = Course { reconfiguration: course.reconfiguration, ..Course::default() }
+            }
+            _ => {}
         }
-        if agent.is_some_and(|set| !set.reads_profiles()) {
-            let message = "Cilium's agents have no build-config init container, so they cannot be switched node by node";
-            return Err(Outcome::blocked("Unsupported", message).into());
+        if !evidence::confirm_stage(&self.0, plan, next, context).await? {
+            return Ok(evidence::unconfirmed(context));
         }
-        let placement =
-            sets.get(kube_proxy::KEY)?.map_or(Placement::Parked, |set| Placement::of(&set));
-        plan.pins_chart =
-            plan.stage.moves_nodes() && !context.slot_holders("handover/nodes").await?.is_empty();
-        facts.rolled_out &= nodes.terms("kubelet:").len() <= 1;
-        facts.prepared = placement != Placement::Everywhere
-            && cilium::profiles_exist(cilium, context).await?
-            && kube_proxy::kubeadm_is_told(context).await?;
-        facts.all_nodes_done = states.iter().all(|state| state == "Kpr");
-        facts.any_node_pinned = nodes.count("pinned") > 0;
-        facts.proxy_gone = placement == Placement::Parked
-            && pods.terms(&term("kube-system", Role::KubeProxy, "")).is_empty();
-        Ok(facts)
+        store(plan, course, context).await?;
+        context.advance(machine, next).await?;
+        plan.stage = next;
+        Ok(Outcome::waiting(format!("{next:?}"), "has just begun"))
     }
 
-    /// Asks the server itself before a stage that would hurt a node which the cache has not shown.
-    async fn confirm(&self, next: Stage, cilium: &CiliumSettings, context: &Context) -> Result<()> {
-        if !matches!(next, Stage::Parking | Stage::Tidying) {
+    /// The next stage, or else how things stand.
+    async fn next(
+        &self,
+        plan: &mut Plan,
+        facts: Facts,
+        is_managed: bool,
+        context: &Context,
+    ) -> Result<Result<Stage, Outcome>> {
+        let (stage, wanted) = (plan.stage, plan.settings.kube_proxy.enabled);
+        let waiting =
+            |what: &str| Outcome::waiting(format!("{stage:?}"), format!("waits for {what}"));
+        if plan.settings.frozen && stage.is_under_way() {
+            return Ok(Err(Outcome::blocked(
+                "Unfinished",
+                "spec.cilium was removed in the middle of a change; nodes come to rest until it is back",
+            )));
+        }
+        let reconfigures = match stage {
+            Stage::Unknown | Stage::Proxy => wanted != Some(false) || !is_managed,
+            Stage::Both => wanted.is_none(),
+            _ => stage == Stage::Reconfiguring,
+        };
+        if reconfigures
+            && let Some(change) = Reconfiguration::needed(&self.0, plan, context).await?
+        {
+            if let Some(refusal) = preflight::of_reconfiguration(&self.0, plan, context).await? {
+                return Ok(Err(refusal));
+            }
+            store(plan, Course { reconfiguration: Some(change), ..plan.course.clone() }, context)
+                .await?;
+            plan.may_start = false;
+            return Ok(if stage == Stage::Reconfiguring {
+                Err(waiting("kube-proxy's configuration"))
+            } else {
+                Ok(Stage::Reconfiguring)
+            });
+        }
+        if !stage.is_under_way() && plan.course.reconfiguration.is_some() {
+            store(plan, Course { reconfiguration: None, ..plan.course.clone() }, context).await?;
+        }
+        if !is_managed && stage != Stage::Reconfiguring {
+            return Ok(Err(
+                match wanted == Some(true) && !self.is_enabled(plan, context).await? {
+                    true => Outcome::blocked(
+                        "Unmanaged",
+                        "kube-proxy does not run; to bring it back, say in spec.cilium what routes Services now",
+                    ),
+                    false => Outcome::ready_with("Unmanaged", "there is no spec.cilium"),
+                },
+            ));
+        }
+        // With the goal turned, a late node's only business in these stages is to wait.
+        plan.may_start &=
+            !(matches!(stage, Stage::DefaultOverlap | Stage::DefaultFull) && wanted == Some(true));
+        Ok(match stage.next(wanted, facts) {
+            Ok(next)
+                if plan.settings.pace.paused
+                    && !matches!(
+                        next,
+                        Stage::Preparing
+                            | Stage::Nodes
+                            | Stage::NodesBack
+                            | Stage::Proxy
+                            | Stage::Replaced
+                    ) =>
+            {
+                Err(Outcome::waiting("Paused", "spec.rollout.paused is set"))
+            }
+            Ok(next) => {
+                preflight::of_stage(&self.0, plan, next, context).await?.map_or(Ok(next), Err)
+            }
+            Err(Some(_))
+                if stage == Stage::Preparing
+                    && !facts.rolled_out
+                    && !plan.settings.pace.nodes.selects_all() =>
+            {
+                Err(waiting(
+                    "every Cilium agent to be up to date; if spec.rollout.nodeSelector holds their restarts back, let them through first, with kubeProxy.enabled true",
+                ))
+            }
+            Err(Some(what)) => Err(waiting(what)),
+            Err(None) => Err(at_rest(plan)),
+        })
+    }
+
+    /// Counts each time that kube-proxy's DaemonSet loses our affinity, before anything repairs it.
+    async fn follow_kube_proxy(&self, plan: &mut Plan, context: &Context) -> Result<()> {
+        if plan.stage.placement() == Placement::Everywhere || plan.settings.kube_proxy.on_host {
             return Ok(());
         }
-        let default = observe::live_default_profile(cilium, context).await?;
-        let unpinned = ListParams::default()
-            .labels(&format!("!{PROFILE_LABEL},kubernetes.io/os!=windows"))
-            .limit(1);
-        let late = Api::<Node>::all(context.client()).list_metadata(&unpinned).await?;
-        match default == Some(next.default_profile()) && late.items.is_empty() {
-            true => Ok(()),
-            false => Err(Error::from(Outcome::waiting(
-                "LateNode",
-                "a node has just joined, or the default has changed",
-            ))),
+        let is_steered = |set: Option<reconvoy::Found<crate::observe::DaemonSetView>>| {
+            set.is_none_or(|it| it.placement != Placement::Everywhere)
+        };
+        let steered = is_steered(context.read(&self.0.daemon_sets).await?.get(kube_proxy::KEY)?);
+        if steered != plan.course.steered
+            && is_steered(context.fetch(&self.0.daemon_sets, kube_proxy::KEY).await?) == steered
+        {
+            let round = plan.course.round + u32::from(!steered);
+            store(plan, Course { steered, round, ..plan.course.clone() }, context).await?;
         }
+        Ok(())
+    }
+
+    /// Whether the stage dates from before Cilium was ours, and Cilium's default contradicts it.
+    async fn is_misjudged(&self, plan: &Plan, context: &Context) -> Result<bool> {
+        let Some(cilium) = &plan.cilium else { return Ok(false) };
+        let contradicts = |config: Option<reconvoy::Found<LiveConfig>>| {
+            config.is_some_and(|it| it.replaces() != (plan.stage == Stage::Replaced))
+        };
+        if !contradicts(LiveConfig::cached(cilium, context).await?) {
+            return Ok(false);
+        }
+        let agents = context
+            .fetch(&self.0.daemon_sets, reconvoy::Key::new(&cilium.release.namespace, "cilium"))
+            .await?;
+        Ok(agents.is_some_and(|set| set.stamp.is_none())
+            && contradicts(LiveConfig::fetch(cilium, context).await?))
+    }
+
+    async fn is_enabled(&self, plan: &Plan, context: &Context) -> Result<bool> {
+        match plan.is_idle() {
+            true => preflight::has_kube_proxy(&self.0, &plan.settings, context).await,
+            false => Ok(plan.stage.enables_kube_proxy()),
+        }
+    }
+}
+
+async fn store(plan: &mut Plan, course: Course, context: &Context) -> Result<()> {
+    context.remember(COURSE, Some(&course).filter(|it| **it != Course::default())).await?;
+    plan.course = course;
+    Ok(())
+}
+
+fn at_rest(plan: &Plan) -> Outcome {
+    let wanted = plan.settings.cilium.iter().flat_map(|it| it.needing_replacement());
+    let mut held = wanted.filter(|feature| {
+        plan.cilium
+            .iter()
+            .flat_map(|it| it.needing_replacement())
+            .all(|it| it.value != feature.value)
+    });
+    match (held.next(), plan.stage) {
+        (Some(feature), _) => {
+            let message = format!(
+                "spec.cilium.values: {} needs kube-proxy replaced, and is left off; set kubeProxy.enabled to false",
+                feature.value
+            );
+            Outcome::blocked("NeedsReplacement", message)
+        }
+        (_, Stage::Replaced) => Outcome::ready_with("Replaced", "the CNI routes Services"),
+        (_, Stage::Both) => Outcome::ready_with(
+            "Both",
+            "kube-proxy and Cilium both route Services; set spec.kubeProxy.enabled to keep one",
+        ),
+        _ => Outcome::ready_with("KubeProxy", "kube-proxy routes Services"),
     }
 }

@@ -1,35 +1,81 @@
-//! Moving a live cluster from kube-proxy to Cilium, node by node.
+//! Moving a live cluster between kube-proxy and its replacement, node by node.
 //!
-//! This module only decides, and stores its decisions: one machine for the cluster and one on each
-//! Node. `cilium` and `kube_proxy` carry them out.
+//! This module decides, and stores its decisions: one machine for the cluster and one on each Node.
+//! `cilium`, `kube_proxy` and `node_config` carry them out.
 
 mod cluster;
+mod evidence;
+mod facts;
+mod gate;
 mod node_state;
+mod node_step;
 mod nodes;
+mod other_pods;
+mod plan;
+pub(crate) mod preflight;
+mod settings;
+mod sight;
 mod stage;
 
+use std::sync::Arc;
+
+use k8s_openapi::api::rbac::v1::PolicyRule;
 use reconvoy::{Graph, GraphBuilder, Machine, Transition};
 
-pub(crate) use self::{cluster::Plan, node_state::NodeState, stage::Stage};
-use crate::{ClusterNetwork, observe::Sources};
+pub use self::gate::HealthGate;
+pub(crate) use self::{
+    node_state::NodeState,
+    plan::Plan,
+    settings::{Endpoint, NetworkSettings},
+    stage::Stage,
+};
+use crate::{
+    ClusterNetwork, cilium,
+    observe::Sources,
+    rbac::{READ, named, rule},
+};
 
-/// Selects a node's `CiliumNodeConfig`.
+/// Selects a node's `CiliumNodeConfig`. It is apart from the label that keeps kube-proxy off, so
+/// that the two need not change together.
 pub(crate) const PROFILE_LABEL: &str = "reconvoy.dev/cilium-profile";
-/// Keeps kube-proxy off a node. It is a second label so that the two need not change together.
-pub(crate) const KUBE_PROXY_LABEL: &str = "reconvoy.dev/kube-proxy";
+/// A kubelet admits a clean-up pod only while its node has this label.
+pub(crate) const CLEANING_LABEL: &str = "reconvoy.dev/cleaning";
 /// Marks a cordon as ours to lift.
 pub(crate) const CORDON_ANNOTATION: &str = "reconvoy.dev/cordoned";
+/// An administrator's word to try a node's present step again.
+pub(crate) const RETRY_ANNOTATION: &str = "reconvoy.dev/retry";
+/// An administrator's word to leave a node as it is, and go on with the others.
+pub(crate) const SKIP_ANNOTATION: &str = "reconvoy.dev/skip";
 
-pub(crate) fn graph(sources: &Sources) -> GraphBuilder<ClusterNetwork> {
+pub(crate) fn graph(
+    sources: &Sources,
+    gate: Option<Arc<dyn HealthGate>>,
+) -> GraphBuilder<ClusterNetwork> {
     Graph::builder()
         .warm(&sources.pods)
         .warm(&sources.daemon_sets)
         .warm(&sources.operators)
+        .add(cilium::SecretValues)
         .add(cluster::Cluster(sources.clone()))
-        .for_each(nodes::Nodes(sources.clone()))
+        .needs::<NetworkSettings>("secret-values")
+        .for_each(nodes::Nodes { sources: sources.clone(), gate })
         .needs::<Plan>("cluster")
         .durable_slots()
         .tally("nodes")
+        .remarks("nodeRemarks")
+}
+
+/// The cluster-wide rights that the handover needs.
+pub fn rules() -> Vec<PolicyRule> {
+    vec![
+        rule("", "nodes", "get list watch patch"),
+        rule("", "pods", READ),
+        rule("", "pods/eviction", "create"),
+        rule("", "persistentvolumes services", "list"),
+        named(rule("", "configmaps", READ), "cilium-config kube-proxy kubeadm-config"),
+        rule("apps", "daemonsets deployments", READ),
+        rule("cilium.io", "ciliumnodeconfigs", READ),
+    ]
 }
 
 /// Every transition of the handover's machines.

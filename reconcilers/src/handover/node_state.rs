@@ -1,20 +1,36 @@
-//! A node's machine, and the pure decision of its next step.
+//! A node's states, and the labels that go with each.
 
 use reconvoy::State;
 use serde::{Deserialize, Serialize};
 
+use self::NodeState::*;
 use crate::cilium::Profile;
 
 /// `replace` is the agent pod that was there after the node got its profile: `None` until one has
-/// been seen. Only another pod is evidence that the profile is in effect.
+/// been seen. Only another pod is evidence that the profile is in effect. `round` is the number of
+/// times that kube-proxy had come back uninvited when the node was cleaned.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum NodeState {
     /// It follows the cluster's default. Nothing is stored.
     AtRest,
+    /// At rest without kube-proxy, and pinned by labels until the default is the same.
+    Kpr {
+        round: u32,
+    },
+    /// At rest, having joined while the default went back: its agent may have started with any.
+    Late,
     /// These pods are outdated, and are being replaced.
     Restarting {
         replace: Vec<String>,
-        pinned: bool,
+        from: Box<Self>,
+    },
+    /// Its node agent applies these kubelet settings.
+    Configuring {
+        settings: String,
+        from: Box<Self>,
+    },
+    Draining {
+        from: Box<Self>,
     },
     /// The agent restarts with the replacement, beside kube-proxy.
     StartingKpr {
@@ -26,203 +42,170 @@ pub(crate) enum NodeState {
     TakingPorts {
         replace: Option<String>,
     },
-    /// kube-proxy's rules are being removed.
-    Cleaning,
-    Soaking,
-    /// Done, and pinned by labels until the default has caught up.
-    Kpr,
+    /// kube-proxy's rules are being removed, for good.
+    Cleaning {
+        round: u32,
+    },
+    /// They are being removed before it comes back in another mode.
+    Sweeping,
+    /// The agent restarts to give up the health ports.
+    ReleasingPorts {
+        replace: Option<String>,
+    },
+    /// No clean-up may be left when kube-proxy comes back.
+    Readmitting,
+    StartingProxy,
+    /// The agent restarts without the replacement.
+    StoppingKpr {
+        replace: Option<String>,
+    },
+    Soaking {
+        then: Box<Self>,
+    },
+    /// kube-proxy has come back uninvited and may keep the agent from starting, so the agent
+    /// restarts without its health listeners. The node is out of order already, and needs no slot.
+    Rescuing {
+        replace: Option<String>,
+    },
     /// The agent did not come up with the replacement, and restarts without. The rollout stays
-    /// halted until the spec has another generation.
+    /// halted until the node is retried or the spec has another generation.
     Retreating {
         replace: Option<String>,
         generation: i64,
     },
 }
 
+macro_rules! transitions {
+    ($($from:ident => $($to:ident)|+,)+) => { &[$($((stringify!($from), stringify!($to)),)+)+] };
+}
+
 impl State for NodeState {
     const NAME: &str = "node";
-    const TRANSITIONS: &[(&str, &str)] = &[
-        ("AtRest", "Restarting"),
-        ("Restarting", "AtRest"),
-        ("Kpr", "Restarting"),
-        ("Restarting", "Kpr"),
-        ("AtRest", "StartingKpr"),
-        ("StartingKpr", "Overlap"),
-        ("StartingKpr", "Retreating"),
-        ("Retreating", "AtRest"),
-        ("Overlap", "TakingPorts"),
-        ("TakingPorts", "Cleaning"),
-        ("Cleaning", "Soaking"),
-        ("Soaking", "Kpr"),
-        ("Kpr", "AtRest"),
-    ];
+    const TRANSITIONS: &[(&str, &str)] = transitions! {
+        AtRest => Restarting | Configuring | Draining | StartingKpr | Overlap | Kpr | Late | Rescuing,
+        Kpr => Restarting | Configuring | Draining | StartingKpr | Overlap | ReleasingPorts | Readmitting | AtRest | Rescuing,
+        Late => Restarting | Configuring | Draining | StartingKpr | StartingProxy,
+        Restarting => Soaking | Rescuing,
+        Configuring => Soaking,
+        Draining => StartingKpr | Overlap | ReleasingPorts | Readmitting | StartingProxy | AtRest | Kpr | Late,
+        StartingKpr => Overlap | StartingProxy | Retreating,
+        Overlap => TakingPorts | Cleaning | Sweeping | Readmitting | StartingKpr,
+        TakingPorts => Cleaning | ReleasingPorts | Overlap | Rescuing,
+        Cleaning => Soaking | Overlap | StartingKpr | ReleasingPorts | Readmitting | Rescuing,
+        Sweeping => Readmitting,
+        ReleasingPorts => Readmitting | Overlap,
+        Readmitting => StartingProxy | Overlap,
+        StartingProxy => StoppingKpr | Soaking | StartingKpr,
+        StoppingKpr => Soaking | StartingKpr,
+        Soaking => AtRest | Kpr | Late | Restarting | Overlap | Rescuing,
+        Rescuing => Overlap | Readmitting,
+        Retreating => AtRest,
+    };
 
     fn initial() -> Self {
-        Self::AtRest
+        AtRest
     }
 }
 
-/// What is seen of one node and of the plan.
+/// What a node's labels say.
 #[derive(Default)]
-pub(super) struct Seen {
-    /// The UID of its agent pod, and whether that is Ready and staying.
-    pub(super) agent: Option<(String, bool)>,
-    /// The UIDs of its Cilium pods that come from an older template.
-    pub(super) outdated: Vec<String>,
-    pub(super) has_kube_proxy: bool,
-    pub(super) cleaned: bool,
-    /// It is Ready and selected, and the rollout is not paused.
-    pub(super) eligible: bool,
-    pub(super) may_start: bool,
-    pub(super) follows_default: bool,
-    pub(super) soaked: bool,
-    pub(super) timed_out: bool,
-    pub(super) generation: i64,
-}
-
-#[derive(Debug, PartialEq)]
-pub(super) enum Step {
-    Rest,
-    /// Move on, once the budget has a slot.
-    Begin(NodeState),
-    Move(NodeState),
-    Await(&'static str),
+pub(crate) struct Pins {
+    pub(crate) profile: Option<Profile>,
+    pub(super) excludes_kube_proxy: bool,
+    pub(crate) cleans: bool,
 }
 
 impl NodeState {
     pub(crate) fn name(&self) -> &'static str {
         match self {
-            Self::AtRest => "AtRest",
-            Self::Restarting { .. } => "Restarting",
-            Self::StartingKpr { .. } => "StartingKpr",
-            Self::Overlap => "Overlap",
-            Self::TakingPorts { .. } => "TakingPorts",
-            Self::Cleaning => "Cleaning",
-            Self::Soaking => "Soaking",
-            Self::Kpr => "Kpr",
-            Self::Retreating { .. } => "Retreating",
+            AtRest => "AtRest",
+            Kpr { .. } => "Kpr",
+            Late => "Late",
+            Restarting { .. } => "Restarting",
+            Configuring { .. } => "Configuring",
+            Draining { .. } => "Draining",
+            StartingKpr { .. } => "StartingKpr",
+            Overlap => "Overlap",
+            TakingPorts { .. } => "TakingPorts",
+            Cleaning { .. } => "Cleaning",
+            Sweeping => "Sweeping",
+            ReleasingPorts { .. } => "ReleasingPorts",
+            Readmitting => "Readmitting",
+            StartingProxy => "StartingProxy",
+            StoppingKpr { .. } => "StoppingKpr",
+            Soaking { .. } => "Soaking",
+            Rescuing { .. } => "Rescuing",
+            Retreating { .. } => "Retreating",
         }
+    }
+
+    pub(crate) fn pins(&self) -> Pins {
+        let (profile, excludes_kube_proxy) = match self {
+            AtRest => return Pins::default(),
+            Restarting { from, .. }
+            | Configuring { from, .. }
+            | Draining { from }
+            | Soaking { then: from } => return from.pins(),
+            Late | StoppingKpr { .. } | Retreating { .. } => (Profile::Off, false),
+            StartingKpr { .. } | StartingProxy => (Profile::Overlap, false),
+            Overlap | Sweeping | ReleasingPorts { .. } | Readmitting | Rescuing { .. } => {
+                (Profile::Overlap, true)
+            }
+            TakingPorts { .. } | Cleaning { .. } | Kpr { .. } => (Profile::Full, true),
+        };
+        Pins {
+            profile: Some(profile),
+            excludes_kube_proxy,
+            cleans: matches!(self, Cleaning { .. } | Sweeping),
+        }
+    }
+
+    pub(crate) fn is_at_rest(&self) -> bool {
+        matches!(self, AtRest | Kpr { .. } | Late)
+    }
+
+    pub(super) fn holds_slot(&self) -> bool {
+        !self.is_at_rest() && !matches!(self, Rescuing { .. })
+    }
+
+    /// Whether it is between kube-proxy and the replacement, and so cordoned.
+    pub(crate) fn is_switching(&self) -> bool {
+        !self.is_at_rest()
+            && !matches!(self, Restarting { .. } | Configuring { .. } | Soaking { .. })
+    }
+
+    /// The agent pod that a change of profile replaces.
+    pub(super) fn marked(&self) -> Option<&String> {
+        match self {
+            StartingKpr { replace }
+            | TakingPorts { replace }
+            | ReleasingPorts { replace }
+            | StoppingKpr { replace }
+            | Rescuing { replace }
+            | Retreating { replace, .. } => replace.as_ref(),
+            _ => None,
+        }
+    }
+
+    /// The same state with another pod marked, if it is one that restarts the agent.
+    pub(super) fn marking(&self, uid: Option<&str>) -> Self {
+        let mut state = self.clone();
+        if let StartingKpr { replace }
+        | TakingPorts { replace }
+        | ReleasingPorts { replace }
+        | StoppingKpr { replace }
+        | Rescuing { replace }
+        | Retreating { replace, .. } = &mut state
+        {
+            *replace = uid.map(String::from);
+        }
+        state
     }
 
     pub(crate) fn pods_to_replace(&self) -> &[String] {
         match self {
-            Self::Restarting { replace, .. } => replace,
-            Self::StartingKpr { replace }
-            | Self::TakingPorts { replace }
-            | Self::Retreating { replace, .. } => replace.as_slice(),
-            _ => &[],
+            Restarting { replace, .. } => replace,
+            other => other.marked().map_or(&[], std::slice::from_ref),
         }
-    }
-
-    /// The labels that go with this state: the agent's profile, and whether kube-proxy is kept off.
-    pub(super) fn pins(&self) -> (Option<Profile>, bool) {
-        match self {
-            Self::AtRest | Self::Restarting { pinned: false, .. } => (None, false),
-            Self::Retreating { .. } => (Some(Profile::Off), false),
-            Self::StartingKpr { .. } => (Some(Profile::Overlap), false),
-            Self::Overlap => (Some(Profile::Overlap), true),
-            _ => (Some(Profile::Full), true),
-        }
-    }
-
-    pub(super) fn is_at_rest(&self) -> bool {
-        matches!(self, Self::AtRest | Self::Kpr)
-    }
-
-    pub(super) fn step(&self, seen: &Seen) -> Step {
-        let restart = |replace: &Option<String>,
-                       marked: &dyn Fn(Option<String>) -> Self,
-                       done: Option<Self>| match (replace, &seen.agent) {
-            (None, Some((uid, _))) => Step::Move(marked(Some(uid.clone()))),
-            (Some(old), Some((uid, true))) if uid != old => {
-                done.map_or(Step::Await("a change to the spec"), Step::Move)
-            }
-            // A corrected template must reach a node that is stuck on a broken one.
-            (Some(old), Some((uid, false))) if uid != old && seen.outdated.contains(uid) => {
-                Step::Move(marked(Some(uid.clone())))
-            }
-            _ => Step::Await("a new agent to be Ready"),
-        };
-        let healthy = seen.agent.as_ref().is_some_and(|(_, serves)| *serves);
-        match self {
-            Self::Kpr if seen.follows_default => Step::Move(Self::AtRest),
-            Self::AtRest | Self::Kpr if seen.eligible && !seen.outdated.is_empty() => {
-                Step::Begin(Self::Restarting {
-                    replace: seen.outdated.clone(),
-                    pinned: *self == Self::Kpr,
-                })
-            }
-            Self::AtRest if seen.eligible && seen.may_start && healthy => {
-                Step::Begin(Self::StartingKpr { replace: None })
-            }
-            Self::AtRest | Self::Kpr => Step::Rest,
-            Self::Restarting { replace, pinned }
-                if seen.outdated.iter().any(|uid| !replace.contains(uid)) =>
-            {
-                Step::Move(Self::Restarting { replace: seen.outdated.clone(), pinned: *pinned })
-            }
-            Self::Restarting { pinned, .. } if seen.soaked => {
-                Step::Move(if *pinned { Self::Kpr } else { Self::AtRest })
-            }
-            Self::Restarting { .. } => Step::Await("its new pods to stay Ready"),
-            Self::StartingKpr { replace } => match restart(
-                replace,
-                &|replace| Self::StartingKpr { replace },
-                Some(Self::Overlap),
-            ) {
-                // Unless kube-proxy is there to fall back on, going back would help nobody.
-                Step::Await(_) if seen.timed_out && seen.has_kube_proxy => {
-                    Step::Move(Self::Retreating { replace: None, generation: seen.generation })
-                }
-                step => step,
-            },
-            Self::Overlap if seen.has_kube_proxy => Step::Await("kube-proxy's pod to go"),
-            Self::Overlap => Step::Move(Self::TakingPorts { replace: None }),
-            Self::TakingPorts { replace } => {
-                restart(replace, &|replace| Self::TakingPorts { replace }, Some(Self::Cleaning))
-            }
-            Self::Cleaning if seen.cleaned => Step::Move(Self::Soaking),
-            Self::Cleaning => Step::Await("kube-proxy's rules to be removed"),
-            Self::Soaking if seen.soaked => Step::Move(Self::Kpr),
-            Self::Soaking => Step::Await("its agent to stay Ready"),
-            Self::Retreating { replace, generation } => {
-                let marked = |replace| Self::Retreating { replace, generation: *generation };
-                restart(replace, &marked, (seen.generation != *generation).then_some(Self::AtRest))
-            }
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::{NodeState::*, *};
-
-    fn agent(uid: &str, serves: bool) -> Seen {
-        Seen { agent: Some((uid.into(), serves)), has_kube_proxy: true, ..Seen::default() }
-    }
-
-    #[test]
-    fn only_another_pod_being_ready_lets_kube_proxy_go() {
-        let marked = StartingKpr { replace: Some("old".into()) };
-        assert_eq!(
-            StartingKpr { replace: None }.step(&agent("old", true)),
-            Step::Move(marked.clone())
-        );
-        assert!(matches!(marked.step(&agent("old", true)), Step::Await(_)));
-        assert!(matches!(marked.step(&agent("new", false)), Step::Await(_)));
-        assert_eq!(marked.step(&agent("new", true)), Step::Move(Overlap));
-    }
-
-    #[test]
-    fn an_agent_that_stays_down_is_taken_back_and_waits_for_a_new_spec() {
-        let late = Seen { timed_out: true, generation: 4, ..agent("new", false) };
-        let step = StartingKpr { replace: Some("old".into()) }.step(&late);
-        assert_eq!(step, Step::Move(Retreating { replace: None, generation: 4 }));
-        let back = Retreating { replace: Some("new".into()), generation: 4 };
-        assert!(matches!(
-            back.step(&Seen { generation: 4, ..agent("third", true) }),
-            Step::Await(_)
-        ));
-        assert_eq!(back.step(&Seen { generation: 5, ..agent("third", true) }), Step::Move(AtRest));
     }
 }

@@ -1,31 +1,40 @@
 //! Stepping each node's machine, under the budget.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use k8s_openapi::api::core::v1::Pod;
-use kube::{Api, api::ListParams, core::SelectorExt};
-use reconvoy::{Claim, Context, FanOut, Found, Machine, Outcome, Result, Source, async_trait};
+use reconvoy::{
+    Claim, Context, FanOut, Found, Machine, Outcome, Patch, Result, Source, async_trait,
+};
 use serde_json::json;
 
 use super::{
-    CORDON_ANNOTATION, KUBE_PROXY_LABEL, NodeState, PROFILE_LABEL, Plan,
-    node_state::{Seen, Step},
+    CLEANING_LABEL, CORDON_ANNOTATION, HealthGate, NodeState, PROFILE_LABEL, Plan,
+    RETRY_ANNOTATION, SKIP_ANNOTATION, evidence,
+    node_step::{Seen, Step},
+    other_pods, sight,
 };
 use crate::{
     ClusterNetwork,
     cilium::Profile,
-    kube_proxy::{self, Placement},
-    observe::{NodeView, PodView, Role, Sources},
+    node_report::{EXCLUDED, KUBE_PROXY_LABEL, KUBELET_LABEL},
+    observe::{NodeView, Sources},
 };
 
-pub(super) struct Nodes(pub(super) Sources);
+/// A daemon's pod can be Ready before it routes anything, as kube-proxy's is.
+const SYNC: Duration = Duration::from_secs(10);
+const GATE_POLL: Duration = Duration::from_secs(5);
+
+pub(super) struct Nodes {
+    pub(super) sources: Sources,
+    pub(super) gate: Option<Arc<dyn HealthGate>>,
+}
 
 #[async_trait]
 impl FanOut<ClusterNetwork> for Nodes {
     type Item = NodeView;
 
     fn items(&self) -> Vec<Source<NodeView>> {
-        vec![self.0.nodes.clone()]
+        vec![self.sources.nodes.clone()]
     }
 
     async fn reconcile(
@@ -35,124 +44,176 @@ impl FanOut<ClusterNetwork> for Nodes {
         context: &Context,
     ) -> Result<Outcome> {
         let plan = context.input::<Plan>()?;
+        if node.skipped {
+            let message = format!(
+                "is left as it is, and no change ends without it; remove its annotation {SKIP_ANNOTATION} to go on"
+            );
+            return Ok(Outcome::ready_with("Skipped", message));
+        }
         let machine = match node.machine(context) {
             Ok(machine) => machine,
             // A newer release has it somewhere on the way, so it keeps its slot.
             Err(unknown) => return context.claim(Claim::InFlight).await.and(Err(unknown)),
         };
-        let (state, pods) = (machine.state(), self.0.pods_on(node, context).await?);
-        let seen = Seen {
+        let (state, pods) =
+            (machine.state(), self.sources.pods_on(node.key(), &plan, context).await?);
+        let mut seen = Seen {
             generation: network.metadata.generation.unwrap_or(0),
-            ..see(&plan, state, node, &pods, context)
+            ..sight::see(&plan, state, node, &pods)
         };
-        let halts = seen.timed_out || matches!(state, NodeState::Retreating { .. });
-        if !state.is_at_rest() {
-            context.claim(if halts { Claim::Failed } else { Claim::InFlight }).await?;
-        }
+        let detail = if !state.holds_slot() {
+            None
+        } else {
+            self.follow(&plan, state, node, &mut seen, context).await?
+        };
         let next = match state.step(&seen) {
-            Step::Rest
-                if !seen.outdated.is_empty() || (seen.may_start && *state == NodeState::AtRest) =>
-            {
-                return Ok(Outcome::waiting(
-                    "Held",
-                    "is paused, not selected, or not healthy enough to start",
-                ));
-            }
-            Step::Rest => return Ok(Outcome::ready_with(state.name(), "")),
-            Step::Await(what) if halts => {
-                return Ok(Outcome::blocked(
-                    "Halted",
-                    format!("is stuck in {}, waiting for {what}", state.name()),
-                ));
-            }
-            Step::Await(what) => {
-                return Ok(Outcome::waiting(state.name(), format!("waits for {what}")));
-            }
             Step::Begin(next) => {
-                context.claim(Claim::Start(plan.pace.limit)).await.map(|()| next)?
+                context.claim(Claim::Start(plan.settings.pace.limit)).await.map(|()| next)?
             }
             Step::Move(next) => next,
+            step => {
+                tidy(&plan, node, state, context).await?;
+                return Ok(outcome(&plan, state, node, &seen, &step, detail));
+            }
         };
-        if !self.is_confirmed(&next, node, &pods, context).await? {
-            context.recheck_after(Duration::from_secs(2));
-            return Ok(Outcome::waiting(state.name(), "waits for the cache to catch up"));
+        if !evidence::confirm_node(
+            &self.sources,
+            &plan,
+            (node.key(), &pods),
+            (state, &next),
+            context,
+        )
+        .await?
+        {
+            return Ok(evidence::unconfirmed(context));
         }
         let outcome = Outcome::waiting(next.name(), "has just begun");
         advance(node, &machine, next, context).await.map(|()| outcome)
     }
 }
 
-fn see(
-    plan: &Plan,
-    state: &NodeState,
-    node: &NodeView,
-    pods: &[Found<PodView>],
-    context: &Context,
-) -> Seen {
-    let with = |role| pods.iter().filter(move |pod| pod.role == role);
-    let templates = plan.templates.into_iter().flatten().zip([Role::Agent, Role::Envoy]);
-    let outdated = templates
-        .flat_map(|(template, role)| with(role).filter(move |pod| pod.template < template));
-    let agent = with(Role::Agent).min_by_key(|pod| pod.deleting);
-    let replaced =
-        !pods.iter().any(|pod| state.pods_to_replace().iter().any(|uid| uid == pod.uid()));
-    let healthy = node.ready
-        && replaced
-        && agent.is_some_and(|it| it.serves())
-        && with(Role::Envoy).all(|it| it.serves());
-    let soaking = healthy && matches!(state, NodeState::Restarting { .. } | NodeState::Soaking);
-    Seen {
-        agent: agent.map(|pod| (pod.uid().into(), pod.serves())),
-        outdated: outdated.map(|pod| pod.uid().into()).collect(),
-        has_kube_proxy: with(Role::KubeProxy).next().is_some(),
-        cleaned: with(Role::CleanUp).any(|pod| pod.phase == "Succeeded"),
-        eligible: node.ready && !plan.pace.paused && plan.pace.nodes.matches(&node.labels),
-        may_start: plan.may_start,
-        follows_default: plan.stage.is_replaced(),
-        soaked: soaking
-            && context.has_lasted(&format!("soak {:?}", agent.map(Found::uid)), plan.pace.soak),
-        timed_out: !state.is_at_rest()
-            && !soaking
-            && context.has_lasted(&format!("{state:?}"), plan.pace.timeout),
-        generation: 0,
+impl Nodes {
+    /// Keeps the slot of a node in transit, and fills in what takes time or a request to see.
+    /// Returns what it waits for, where that is known in more detail than its state says.
+    async fn follow(
+        &self,
+        plan: &Plan,
+        state: &NodeState,
+        node: &Found<NodeView>,
+        seen: &mut Seen,
+        context: &Context,
+    ) -> Result<Option<String>> {
+        let pace = &plan.settings.pace;
+        let is_soaking = matches!(state, NodeState::Soaking { .. });
+        let limit =
+            pace.timeout.saturating_add(if is_soaking { pace.soak } else { Duration::ZERO });
+        seen.timed_out = !node.retry && context.has_lasted(&format!("{state:?}"), limit);
+        context.claim(if halts(state, seen) { Claim::Failed } else { Claim::InFlight }).await?;
+
+        let mut detail = node
+            .report
+            .as_ref()
+            .and_then(|it| it.problem.as_ref())
+            .map(|it| format!("its node agent, which says: {it}"));
+        if matches!(state, NodeState::Draining { .. }) && seen.drains && seen.may_start {
+            detail = other_pods::evict(node.key(), context).await?;
+            seen.drained = detail.is_none();
+        }
+        if *state == NodeState::StartingProxy {
+            seen.healthy = node.ready && seen.kube_proxy.serves;
+        }
+        // Someone else's CNI shows nothing of itself but its pods.
+        let is_blind = matches!(state, NodeState::StartingKpr { .. }) && !seen.switches_agent;
+        if is_blind && seen.healthy && plan.settings.external {
+            detail = other_pods::unready_daemon(node.key(), context).await?;
+            seen.healthy = detail.is_none();
+            context.recheck_after(GATE_POLL);
+        }
+        let is_gated =
+            is_soaking || matches!(state, NodeState::StartingKpr { .. } | NodeState::StartingProxy);
+        if let Some(gate) = self.gate.as_ref().filter(|_| is_gated && seen.healthy) {
+            let verdict = gate
+                .check(node.key().name(), context)
+                .await
+                .unwrap_or_else(|error| Outcome::waiting("Failed", error.to_string()));
+            seen.healthy = verdict.is_ready();
+            detail = (!seen.healthy)
+                .then(|| format!("the health gate, which says: {}", verdict.message()));
+            context.recheck_after(GATE_POLL);
+        }
+        if is_soaking || is_blind || *state == NodeState::StartingProxy {
+            let span = if is_soaking { pace.soak } else { SYNC };
+            seen.settled = seen.healthy
+                && context.has_lasted(&format!("settle {} {:?}", state.name(), seen.agent), span);
+        }
+        Ok(detail)
     }
 }
 
-impl Nodes {
-    /// Reads the evidence for a step again, from the server itself.
-    async fn is_confirmed(
-        &self,
-        next: &NodeState,
-        node: &Found<NodeView>,
-        pods: &[Found<PodView>],
-        context: &Context,
-    ) -> Result<bool> {
-        let must_serve = match next {
-            NodeState::TakingPorts { replace: None } => {
-                return self.kube_proxy_is_gone(node, context).await;
-            }
-            NodeState::Overlap | NodeState::Cleaning => true,
-            // A pod that exists now, after the label was written, has no successor yet.
-            NodeState::StartingKpr { replace: Some(_) }
-            | NodeState::TakingPorts { replace: Some(_) }
-            | NodeState::Retreating { replace: Some(_), .. } => false,
-            _ => return Ok(true),
-        };
-        let agents = pods.iter().filter(|pod| pod.role == Role::Agent);
-        let Some(agent) = agents.min_by_key(|pod| pod.deleting) else { return Ok(false) };
-        let live = context.fetch(&self.0.pods, agent.key()).await?;
-        Ok(live.is_some_and(|live| live.uid() == agent.uid() && (live.serves() || !must_serve)))
-    }
+fn halts(state: &NodeState, seen: &Seen) -> bool {
+    seen.timed_out || matches!(state, NodeState::Retreating { .. })
+}
 
-    async fn kube_proxy_is_gone(&self, node: &Found<NodeView>, context: &Context) -> Result<bool> {
-        let set = context.fetch(&self.0.daemon_sets, kube_proxy::KEY).await?;
-        let on_node = ListParams::default()
-            .labels("k8s-app=kube-proxy")
-            .fields(&format!("spec.nodeName={}", node.key()));
-        let pods =
-            Api::<Pod>::namespaced(context.client(), "kube-system").list_metadata(&on_node).await?;
-        Ok(pods.items.is_empty()
-            && set.is_none_or(|set| Placement::of(&set) != Placement::Everywhere))
+fn outcome(
+    plan: &Plan,
+    state: &NodeState,
+    node: &Found<NodeView>,
+    seen: &Seen,
+    step: &Step,
+    detail: Option<String>,
+) -> Outcome {
+    let (name, problem) = (state.name(), node.report.as_ref().and_then(|it| it.problem.as_ref()));
+    match step {
+        Step::Await(what) if halts(state, seen) => Outcome::blocked(
+            "Halted",
+            format!(
+                "is stuck in {name}, waiting for {}; `kubectl annotate node {} {RETRY_ANNOTATION}=true` tries again, and {SKIP_ANNOTATION}=true goes on without it",
+                detail.as_deref().unwrap_or(what),
+                node.key()
+            ),
+        ),
+        Step::Await(what) => {
+            Outcome::waiting(name, format!("waits for {}", detail.as_deref().unwrap_or(what)))
+        }
+        Step::Hold if !plan.settings.frozen => {
+            Outcome::waiting("Held", sight::why_held(plan, node, seen))
+        }
+        _ if plan.settings.kube_proxy.on_host && node.report.is_none() => Outcome::ready_with(
+            "NoAgent",
+            "cannot follow a handover, since no Reconvoy agent reports from it",
+        ),
+        _ => Outcome::ready_with(
+            name,
+            problem.map(|it| format!("its node agent says: {it}")).unwrap_or_default(),
+        ),
+    }
+}
+
+/// Removes a word that has been acted on, and a label that no longer makes a difference.
+async fn tidy(
+    plan: &Plan,
+    node: &Found<NodeView>,
+    state: &NodeState,
+    context: &Context,
+) -> Result<()> {
+    let settled = node
+        .report
+        .as_ref()
+        .and_then(|it| it.settled.as_ref().filter(|_| it.kubelet == it.settled));
+    let is_spent = |label: &String| {
+        Some(label) == settled
+            || plan.settings.kubelet.as_ref().is_some_and(|it| it.settings.id() != *label)
+    };
+    let is_redundant = state.is_at_rest()
+        && settled.is_some()
+        && node.labels.get(KUBELET_LABEL).is_some_and(is_spent);
+    let mut metadata = json!({"annotations": {RETRY_ANNOTATION: null}});
+    if is_redundant {
+        metadata["labels"] = json!({KUBELET_LABEL: null});
+    }
+    match is_redundant || node.retry {
+        true => context.patch(node, Patch::Merge(json!({"metadata": metadata}))).await,
+        false => Ok(()),
     }
 }
 
@@ -163,17 +224,27 @@ async fn advance(
     next: NodeState,
     context: &Context,
 ) -> Result<()> {
-    let (profile, excludes) = next.pins();
-    let labels = json!({PROFILE_LABEL: profile.map(Profile::label), KUBE_PROXY_LABEL: excludes.then_some(kube_proxy::EXCLUDED)});
-    let mut patch = json!({"metadata": {"labels": labels}});
-    let cordon = match next {
-        NodeState::StartingKpr { .. } if !node.cordoned => Some(Some(true)),
-        _ if next.is_at_rest() && node.cordoned_by_us => Some(None),
+    let pins = next.pins();
+    let labels = json!({
+        PROFILE_LABEL: pins.profile.map(Profile::label),
+        KUBE_PROXY_LABEL: pins.excludes_kube_proxy.then_some(EXCLUDED),
+        CLEANING_LABEL: pins.cleans.then_some("true"),
+    });
+    let mut patch =
+        json!({"metadata": {"labels": labels, "annotations": {RETRY_ANNOTATION: null}}});
+    if let NodeState::Configuring { settings, .. } = &next {
+        patch["metadata"]["labels"][KUBELET_LABEL] = json!(settings);
+    }
+    let cordon = match &next {
+        next if next.is_switching() && !node.cordoned && !machine.state().is_switching() => {
+            Some(Some(true))
+        }
+        next if next.is_at_rest() && node.cordoned_by_us => Some(None),
         _ => None,
     };
     if let Some(cordon) = cordon {
         patch["spec"] = json!({"unschedulable": cordon});
-        patch["metadata"]["annotations"] = json!({CORDON_ANNOTATION: cordon.map(|_| "true")});
+        patch["metadata"]["annotations"][CORDON_ANNOTATION] = json!(cordon.map(|_| "true"));
     }
     context
         .advance_on(node, machine, Some(next).filter(|next| *next != NodeState::AtRest), patch)

@@ -1,22 +1,28 @@
-//! The cluster's machine. The default that a new node gets walks the same states as any node, last.
+//! The cluster's machine. The default that a new node gets walks the same states as any node: last
+//! on the way to the replacement, and first on the way back.
 
-use reconvoy::{Outcome, State};
+use reconvoy::State;
 use serde::{Deserialize, Serialize};
 
-use crate::cilium::Profile;
+use self::Stage::*;
+use crate::{cilium::Profile, node_report::Placement};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Stage {
-    /// The cluster has not been looked at yet.
+    /// The cluster has not been taken over.
     Unknown,
     /// At rest, with kube-proxy.
     Proxy,
+    /// At rest, as it was found: with kube-proxy and the replacement on every node.
+    Both,
+    /// kube-proxy gets a new configuration, node by node.
+    Reconfiguring,
     /// Profiles and kube-proxy's affinity are being put in place.
     Preparing,
     Nodes,
     /// New nodes get both kube-proxy and the replacement.
     DefaultOverlap,
-    /// kube-proxy's DaemonSet stops placing pods.
+    /// kube-proxy is no longer started anywhere.
     Parking,
     /// New nodes get the replacement with its health ports.
     DefaultFull,
@@ -24,132 +30,213 @@ pub(crate) enum Stage {
     Tidying,
     /// At rest, without kube-proxy.
     Replaced,
+    /// Every node is labelled to stay as it is, so that the default can go back.
+    Pinning,
+    BackToOverlap,
+    Unparking,
+    BackToOff,
+    NodesBack,
 }
 
 impl State for Stage {
     const NAME: &str = "handover";
     const TRANSITIONS: &[(&str, &str)] = &[
         ("Unknown", "Proxy"),
+        ("Unknown", "Both"),
         ("Unknown", "Replaced"),
+        ("Unknown", "Reconfiguring"),
+        ("Unknown", "Preparing"),
+        ("Unknown", "DefaultOverlap"),
+        ("Unknown", "DefaultFull"),
+        ("Proxy", "Unknown"),
+        ("Replaced", "Unknown"),
+        ("Proxy", "Reconfiguring"),
+        ("Reconfiguring", "Proxy"),
         ("Proxy", "Preparing"),
-        ("Preparing", "Proxy"),
         ("Preparing", "Nodes"),
         ("Nodes", "DefaultOverlap"),
         ("DefaultOverlap", "Parking"),
         ("Parking", "DefaultFull"),
         ("DefaultFull", "Tidying"),
         ("Tidying", "Replaced"),
+        ("Replaced", "Pinning"),
+        ("Pinning", "BackToOverlap"),
+        ("BackToOverlap", "Unparking"),
+        ("Unparking", "BackToOff"),
+        ("BackToOff", "NodesBack"),
+        ("NodesBack", "Proxy"),
+        ("Both", "DefaultOverlap"),
+        ("Both", "Unparking"),
+        // Turning round.
+        ("Preparing", "NodesBack"),
+        ("Nodes", "NodesBack"),
+        ("NodesBack", "Preparing"),
+        ("DefaultOverlap", "Unparking"),
+        ("Unparking", "DefaultOverlap"),
+        ("DefaultFull", "Pinning"),
+        ("BackToOverlap", "DefaultFull"),
+        ("Pinning", "Tidying"),
+        // kube-proxy has come back uninvited.
+        ("Replaced", "DefaultFull"),
     ];
 
     fn initial() -> Self {
-        Self::Unknown
+        Unknown
     }
 }
 
 /// What is seen of the cluster.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Facts {
-    /// The profile in `cilium-config`, if there is one.
-    pub(super) default: Option<Profile>,
-    /// Every agent and the operator run the wanted chart and values, and no kubelet upgrade is under way.
+    /// What a new node gets is as this stage wants it, for Cilium and for kube-proxy.
+    pub(super) default_set: bool,
+    pub(super) placed: bool,
+    /// Every agent and the operator run the wanted chart and values.
     pub(super) rolled_out: bool,
-    /// Profiles exist, and kube-proxy can be kept off single nodes.
+    /// Profiles exist, kubeadm has been told, and kube-proxy can be kept off single nodes.
     pub(super) prepared: bool,
-    pub(super) all_nodes_done: bool,
-    pub(super) any_node_pinned: bool,
-    /// kube-proxy's DaemonSet is absent or places no pod, and none is left.
-    pub(super) proxy_gone: bool,
+    pub(super) all_replaced: bool,
+    pub(super) all_at_rest: bool,
+    pub(super) any_pinned: bool,
+    pub(super) any_unpinned: bool,
+    pub(super) any_kube_proxy: bool,
+    /// kube-proxy's image and configuration are fit to start with.
+    pub(super) kube_proxy_current: bool,
+    /// Every kube-proxy pod has the new configuration.
+    pub(super) reconfigured: bool,
+    /// kube-proxy has been on the nodes since they were all done.
+    pub(super) intruded: bool,
+}
+
+/// How a cluster is found.
+#[derive(Clone, Copy)]
+pub(super) struct Found {
+    pub(super) has_kube_proxy: bool,
+    /// Whether the CNI's default is to replace kube-proxy; `None` if there is no Cilium, or it is not ours.
+    pub(super) replaces: Option<bool>,
+    /// Nodes bear the labels of a handover whose `ClusterNetwork` was deleted.
+    pub(super) any_pinned: bool,
 }
 
 impl Stage {
     pub(crate) fn is_under_way(self) -> bool {
-        (Self::Preparing..=Self::Tidying).contains(&self)
+        !matches!(self, Unknown | Proxy | Both | Replaced)
     }
 
-    pub(crate) fn is_replaced(self) -> bool {
-        self >= Self::Tidying
+    /// Whether nodes that are on their way go towards the replacement.
+    pub(crate) fn heads_for_replacement(self) -> bool {
+        !matches!(self, Unknown | Proxy | Both | Reconfiguring | NodesBack)
     }
 
-    pub(super) fn moves_nodes(self) -> bool {
-        (Self::Nodes..=Self::DefaultFull).contains(&self)
+    /// Whether the cluster has, or is moving to, kube-proxy.
+    pub(super) fn enables_kube_proxy(self) -> bool {
+        !matches!(
+            self,
+            Preparing | Nodes | DefaultOverlap | Parking | DefaultFull | Tidying | Replaced
+        )
     }
 
     pub(crate) fn default_profile(self) -> Profile {
         match self {
-            _ if self >= Self::DefaultFull => Profile::Full,
-            Self::DefaultOverlap | Self::Parking => Profile::Overlap,
+            DefaultFull | Tidying | Replaced | Pinning => Profile::Full,
+            Both | DefaultOverlap | Parking | BackToOverlap | Unparking => Profile::Overlap,
             _ => Profile::Off,
         }
     }
 
-    /// The stage of a cluster that we see for the first time.
-    pub(super) fn adopt(
-        has_kube_proxy: bool,
-        default: Option<Profile>,
-        wanted: Option<bool>,
-    ) -> Result<Self, Outcome> {
-        let refuse = |why: &str| {
-            Err(Outcome::blocked(
-                "Unsupported",
-                format!("{why}, and this release cannot take over from there"),
-            ))
-        };
-        match (has_kube_proxy, default) {
-            (true, None | Some(Profile::Off)) => Ok(Self::Proxy),
-            (true, _) => refuse("kube-proxy and Cilium's replacement both run"),
-            (false, _) if wanted == Some(true) => {
-                refuse("there is no DaemonSet kube-system/kube-proxy")
+    pub(crate) fn placement(self) -> Placement {
+        match self {
+            Unknown | Proxy | Both => Placement::Everywhere,
+            Parking | DefaultFull | Tidying | Replaced | Pinning | BackToOverlap => {
+                Placement::Parked
             }
-            (false, None | Some(Profile::Full)) => Ok(Self::Replaced),
-            (false, _) => refuse(
-                "Services are routed by something other than kube-proxy's DaemonSet or Cilium",
-            ),
+            _ => Placement::Steerable,
         }
     }
 
-    /// The next stage, or else how things stand. `wanted` is `kubeProxy.enabled`.
-    pub(super) fn next(self, wanted: Option<bool>, facts: Facts) -> Result<Self, Outcome> {
-        let default_set = facts.default == Some(self.default_profile());
-        let step = |ready: bool, next: Self, awaited: &str| match ready {
-            true => Ok(next),
-            false => Err(Outcome::waiting(format!("{self:?}"), format!("waits for {awaited}"))),
+    /// The stage of a cluster that we see for the first time, or why there is none.
+    pub(super) fn adopt(found: Found, wanted: Option<bool>) -> Result<Self, &'static str> {
+        Ok(match (found.has_kube_proxy, found.replaces) {
+            _ if found.any_pinned && wanted.is_none() => {
+                return Err(
+                    "a handover was left unfinished; set spec.kubeProxy.enabled to say which way it goes",
+                );
+            }
+            (true, Some(true)) if found.any_pinned => DefaultOverlap,
+            (true, _) if found.any_pinned => Preparing,
+            (false, _) if found.any_pinned => DefaultFull,
+            (true, Some(true)) => Both,
+            (true, _) | (false, Some(false)) => Proxy,
+            (false, None) if wanted == Some(true) => Proxy,
+            (false, _) => Replaced,
+        })
+    }
+
+    /// The next stage, or else what this one waits for. `None` is at rest. `wanted` is the goal
+    /// for kube-proxy. A stage turns round only once its own change has landed, or that change
+    /// could land in the middle of the way back.
+    pub(super) fn next(
+        self,
+        wanted: Option<bool>,
+        facts: Facts,
+    ) -> Result<Self, Option<&'static str>> {
+        let back = wanted.unwrap_or(self.enables_kube_proxy());
+        let (rollout, default) =
+            ((facts.rolled_out, "Cilium's rollout"), (facts.default_set, "Cilium's new default"));
+        let (placed, pins) = (
+            (facts.placed, "kube-proxy's placement"),
+            (!facts.any_unpinned, "every node to be labelled"),
+        );
+        let (prepared, nodes) = (
+            (facts.prepared, "the profiles and kube-proxy's affinity"),
+            (facts.all_replaced, "the nodes"),
+        );
+        let (conditions, next): (&[(bool, &'static str)], _) = match (self, back) {
+            (Replaced, false) if facts.intruded => (&[], DefaultFull),
+            (Unknown, _) => return Err(None),
+            (Proxy, true) | (Replaced, false) => {
+                return Err((!facts.rolled_out).then_some(rollout.1));
+            }
+            (Both, _) if wanted.is_none() => return Err((!facts.rolled_out).then_some(rollout.1)),
+            (Both, true) => (&[], Unparking),
+            (Both, false) | (Unparking, false) => {
+                (&[(self == Both || facts.placed, placed.1)], DefaultOverlap)
+            }
+            (Reconfiguring, _) => {
+                (&[(facts.reconfigured && facts.all_at_rest, "the nodes")], Proxy)
+            }
+            (Proxy | NodesBack, false) => (&[], Preparing),
+            (Preparing | Nodes, true) => (&[], NodesBack),
+            (Preparing, false) => (&[rollout, prepared], Nodes),
+            (Nodes, false) => (&[nodes], DefaultOverlap),
+            (DefaultOverlap, false) => (&[default, prepared, nodes], Parking),
+            (DefaultOverlap, true) => (&[default], Unparking),
+            (Parking, _) => (
+                &[placed, (!facts.any_kube_proxy, "kube-proxy to leave the last nodes")],
+                DefaultFull,
+            ),
+            (DefaultFull, false) => (&[default, placed, nodes, rollout], Tidying),
+            (DefaultFull, true) => (&[default], Pinning),
+            (Tidying, _) => (&[(!facts.any_pinned, "the labels to come off")], Replaced),
+            (Replaced, true) => (&[rollout], Pinning),
+            (Pinning, false) => (&[pins], Tidying),
+            (Pinning, true) => (&[pins, placed], BackToOverlap),
+            (BackToOverlap, false) => (&[default], DefaultFull),
+            (BackToOverlap, true) => (
+                &[
+                    default,
+                    placed,
+                    (facts.kube_proxy_current, "kube-proxy's DaemonSet to be rebuilt"),
+                ],
+                Unparking,
+            ),
+            (Unparking, true) => (&[default, placed], BackToOff),
+            (BackToOff, _) => (&[default, pins], NodesBack),
+            (NodesBack, true) => (&[(facts.all_at_rest && !facts.any_pinned, "the nodes")], Proxy),
         };
-        match (self, wanted) {
-            (Self::Proxy, Some(false)) => Ok(Self::Preparing),
-            (Self::Preparing, Some(true)) => Ok(Self::Proxy),
-            (Self::Unknown | Self::Proxy, _) if facts.rolled_out => {
-                Err(Outcome::ready_with("KubeProxy", "kube-proxy routes Services"))
-            }
-            (Self::Unknown | Self::Proxy, _) => step(false, self, "Cilium's rollout"),
-            (_, Some(true)) => Err(Outcome::blocked(
-                "Unsupported",
-                "spec.kubeProxy.enabled: this release cannot bring kube-proxy back; no further node moves until it is false or unset",
-            )),
-            (Self::Preparing, _) if !facts.rolled_out => step(false, self, "Cilium's rollout"),
-            (Self::Preparing, _) => {
-                step(facts.prepared, Self::Nodes, "the profiles and kube-proxy's affinity")
-            }
-            (Self::Nodes, _) => step(facts.all_nodes_done, Self::DefaultOverlap, "the nodes"),
-            (Self::DefaultOverlap, _) => step(
-                default_set && facts.all_nodes_done,
-                Self::Parking,
-                "the new default and late nodes",
-            ),
-            (Self::Parking, _) => {
-                step(facts.proxy_gone, Self::DefaultFull, "kube-proxy to be parked")
-            }
-            (Self::DefaultFull, _) => step(
-                default_set && facts.all_nodes_done,
-                Self::Tidying,
-                "the new default and late nodes",
-            ),
-            (Self::Tidying, _) => {
-                step(!facts.any_node_pinned, Self::Replaced, "the labels to come off")
-            }
-            (Self::Replaced, _) if facts.rolled_out => {
-                Err(Outcome::ready_with("Replaced", "Cilium routes Services"))
-            }
-            (Self::Replaced, _) => step(false, self, "Cilium's rollout"),
-        }
+        conditions
+            .iter()
+            .find(|(holds, _)| !holds)
+            .map_or(Ok(next), |(_, awaited)| Err(Some(*awaited)))
     }
 }

@@ -5,9 +5,10 @@ use std::time::Duration;
 use reconvoy::{Context, FanOut, Found, Outcome, Result, Source, async_trait};
 use serde_json::{Value, json};
 
+use super::{manifests, steering};
 use crate::{
-    ClusterNetwork,
-    handover::NodeState,
+    ClusterNetwork, SYSTEM,
+    handover::{CLEANING_LABEL, Plan},
     observe::{NodeView, Role, Sources},
 };
 
@@ -30,8 +31,22 @@ impl FanOut<ClusterNetwork> for CleanUp {
         node: &Found<NodeView>,
         context: &Context,
     ) -> Result<Outcome> {
-        let wanted = *node.machine(context)?.state() == NodeState::Cleaning;
-        match self.0.pods_on(node, context).await?.iter().find(|pod| pod.role == Role::CleanUp) {
+        let plan = context.input::<Plan>()?;
+        let (pods, wanted) = (
+            self.0.pods_on(node.key(), &plan, context).await?,
+            node.labels.contains_key(CLEANING_LABEL),
+        );
+        let is_wanted_now = async || {
+            Ok::<_, reconvoy::Error>(
+                context
+                    .fetch(&self.0.nodes, node.key())
+                    .await?
+                    .is_some_and(|it| it.labels.contains_key(CLEANING_LABEL)),
+            )
+        };
+        let is_clear =
+            pods.iter().all(|pod| pod.role != Role::KubeProxy) && !plan.settings.kube_proxy.on_host;
+        match pods.iter().find(|pod| pod.role == Role::CleanUp) {
             Some(pod) if pod.deleting => {}
             Some(pod)
                 if pod.phase == "Failed"
@@ -41,15 +56,15 @@ impl FanOut<ClusterNetwork> for CleanUp {
                 context.delete(pod).await?
             }
             // If our view of the node is the stale one, the pod is still needed.
-            Some(pod) if !wanted && !self.is_cleaning(node, context).await? => {
-                context.delete(pod).await?
-            }
-            None if wanted && self.is_cleaning(node, context).await? => {
-                let Some(set) = context.read(&self.0.daemon_sets).await?.get(super::KEY)? else {
-                    let message = "kube-proxy's DaemonSet is gone, and with it the image to clean up with; restore it";
-                    return Ok(Outcome::blocked("NoImage", message));
+            Some(pod) if !wanted && !is_wanted_now().await? => context.delete(pod).await?,
+            None if wanted && is_clear && is_wanted_now().await? => {
+                let kube_proxy = match context.read(&self.0.daemon_sets).await?.get(super::KEY)? {
+                    Some(set) => set.pod_spec.clone(),
+                    None => {
+                        json!({"containers": [{"image": steering::newer_image(manifests::REPOSITORY, context).await?}]})
+                    }
                 };
-                context.create(&self.0.pods, pod(node.key().name(), &set.pod_spec)).await?;
+                context.create(&self.0.pods, pod(node.key().name(), &kube_proxy)).await?;
             }
             _ => {}
         }
@@ -57,38 +72,24 @@ impl FanOut<ClusterNetwork> for CleanUp {
     }
 }
 
-impl CleanUp {
-    async fn is_cleaning(&self, node: &Found<NodeView>, context: &Context) -> Result<bool> {
-        let Some(live) = context.fetch(&self.0.nodes, node.key()).await? else { return Ok(false) };
-        Ok(*live.machine(context)?.state() == NodeState::Cleaning)
-    }
-}
-
 /// It runs kube-proxy's own image, which knows the rules that it made.
 fn pod(node: &str, kube_proxy: &Value) -> Value {
     let (container, app) = (&kube_proxy["containers"][0], Role::CleanUp.app());
-    let host_path = |name: &str, path: &str, kind: &str| json!({"name": name, "hostPath": {"path": path, "type": kind}});
-    json!({
-        "metadata": {"name": format!("{app}-{}", crate::digest(node)), "namespace": "kube-system", "labels": {"k8s-app": app}},
-        "spec": {
-            "nodeName": node,
-            "hostNetwork": true,
-            "restartPolicy": "Never",
-            "automountServiceAccountToken": false,
-            "priorityClassName": "system-node-critical",
-            "tolerations": [{"operator": "Exists"}],
-            "imagePullSecrets": kube_proxy["imagePullSecrets"],
-            "containers": [{
-                "name": "cleanup",
-                "image": container["image"],
-                "command": [container["command"][0].as_str().filter(|it| it.ends_with("kube-proxy")).unwrap_or("kube-proxy"), "--cleanup"],
-                "securityContext": {"privileged": true},
-                "volumeMounts": [
-                    {"name": "xtables-lock", "mountPath": "/run/xtables.lock"},
-                    {"name": "modules", "mountPath": "/lib/modules", "readOnly": true},
-                ],
-            }],
-            "volumes": [host_path("xtables-lock", "/run/xtables.lock", "FileOrCreate"), host_path("modules", "/lib/modules", "")],
-        },
-    })
+    let program = container["command"][0]
+        .as_str()
+        .filter(|it| it.ends_with("kube-proxy"))
+        .unwrap_or("kube-proxy");
+    let mut spec = manifests::host_pod(
+        json!({"name": "cleanup", "image": container["image"], "command": [program, "--cleanup"]}),
+    );
+    let own = json!({
+        "nodeName": node,
+        // A creation cannot be guarded, and may land late. The kubelet then refuses the pod.
+        "nodeSelector": {CLEANING_LABEL: "true"},
+        "restartPolicy": "Never",
+        "automountServiceAccountToken": false,
+        "imagePullSecrets": kube_proxy["imagePullSecrets"],
+    });
+    json_patch::merge(&mut spec, &own);
+    json!({"metadata": {"name": format!("{app}-{}", crate::digest(node)), "namespace": SYSTEM, "labels": {"k8s-app": app}}, "spec": spec})
 }

@@ -1,207 +1,214 @@
-//! The JSON patch that brings a workload in line, and touches only what is ours.
+//! What our entries in one workload should be, given the user's own. Both write modes start here.
 
-use std::collections::BTreeMap;
+use serde_json::Value;
 
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use super::{
+    CA_NAMES, PROXY_NAMES,
+    offer::Offer,
+    ownership::Standing,
+    record::{Record, digest},
+    workload::{Container, Entry, List, Workload},
+};
 
-use super::workload::{Container, Workload};
+/// The variables that containers get through `envFrom`, as container and name.
+pub(super) type Imported = Vec<(String, String)>;
 
-/// Which entries are ours: by container and name, a digest of the value that we wrote. It is kept
-/// in the pod template, so that it comes back with the entries on `kubectl rollout undo`.
-#[derive(Default, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Record {
-    version: u32,
-    containers: BTreeMap<String, BTreeMap<String, String>>,
+pub(super) struct Edit<'a> {
+    pub(super) workload: &'a Workload,
+    pub(super) lists: Vec<ListEdit<'a>>,
+    /// What the user has set, as `container/NAME`.
+    overridden: Vec<String>,
+    withholds_credentials: bool,
 }
 
-const RECORD_VERSION: u32 = 1;
-
-#[derive(Debug, Default)]
-pub(super) struct Edit {
-    pub(super) operations: Vec<Value>,
-    /// Variables that the user has set, as `container/NAME`.
-    pub(super) overridden: Vec<String>,
-    /// Names in the annotation that no container has.
-    pub(super) unknown: Vec<String>,
+pub(super) struct ListEdit<'a> {
+    pub(super) container: Option<&'a Container>,
+    pub(super) field: &'static str,
+    pub(super) present: &'a List,
+    pub(super) wanted: Vec<Wanted>,
 }
 
-fn digest(value: &str) -> String {
-    crate::digest(value)[..8].into()
+pub(super) struct Wanted {
+    pub(super) name: String,
+    pub(super) digest: u32,
+    pub(super) entry: Value,
 }
 
-/// `None` if the record under the annotation `key` is a newer release's.
-pub(super) fn plan(workload: &Workload, variables: &[(String, String)], key: &str) -> Option<Edit> {
-    let stored = workload.template_notes.as_ref().and_then(|notes| notes.get(key));
-    let old = match stored {
-        Some(text) => {
-            serde_json::from_str::<Record>(text).ok().filter(|it| it.version == RECORD_VERSION)?
+impl Wanted {
+    fn new(entry: &Value) -> Self {
+        let name = entry.get("mountPath").unwrap_or(&entry["name"]).as_str().unwrap_or_default();
+        Self { name: name.into(), digest: digest(entry), entry: entry.clone() }
+    }
+}
+
+impl ListEdit<'_> {
+    pub(super) fn ours(&self) -> impl DoubleEndedIterator<Item = &Entry> {
+        self.present.entries.iter().filter(|entry| entry.is_ours())
+    }
+
+    pub(super) fn successor(&self, entry: &Entry) -> Option<&Wanted> {
+        // Of two entries of ours with one name, the later goes.
+        let is_first = self.ours().find(|it| it.name == entry.name) == Some(entry);
+        self.wanted.iter().find(|wanted| is_first && *wanted.name == *entry.name)
+    }
+
+    pub(super) fn is_missing(&self, wanted: &Wanted) -> bool {
+        self.ours().all(|entry| *entry.name != *wanted.name)
+    }
+
+    fn changes(&self) -> bool {
+        self.wanted.iter().any(|it| self.is_missing(it))
+            || self
+                .ours()
+                .any(|entry| self.successor(entry).is_none_or(|it| it.digest != entry.digest))
+    }
+
+    fn container_name(&self) -> &str {
+        self.container.map_or("", |it| &it.name)
+    }
+}
+
+fn is_taken(list: &List) -> bool {
+    list.entries.iter().any(|entry| !entry.is_ours())
+}
+
+impl<'a> Edit<'a> {
+    pub(super) fn new(workload: &'a Workload, offer: &Offer, imported: &Imported) -> Self {
+        let mut edit = Self {
+            workload,
+            lists: Vec::new(),
+            overridden: Vec::new(),
+            withholds_credentials: offer.withholds_credentials,
+        };
+        let mut is_mounted = false;
+        for container in &workload.containers {
+            let selected = workload.selects(container);
+            let has_room = !is_taken(&workload.volumes) && !is_taken(&container.mounts);
+            let mounts = selected && offer.bundle.is_some() && has_room;
+            if selected && offer.bundle.is_some() && !has_room {
+                edit.overridden.push(format!("{}/{}", container.name, super::CA_VOLUME));
+            }
+            let offered = offer
+                .variables
+                .iter()
+                .filter(|(name, _)| selected && (mounts || !CA_NAMES.contains(name)));
+            let wanted = offered
+                .flat_map(|(name, entries)| edit.setting(container, name, entries, imported))
+                .collect();
+            edit.lists.push(ListEdit {
+                container: Some(container),
+                field: "env",
+                present: &container.env,
+                wanted,
+            });
+            let wanted = mounts.then(|| Wanted::new(&Offer::mount())).into_iter().collect();
+            edit.lists.push(ListEdit {
+                container: Some(container),
+                field: "volumeMounts",
+                present: &container.mounts,
+                wanted,
+            });
+            is_mounted |= mounts;
         }
-        None => Record::default(),
-    };
-    let (mut edit, mut new) =
-        (Edit::default(), Record { version: RECORD_VERSION, ..Record::default() });
-    for container in &workload.containers {
-        let selected = workload.opted_in.iter().any(|name| name == "*" || *name == container.name);
-        let env = format!("{}/spec{}/env", workload.template, container.path);
-        let written = edit.container(
-            container,
-            &env,
-            if selected { variables } else { &[] },
-            old.containers.get(&container.name),
-        );
-        new.containers.extend((!written.is_empty()).then(|| (container.name.clone(), written)));
+        let wanted = offer.volume().iter().filter(|_| is_mounted).map(Wanted::new).collect();
+        edit.lists.push(ListEdit {
+            container: None,
+            field: "volumes",
+            present: &workload.volumes,
+            wanted,
+        });
+        edit
     }
-    let is_known =
-        |name: &String| name == "*" || workload.containers.iter().any(|it| it.name == *name);
-    edit.unknown = workload.opted_in.iter().filter(|name| !is_known(name)).cloned().collect();
-    if new.containers != old.containers {
-        let text =
-            (!new.containers.is_empty()).then(|| serde_json::to_string(&new).unwrap_or_default());
-        edit.operations.extend(annotate(
-            workload.template,
-            workload.template_notes.as_ref(),
-            key,
-            text,
-        ));
-    }
-    Some(edit)
-}
 
-impl Edit {
-    /// Adds one container's operations, and returns its part of the new record.
-    fn container(
+    /// Both spellings are one setting: if the user has either, we add neither.
+    fn setting(
         &mut self,
         container: &Container,
-        env: &str,
-        wanted: &[(String, String)],
-        record: Option<&BTreeMap<String, String>>,
-    ) -> BTreeMap<String, String> {
-        let (ours, theirs): (Vec<_>, Vec<_>) =
-            container.variables.iter().partition(|(_, name, value)| {
-                value
-                    .as_deref()
-                    .is_some_and(|value| record.and_then(|it| it.get(name)) == Some(&digest(value)))
-            });
-        // Both spellings are one setting: if the user has either, we add neither.
-        let (yielded, wanted): (Vec<_>, Vec<_>) = wanted.iter().partition(|(name, _)| {
-            theirs.iter().any(|(_, taken, _)| taken.eq_ignore_ascii_case(name))
-        });
-        let yielded = yielded.iter().filter(|(name, _)| super::NAMES.contains(&name.as_str()));
-        self.overridden.extend(yielded.map(|(name, _)| format!("{}/{name}", container.name)));
-        // Kubernetes would expand $(NAME) and collapse $$.
-        let wanted: Vec<_> =
-            wanted.into_iter().map(|(name, value)| (name, value.replace('$', "$$"))).collect();
-
-        // From the back, so that a removal does not move the entries still to come.
-        for (position, name, value) in ours.iter().rev() {
-            match wanted.iter().find(|(wanted, _)| *wanted == name) {
-                Some((_, new)) if Some(new) == value.as_ref() => {}
-                Some((_, new)) => self.operations.push(json!({"op": "replace", "path": format!("{env}/{position}/value"), "value": new})),
-                None => self.operations.push(json!({"op": "remove", "path": format!("{env}/{position}")})),
-            }
-        }
-        let is_present = |name: &String| ours.iter().any(|(_, present, _)| present == name);
-        let kept = wanted.iter().filter(|(name, _)| is_present(name)).count();
-        let length = (container.entries - ours.len() + kept)..;
-        if container.entries == 0 && !wanted.is_empty() {
-            self.operations.push(json!({"op": "add", "path": env, "value": []}));
-        }
-        // In front, where the user's own entries can refer to them, and always in the same order.
-        let missing = wanted.iter().enumerate().filter(|(_, (name, _))| !is_present(name));
-        for ((rank, (name, value)), length) in missing.zip(length) {
-            let path = format!("{env}/{}", rank.min(length));
-            self.operations
-                .push(json!({"op": "add", "path": path, "value": {"name": name, "value": value}}));
-        }
-        wanted.into_iter().map(|(name, value)| (name.clone(), digest(&value))).collect()
-    }
-}
-
-/// The operation that sets or removes an annotation of the object at `pointer`, if one is needed.
-pub(super) fn annotate(
-    pointer: &str,
-    notes: Option<&BTreeMap<String, String>>,
-    key: &str,
-    value: Option<String>,
-) -> Option<Value> {
-    let map = format!("{pointer}/metadata/annotations");
-    let path = format!("{map}/{}", key.replace('/', "~1"));
-    match value {
-        _ if notes.and_then(|notes| notes.get(key)) == value.as_ref() => None,
-        None => Some(json!({"op": "remove", "path": path})),
-        Some(value) if notes.is_some() => Some(json!({"op": "add", "path": path, "value": value})),
-        Some(value) => Some(json!({"op": "add", "path": map, "value": {key: value}})),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::proxy_env::ProxySettings;
-
-    /// Injects until nothing is left to do, and returns each container's `NAME=value` entries.
-    fn inject(object: &mut Value, url: &str) -> Vec<String> {
-        let settings = if url.is_empty() {
-            ProxySettings::none()
-        } else {
-            ProxySettings::new(url, &[]).unwrap()
-        };
-        let operations = |object: &Value| {
-            let workload =
-                Workload::project(serde_json::from_value(object.clone()).unwrap()).unwrap();
-            plan(&workload, settings.variables(), "reconvoy.dev/proxy-env").unwrap().operations
-        };
-        let patch: json_patch::Patch = serde_json::from_value(operations(object).into()).unwrap();
-        json_patch::patch(object, &patch).unwrap();
-        assert_eq!(operations(object), [] as [Value; 0], "a second pass must find nothing to do");
-        let entries = |container: &Value| {
-            let env = container["env"].as_array().into_iter().flatten();
-            env.map(|it| {
-                format!("{}={}", it["name"].as_str().unwrap(), it["value"].as_str().unwrap())
-            })
-            .collect::<Vec<_>>()
-            .join(" ")
-        };
-        object["spec"]["template"]["spec"]["containers"]
-            .as_array()
-            .unwrap()
+        name: &str,
+        entries: &[Value],
+        imported: &Imported,
+    ) -> Vec<Wanted> {
+        let mut wanted: Vec<_> = entries.iter().map(Wanted::new).collect();
+        let (ours, theirs): (Vec<_>, Vec<_>) = container
+            .env
+            .entries
             .iter()
-            .map(entries)
-            .collect()
+            .filter(|it| it.name.eq_ignore_ascii_case(name))
+            .partition(|it| it.is_ours());
+        let is_imported =
+            imported.iter().any(|(by, it)| *by == container.name && it.eq_ignore_ascii_case(name));
+        if is_imported || !theirs.is_empty() {
+            self.overridden.push(format!("{}/{name}", container.name));
+            // A spelling of ours that agrees with theirs is not worth a restart.
+            let agrees = !is_imported
+                && theirs.iter().all(|it| wanted.iter().any(|wanted| wanted.digest == it.digest));
+            wanted.retain(|wanted| agrees && ours.iter().any(|it| it.digest == wanted.digest));
+        }
+        wanted
     }
 
-    fn deployment(env: Value) -> Value {
-        json!({
-            "metadata": {"annotations": {"reconvoy.dev/inject-proxy": "app"}},
-            "spec": {"template": {"metadata": {}, "spec": {"containers": [{"name": "app", "env": env}, {"name": "sidecar"}]}}},
+    /// Whether the pod template has to change.
+    pub(super) fn restarts(&self) -> bool {
+        self.lists.iter().any(ListEdit::changes)
+    }
+
+    pub(super) fn wants_nothing(&self) -> bool {
+        self.lists.iter().all(|list| list.wanted.is_empty())
+    }
+
+    pub(super) fn uses(&self, copy: &str) -> bool {
+        let mut entries = self.lists.iter().flat_map(|list| &list.wanted).map(|it| &it.entry);
+        entries.any(|it| {
+            it["valueFrom"]["secretKeyRef"]["name"] == copy || it["configMap"]["name"] == copy
         })
     }
 
-    #[test]
-    fn entries_come_change_and_go_around_the_users_own() {
-        let mut object =
-            deployment(json!([{"name": "B", "value": "1"}, {"name": "A", "value": "$(B)"}]));
-        inject(&mut object, "http://one");
-        assert_eq!(
-            inject(&mut object, "http://two"),
-            [
-                "HTTP_PROXY=http://two http_proxy=http://two HTTPS_PROXY=http://two https_proxy=http://two B=1 A=$(B)",
-                ""
-            ]
-        );
-        assert_eq!(inject(&mut object, ""), ["B=1 A=$(B)", ""]);
+    /// Stands for our entries as they will be.
+    pub(super) fn stamp(&self) -> u32 {
+        self.lists
+            .iter()
+            .flat_map(|list| &list.wanted)
+            .fold(0, |sum, it| sum.wrapping_add(it.digest))
     }
 
-    #[test]
-    fn a_users_value_in_either_spelling_wins_and_survives() {
-        let mut object = deployment(json!([{"name": "http_proxy", "value": "mine"}]));
-        assert_eq!(
-            inject(&mut object, "http://one")[0],
-            "HTTPS_PROXY=http://one https_proxy=http://one http_proxy=mine"
-        );
-        object["spec"]["template"]["spec"]["containers"][0]["env"][0]["value"] = json!("edited");
-        assert_eq!(inject(&mut object, "")[0], "HTTPS_PROXY=edited http_proxy=mine");
+    pub(super) fn record(&self) -> Record {
+        let mut record = Record::default();
+        for list in &self.lists {
+            list.wanted
+                .iter()
+                .for_each(|it| record.insert(list.container_name(), &it.name, Some(it.digest)));
+        }
+        let emptied = self.workload.entries().filter(|(_, it)| it.standing == Standing::Emptied);
+        emptied.for_each(|(container, entry)| record.insert(container, &entry.name, None));
+        record
+    }
+
+    /// The reason and message of a workload that has nothing left to change.
+    pub(super) fn remark(&self) -> Option<(&'static str, String)> {
+        let workload = self.workload;
+        let is_known =
+            |name: &&String| *name == "*" || workload.containers.iter().any(|it| it.name == **name);
+        let unknown: Vec<_> =
+            workload.opted_in.iter().filter(|name| !is_known(name)).map(String::as_str).collect();
+        let is_late = |list: &&ListEdit| {
+            let reference =
+                list.container.and_then(|it| it.first_reference).filter(|_| list.field == "env");
+            let mut proxies = list
+                .ours()
+                .filter(|it| PROXY_NAMES.iter().any(|name| name.eq_ignore_ascii_case(&it.name)));
+            reference.is_some_and(|reference| proxies.any(|it| it.position > reference))
+        };
+        let late: Vec<_> =
+            self.lists.iter().filter(is_late).map(ListEdit::container_name).collect();
+        let remarks = [
+            (!unknown.is_empty()).then(|| ("UnknownContainer", format!("it has no container named {}; correct its annotation", unknown.join(", ")))),
+            (!self.overridden.is_empty()).then(|| ("Overridden", format!("it sets {} itself", self.overridden.join(", ")))),
+            (self.withholds_credentials && !self.wants_nothing()).then(|| ("CredentialsWithheld", "it has the proxy without credentials, since credentialNamespaces does not select its namespace".into())),
+            (!late.is_empty()).then(|| ("Misordered", format!("{} refers to a proxy variable before that is set; move the reference to the end of env", late.join(", ")))),
+        ];
+        remarks
+            .into_iter()
+            .flatten()
+            .reduce(|(reason, first), (_, next)| (reason, format!("{first}; {next}")))
     }
 }

@@ -1,117 +1,173 @@
 //! Injects the cluster's outbound proxy into the containers that ask for it.
 
+mod copies;
 mod edit;
+mod history;
+mod inputs;
+mod manifest;
 mod no_proxy;
+mod offer;
+mod ownership;
+mod record;
+mod rollout;
+mod route;
 mod settings;
+mod shape;
+pub(crate) mod source;
+mod url;
 mod workload;
+mod write;
+
+use std::sync::Arc;
 
 use k8s_openapi::api::{
     apps::v1::{DaemonSet, Deployment, StatefulSet},
-    batch::v1::CronJob,
+    batch::v1::{CronJob, Job},
+    rbac::v1::PolicyRule,
 };
-use reconvoy::{Claim, Context, FanOut, Found, Outcome, Patch, Result, Source, async_trait};
+use kube::core::Selector;
+use reconvoy::{Graph, GraphBuilder, Kind, Source};
 
-use self::workload::Health;
-pub use self::{settings::ProxySettings, workload::Workload};
+use self::{copies::Copies, inputs::Inputs, rollout::Workloads, shape::Shape, workload::Workload};
+pub use self::{
+    manifest::ManifestError,
+    route::Route,
+    settings::{InvalidProxy, ProxySettings, ProxySettingsBuilder, WriteMode},
+};
+use crate::rbac::{READ, rule};
 
-const NAMES: [&str; 3] = ["HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"];
+const PROXY_NAMES: [&str; 3] = ["HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"];
+/// Where OpenSSL and Go, Python's requests, and Node.js look for a CA bundle.
+const CA_NAMES: [&str; 3] = ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"];
+const CA_VOLUME: &str = "proxy-ca";
+const CA_FOLDER: &str = "/etc/proxy-ca";
+const ADD_ANNOTATION: &str = "reconvoy.dev/no-proxy";
+const OMIT_ANNOTATION: &str = "reconvoy.dev/no-proxy-omit";
 
 /// The injector. It works for any primary, and takes the [`ProxySettings`] that a sub-reconciler
 /// before it publishes.
 ///
-/// A workload opts in with the annotation `reconvoy.dev/inject-proxy`, on itself or its pod
-/// template, which lists container names or `*`. Healthy workloads change under the rollout budget;
-/// the others change at once.
-#[derive(Clone, Copy, Debug, Default)]
-#[non_exhaustive]
-pub struct ProxyEnv {}
+/// A workload opts in with an annotation, on itself or its pod template, that lists container names
+/// or `*`. Healthy workloads change under the rollout budget; the others change at once.
+///
+/// ```
+/// # use k8s_openapi::api::core::v1::ConfigMap as Installation;
+/// use reconvoy::{Graph, Outcome, from_fn};
+/// use reconvoy_reconcilers::proxy_env::{ProxyEnv, ProxySettings};
+///
+/// let source = from_fn("source", |_, context| async move {
+///     let settings = ProxySettings::builder().from_openshift(&context).await?.build();
+///     context.publish(settings.map_err(|why| Outcome::blocked("Invalid", why.to_string()))?);
+///     Ok(Outcome::ready())
+/// });
+/// let proxy = ProxyEnv::new("example.com/proxy").annotations(["example.com/inject-proxy"]);
+/// Graph::<Installation>::builder().add(source).nest("proxy", proxy.graph()).after("source").build()?;
+/// # Ok::<(), reconvoy::GraphError>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct ProxyEnv(Identity);
+
+#[derive(Clone, Debug)]
+struct Identity {
+    /// Also the key of the annotation that records our entries, and of the label on our copies.
+    manager: String,
+    annotations: Vec<String>,
+    selector: Selector,
+    predecessors: Vec<String>,
+}
+
+impl Identity {
+    fn mark(&self) -> String {
+        format!("{}.was-healthy", self.manager)
+    }
+}
 
 impl ProxyEnv {
-    /// An injector for Deployments, DaemonSets, StatefulSets and CronJobs.
-    pub fn new() -> Self {
-        Self::default()
+    /// An injector that writes under this field manager, of the form `DOMAIN/NAME`. Injectors with
+    /// different managers never touch each other's entries.
+    pub fn new(field_manager: &str) -> Self {
+        Self(Identity {
+            manager: field_manager.into(),
+            annotations: vec![
+                "reconvoy.dev/inject-proxy".into(),
+                "capi-operator.openshift.io/inject-proxy".into(),
+            ],
+            selector: Selector::default(),
+            predecessors: vec!["capi-operator.openshift.io/proxy".into()],
+        })
+    }
+
+    /// Sets the annotations by which a workload opts in, in place of `reconvoy.dev/inject-proxy`
+    /// and `capi-operator.openshift.io/inject-proxy`. It then takes over from nobody, unless
+    /// [`Self::take_over_from`] follows.
+    pub fn annotations(mut self, keys: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.0.annotations = keys.into_iter().map(Into::into).collect();
+        self.0.predecessors.clear();
+        self
+    }
+
+    /// Adds an annotation by which a workload opts in.
+    pub fn also_annotation(mut self, key: &str) -> Self {
+        self.0.annotations.push(key.into());
+        self
+    }
+
+    /// Injects only into workloads with these labels. One that loses them loses our entries.
+    pub fn selector(mut self, selector: impl Into<Selector>) -> Self {
+        self.0.selector = selector.into();
+        self
+    }
+
+    /// Treats the proxy variables of another field manager as our own, as it does by default those
+    /// of `capi-operator.openshift.io/proxy`.
+    pub fn take_over_from(mut self, field_manager: &str) -> Self {
+        self.0.predecessors.push(field_manager.into());
+        self
+    }
+
+    /// Its sub-reconcilers, to [`nest`](GraphBuilder::nest) after the one that publishes the settings.
+    pub fn graph<P: Kind>(&self) -> GraphBuilder<P> {
+        let identity = Arc::new(self.0.clone());
+        let sources = vec![
+            workloads::<Deployment>(&identity),
+            workloads::<DaemonSet>(&identity),
+            workloads::<StatefulSet>(&identity),
+            workloads::<CronJob>(&identity),
+            workloads::<Job>(&identity),
+        ];
+        let copies = Copies::new(&identity, &sources);
+        Graph::builder()
+            .add(copies.clone())
+            .for_each(Workloads { identity, sources, copies, inputs: Inputs::new() })
+            .durable_slots()
     }
 }
 
-#[async_trait]
-impl<P: Sync> FanOut<P> for ProxyEnv {
-    type Item = Workload;
-
-    fn items(&self) -> Vec<Source<Workload>> {
-        vec![
-            Source::<Deployment>::all().project(Workload::project),
-            Source::<DaemonSet>::all().project(Workload::project),
-            Source::<StatefulSet>::all().project(Workload::project),
-            Source::<CronJob>::all().project(Workload::project),
-        ]
-    }
-
-    async fn reconcile(
-        &self,
-        _: &P,
-        workload: &Found<Workload>,
-        context: &Context,
-    ) -> Result<Outcome> {
-        inject(workload, &*context.input::<ProxySettings>()?, context).await
-    }
-
-    async fn teardown(
-        &self,
-        _: &P,
-        workload: &Found<Workload>,
-        context: &Context,
-    ) -> Result<Outcome> {
-        inject(workload, &ProxySettings::none(), context).await
-    }
+fn workloads<K: Kind>(identity: &Arc<Identity>) -> Source<Workload> {
+    let (identity, is_job) = (identity.clone(), K::kind(&()) == "Job");
+    Source::<K>::all()
+        .project(move |shape: Shape| Workload::project(&shape, is_job, &identity))
+        .index(Workload::copies)
 }
 
-async fn inject(
-    workload: &Found<Workload>,
-    settings: &ProxySettings,
-    context: &Context,
-) -> Result<Outcome> {
-    let record = format!("{}/proxy-env", context.domain());
-    // Set on a workload that was healthy when we changed it: only such a one can halt the rollout.
-    let watched = format!("{record}.was-healthy");
-    let Some(mut edit) = edit::plan(workload, settings.variables(), &record) else {
-        return Ok(Outcome::blocked(
-            "UnknownState",
-            format!("its annotation {record} is a newer release's; it is left alone"),
-        ));
-    };
-    let is_ours = workload.health == Health::Rolling
-        && workload.notes.as_ref().is_some_and(|it| it.contains_key(&watched));
-    let rolling = || Outcome::waiting("Rolling", "its pods are being replaced");
+/// The cluster-wide rights that the injector always needs.
+pub fn rules() -> Vec<PolicyRule> {
+    vec![
+        rule("apps", "daemonsets deployments statefulsets", "get list watch patch"),
+        rule("batch", "cronjobs", "get list watch patch"),
+        rule("batch", "jobs", READ),
+        rule("config.openshift.io", "proxies", READ),
+        rule("events.k8s.io", "events", "create"),
+    ]
+}
 
-    if !edit.operations.is_empty() {
-        let paced = is_ours || workload.health == Health::Sound;
-        if paced {
-            context
-                .claim(if is_ours { Claim::Revert } else { Claim::Start(settings.limit) })
-                .await?;
-        }
-        let mark = (paced && !settings.variables().is_empty() && !workload.opted_in.is_empty())
-            .then(|| "true".into());
-        edit.operations.extend(edit::annotate("", workload.notes.as_ref(), &watched, mark));
-        context.patch(workload, Patch::Json(edit.operations)).await?;
-        return Ok(rolling());
-    }
-    if is_ours {
-        let failed =
-            context.has_lasted(&format!("{:?}", workload.template_notes), settings.timeout);
-        context.claim(if failed { Claim::Failed } else { Claim::InFlight }).await?;
-        let halted = "it has not become healthy with the new proxy, so the rollout is halted; correct the proxy or the workload";
-        return Ok(if failed { Outcome::blocked("Unhealthy", halted) } else { rolling() });
-    }
-    let (reason, note) = match (edit.overridden.join(", "), edit.unknown.join(", ")) {
-        (_, unknown) if !unknown.is_empty() => {
-            ("UnknownContainer", format!("it has no container named {unknown}"))
-        }
-        (overridden, _) if !overridden.is_empty() => {
-            ("Overridden", format!("it sets {overridden} itself"))
-        }
-        _ => return Ok(Outcome::ready_with("Applied", "")),
-    };
-    context.event(workload, reason, &note).await;
-    Ok(Outcome::ready_with(reason, note))
+/// The further rights for credentials, a trusted CA, and containers that use `envFrom`. They
+/// include reading every Secret.
+pub fn secret_rules() -> Vec<PolicyRule> {
+    vec![
+        rule("", "configmaps secrets", "get list watch create delete"),
+        rule("", "namespaces", READ),
+        rule("", "pods", "list"),
+    ]
 }

@@ -1,58 +1,103 @@
 //! `NO_PROXY`: one spelling for each entry and one order, so that equal meaning gives equal bytes.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, btree_map::Entry},
     net::{IpAddr, SocketAddr},
 };
 
 use ipnet::IpNet;
 
-use crate::config::{Checked, Problem, Ranges};
+use crate::fields::{Checked, Problem, Ranges};
 
-/// What pods must always reach directly.
-pub(super) fn automatic(ranges: &Ranges, domain: &str, api_host: Option<&str>) -> Vec<String> {
-    let domain = domain.trim_matches('.');
-    let all = || ranges.pods.iter().chain(&ranges.services);
-    // Some clients match no ranges, so the API server's Service address is named too.
-    let api_services = ranges.services.iter().filter_map(|range| match range {
-        IpNet::V4(range) => range.hosts().next().map(IpAddr::V4),
-        IpNet::V6(range) => range.hosts().nth(1).map(IpAddr::V6),
-    });
-    (["localhost", "127.0.0.1", ".svc", "kubernetes.default"].into_iter())
-        .chain(all().any(|range| range.addr().is_ipv6()).then_some("::1"))
-        .chain(api_host)
-        .map(String::from)
-        .chain([format!(".{domain}"), format!(".{domain}.")])
-        .chain(all().map(ToString::to_string))
-        .chain(api_services.map(|address| address.to_string()))
-        .collect()
+/// In a list of omissions, it stands for every IPv6 address and range.
+const ALL_IPV6: &str = "ipv6";
+
+/// What is reached without the proxy.
+#[derive(Clone, Default, PartialEq)]
+pub(super) struct Bypass {
+    /// Each entry, and where it comes from.
+    entries: BTreeMap<String, &'static str>,
+    /// Someone else's finished list, passed on as it is until it is adjusted.
+    verbatim: Option<String>,
 }
 
-pub(super) fn build(
-    automatic: Vec<String>,
-    listed: &[String],
-    warnings: &mut Vec<String>,
-) -> Checked<String> {
-    if listed.iter().any(|list| list.contains(';')) {
-        warnings.push("spec.proxy.noProxy: semicolons are read as commas".into());
+pub(super) fn split(list: &str) -> impl Iterator<Item = &str> {
+    list.split(|it: char| it == ',' || it == ';' || it.is_whitespace()).filter(|it| !it.is_empty())
+}
+
+impl Bypass {
+    pub(super) fn verbatim(list: &str, origin: &'static str) -> Self {
+        let entries = split(list).map(|entry| (entry.into(), origin)).collect();
+        Self { entries, verbatim: Some(list.into()) }
     }
-    let mut entries = BTreeSet::from_iter(automatic);
-    for entry in listed
-        .iter()
-        .flat_map(|list| list.split(|it: char| it == ',' || it == ';' || it.is_whitespace()))
-    {
-        match entry {
-            "" => {}
-            // Clients ignore a star that has company.
-            "*" => return Ok("*".into()),
-            entry => drop(entries.insert(normalise(entry, warnings)?)),
+
+    /// What pods must always reach directly.
+    pub(super) fn of_cluster(ranges: &Ranges, domain: &str) -> Self {
+        let domain = domain.trim().trim_matches('.').to_ascii_lowercase();
+        let has_ipv6 = ranges.pods.iter().chain(&ranges.services).any(|it| it.addr().is_ipv6());
+        // Some clients match no ranges, so the API server's Service address is named too.
+        let api_services = ranges.services.iter().filter_map(|range| match range {
+            IpNet::V4(range) => range.hosts().next().map(IpAddr::V4),
+            IpNet::V6(range) => range.hosts().nth(1).map(IpAddr::V6),
+        });
+        let loopback = ["localhost", "127.0.0.1"].into_iter().chain(has_ipv6.then_some("::1"));
+        let names = [".svc".into(), format!(".{domain}"), format!(".{domain}.")];
+        let api = api_services.map(|it| it.to_string()).chain(["kubernetes.default".into()]);
+        let entries = (loopback.map(|it| (it.to_owned(), "loopback")))
+            .chain(names.map(|it| (it, "the cluster's DNS names")))
+            .chain(ranges.pods.iter().map(|it| (it.to_string(), "the pod ranges")))
+            .chain(ranges.services.iter().map(|it| (it.to_string(), "the Service ranges")))
+            .chain(api.map(|it| (it, "the API server's Service")));
+        Self { entries: entries.collect(), verbatim: None }
+    }
+
+    pub(super) fn add(
+        &mut self,
+        list: &str,
+        origin: &'static str,
+        warnings: &mut Vec<String>,
+    ) -> Checked<()> {
+        if list.contains(';') {
+            warnings.push("spec.proxy.noProxy: semicolons are read as commas".into());
         }
+        for entry in split(list) {
+            let entry = if entry == "*" { entry.into() } else { normalise(entry, warnings)? };
+            if let Entry::Vacant(place) = self.entries.entry(entry) {
+                place.insert(origin);
+                self.verbatim = None;
+            }
+        }
+        Ok(())
     }
-    if entries.iter().any(|entry| matches!(entry.parse(), Ok(IpNet::V6(_)))) {
-        warnings
-            .push("NO_PROXY has an IPv6 range, which some clients, such as httpx, fail on".into());
+
+    pub(super) fn omit(&mut self, list: &str) -> Checked<()> {
+        let before = self.entries.len();
+        for entry in split(list) {
+            if entry.eq_ignore_ascii_case(ALL_IPV6) {
+                self.entries.retain(|entry, _| entry.matches(':').count() < 2);
+            } else if self.entries.remove(entry).is_none() && entry != "*" {
+                self.entries.remove(&normalise(entry, &mut Vec::new())?);
+            }
+        }
+        self.verbatim.take_if(|_| self.entries.len() != before);
+        Ok(())
     }
-    Ok(entries.into_iter().collect::<Vec<_>>().join(","))
+
+    pub(super) fn origins(&self) -> impl Iterator<Item = (&str, &'static str)> {
+        // Clients ignore a star that has company.
+        let starred = self.entries.contains_key("*");
+        let entries = self.entries.iter().map(|(entry, origin)| (entry.as_str(), *origin));
+        entries.filter(move |(entry, _)| !starred || *entry == "*")
+    }
+
+    pub(super) fn text(&self) -> String {
+        let joined = || self.origins().map(|(entry, _)| entry).collect::<Vec<_>>().join(",");
+        self.verbatim.clone().unwrap_or_else(joined)
+    }
+
+    pub(super) fn has_ipv6_range(&self) -> bool {
+        self.origins().any(|(entry, _)| matches!(entry.parse(), Ok(IpNet::V6(_))))
+    }
 }
 
 fn normalise(entry: &str, warnings: &mut Vec<String>) -> Checked<String> {
@@ -94,53 +139,18 @@ fn normalise(entry: &str, warnings: &mut Vec<String>) -> Checked<String> {
         .rsplit_once(':')
         .filter(|(_, port)| port.parse::<u16>().is_ok())
         .map_or(&*name, |(host, _)| host);
-    let is_label = |label: &str| {
-        !label.is_empty()
-            && label.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_".contains(&it))
-    };
-    let bare = host.strip_prefix('.').unwrap_or(host);
-    match bare.strip_suffix('.').unwrap_or(bare).split('.').all(is_label) {
+    match is_domain(host) {
         true => Ok(name),
         false => refuse(format!("{entry:?} is not a host, a domain, an address or a range")),
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use rstest::rstest;
-
-    use super::*;
-
-    fn built(list: &str) -> Checked<String> {
-        build(Vec::new(), &[list.into()], &mut Vec::new())
-    }
-
-    #[test]
-    fn the_cluster_itself_is_always_direct() {
-        let ranges = Ranges {
-            pods: vec!["10.244.0.0/16".parse().unwrap()],
-            services: vec!["10.96.0.0/12".parse().unwrap()],
-        };
-        assert_eq!(
-            build(automatic(&ranges, "cluster.local", None), &[], &mut Vec::new()).unwrap(),
-            ".cluster.local,.cluster.local.,.svc,10.244.0.0/16,10.96.0.0/12,10.96.0.1,127.0.0.1,kubernetes.default,localhost"
-        );
-    }
-
-    #[rstest]
-    #[case("b.example.com, A.example.com,\nb.example.com;", "a.example.com,b.example.com")]
-    #[case("*.example.com", ".example.com")]
-    #[case("a.example.com,*", "*")]
-    #[case("fd00:10:0::1 [fd00:10::1]:5000", "[fd00:10::1]:5000,fd00:10::1")]
-    fn equal_meaning_gives_equal_bytes(#[case] list: &str, #[case] expected: &str) {
-        assert_eq!(built(list).unwrap(), expected);
-    }
-
-    #[rstest]
-    #[case("10.*", "use 10.0.0.0/8")]
-    #[case("a*.example.com", "a*.example.com has a wildcard")]
-    #[case("a..b", "is not a host")]
-    fn a_bad_entry_is_refused_with_a_remedy(#[case] list: &str, #[case] expected: &str) {
-        assert!(built(list).unwrap_err().to_string().contains(expected));
-    }
+/// It may have a dot at either end.
+pub(super) fn is_domain(name: &str) -> bool {
+    let is_label = |label: &str| {
+        !label.is_empty()
+            && label.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_".contains(&it))
+    };
+    let bare = name.strip_prefix('.').unwrap_or(name);
+    bare.strip_suffix('.').unwrap_or(bare).split('.').all(is_label)
 }

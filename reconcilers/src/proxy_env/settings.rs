@@ -1,131 +1,316 @@
-//! The `proxy` section, as the variables that it stands for.
+//! What to inject, and at what pace.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, fmt, time::Duration};
 
+use kube::core::Selector;
 use reconvoy::Limit;
 
-use super::no_proxy;
-use crate::{
-    ClusterNetworkSpec,
-    config::{Checked, Problem, Ranges, budget, duration, unsupported},
+use super::{
+    no_proxy::Bypass,
+    route::Route,
+    url::{self, ProxyUrl},
 };
+use crate::fields::{Checked, Problem, Ranges};
 
 /// A proxy setting that is known to be valid. Publish one before [`ProxyEnv`](super::ProxyEnv).
-#[derive(Clone, Debug, PartialEq)]
+///
+/// ```
+/// use reconvoy_reconcilers::proxy_env::ProxySettings;
+///
+/// let settings = ProxySettings::builder()
+///     .https_proxy("proxy.example.com:3128")
+///     .no_proxy("b.example.com; *.a.example.com")
+///     .build()?;
+/// assert_eq!(settings.variables()["no_proxy"], ".a.example.com,b.example.com");
+/// # Ok::<(), reconvoy_reconcilers::proxy_env::InvalidProxy>(())
+/// ```
+#[derive(Clone, PartialEq)]
 pub struct ProxySettings {
-    variables: Vec<(String, String)>,
+    /// For HTTP and for HTTPS.
+    pub(super) urls: [Option<ProxyUrl>; 2],
+    pub(super) bypass: Bypass,
+    pub(super) delivery: Delivery,
+    warnings: Vec<String>,
+}
+
+#[derive(Clone, PartialEq)]
+pub(super) struct Delivery {
+    pub(super) upper_case_only: bool,
+    pub(super) write: WriteMode,
     pub(super) limit: Limit,
     pub(super) timeout: Duration,
+    pub(super) credential_namespaces: Option<Selector>,
+    /// Goes into the names of copies, so that a name gives no way to guess a password.
+    pub(super) salt: String,
+    pub(super) trusted_ca: Option<String>,
+}
+
+/// How a workload is written.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum WriteMode {
+    /// One guarded JSON patch, which leaves the installer free to remove or rename a container.
+    #[default]
+    Patch,
+    /// One server-side apply. It co-owns each injected container, so an installer that also
+    /// applies cannot remove that container until it has opted out.
+    Apply,
+}
+
+/// A proxy setting that cannot be used. Its text never repeats a URL.
+#[derive(Debug, thiserror::Error)]
+#[error("{}: {}", .0.0.trim_start_matches("proxy."), .0.1)]
+pub struct InvalidProxy(pub(crate) Problem);
+
+/// Builds [`ProxySettings`].
+#[derive(Clone, Default, PartialEq)]
+#[must_use]
+pub struct ProxySettingsBuilder {
+    pub(super) urls: [String; 2],
+    login: Option<String>,
+    cluster: Option<(String, [Vec<String>; 2])>,
+    verbatim: Option<Bypass>,
+    additions: Vec<(String, &'static str)>,
+    omissions: Vec<String>,
+    delivery: Delivery,
+}
+
+impl Default for Delivery {
+    fn default() -> Self {
+        Self {
+            upper_case_only: false,
+            write: WriteMode::Patch,
+            limit: Limit::Percent(25),
+            timeout: Duration::from_secs(600),
+            credential_namespaces: None,
+            salt: String::new(),
+            trusted_ca: None,
+        }
+    }
 }
 
 impl ProxySettings {
+    /// Settings with no proxy yet.
+    pub fn builder() -> ProxySettingsBuilder {
+        ProxySettingsBuilder::default()
+    }
+
     /// No proxy: whatever was injected is removed.
     pub fn none() -> Self {
-        Self { variables: Vec::new(), limit: Limit::Percent(25), timeout: Duration::from_secs(600) }
+        Self {
+            urls: [None, None],
+            bypass: Bypass::default(),
+            delivery: Delivery::default(),
+            warnings: Vec::new(),
+        }
     }
 
-    /// A proxy for both schemes. `no_proxy` is normalised, and nothing is added to it.
+    /// The proxy variables that a container gets, with credentials masked.
+    pub fn variables(&self) -> BTreeMap<String, String> {
+        let [http, https] = self.urls.each_ref().map(|url| url.as_ref().map(ToString::to_string));
+        let values =
+            [http, https, Some(self.bypass.text()).filter(|it| !it.is_empty() && self.has_proxy())];
+        let set = super::PROXY_NAMES
+            .into_iter()
+            .zip(values)
+            .filter_map(|(name, value)| Some((name, value?)));
+        set.flat_map(|(name, value)| self.spellings(name).map(move |name| (name, value.clone())))
+            .collect()
+    }
+
+    /// Each entry of `NO_PROXY`, and where it comes from.
+    pub fn origins(&self) -> impl Iterator<Item = (&str, &'static str)> {
+        self.bypass.origins().filter(|_| self.has_proxy())
+    }
+
+    /// What was repaired in the input, or may surprise.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// Whether a request for this URL would go through the proxy.
     ///
     /// # Errors
-    /// If the URL or an entry is invalid. The message never repeats the URL.
-    pub fn new(url: &str, no_proxy: &[String]) -> Result<Self, String> {
-        let warnings = &mut Vec::new();
-        let checked = proxy_url("proxy", url, warnings)
-            .and_then(|url| Ok((url, no_proxy::build(Vec::new(), no_proxy, warnings)?)));
-        let (url, direct) = checked.map_err(|Problem(_, why)| why)?;
-        Ok(Self { variables: in_both_cases([url.clone(), url, direct]), ..Self::none() })
+    /// If the text is not a URL.
+    pub fn route(&self, url: &str) -> Result<Route, InvalidProxy> {
+        let mut route = Route::of(url, &self.variables())?;
+        route.origin = self
+            .origins()
+            .find(|(entry, _)| Some(*entry) == route.entry.as_deref())
+            .map(|(_, origin)| origin);
+        Ok(route)
     }
 
-    /// The names and values, in the order in which they are injected.
-    pub fn variables(&self) -> &[(String, String)] {
-        &self.variables
+    pub(super) fn has_proxy(&self) -> bool {
+        self.urls.iter().any(Option::is_some)
     }
 
-    pub(crate) fn from_spec(
-        spec: &ClusterNetworkSpec,
-        warnings: &mut Vec<String>,
-    ) -> Checked<Self> {
-        let Some(proxy) = &spec.proxy else { return Ok(Self::none()) };
-        unsupported(&[
-            ("proxy.credentialsSecretRef", proxy.credentials_secret_ref.is_some()),
-            ("proxy.credentialNamespaces", proxy.credential_namespaces.is_some()),
-            ("proxy.trustedCA", proxy.trusted_ca.is_some()),
-            ("proxy.from", proxy.from.is_some()),
-        ])?;
-        if let Some(mode) = proxy.write.as_ref().filter(|mode| !mode.eq_ignore_ascii_case("Patch"))
-        {
+    pub(super) fn has_credentials(&self) -> bool {
+        self.urls.iter().flatten().any(|url| url.login.is_some())
+    }
+
+    /// Clients disagree on which spelling they read.
+    pub(super) fn spellings(&self, name: &str) -> impl Iterator<Item = String> + use<> {
+        [name.to_owned()]
+            .into_iter()
+            .chain((!self.delivery.upper_case_only).then(|| name.to_lowercase()))
+    }
+}
+
+impl fmt::Debug for ProxySettings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.variables().fmt(f)
+    }
+}
+
+impl ProxySettingsBuilder {
+    /// Sets the proxy for `http://` URLs. A missing scheme is taken to be `http://`.
+    pub fn http_proxy(mut self, url: &str) -> Self {
+        self.urls[0] = url.into();
+        self
+    }
+
+    /// Sets the proxy for `https://` URLs.
+    pub fn https_proxy(mut self, url: &str) -> Self {
+        self.urls[1] = url.into();
+        self
+    }
+
+    /// Adds entries to `NO_PROXY`, separated by commas, semicolons or white space.
+    pub fn no_proxy(mut self, list: &str) -> Self {
+        self.additions.push((list.into(), "noProxy"));
+        self
+    }
+
+    /// Takes entries out of `NO_PROXY`. The word `ipv6` stands for all IPv6 addresses and ranges.
+    pub fn omit(mut self, list: &str) -> Self {
+        self.omissions.push(list.into());
+        self
+    }
+
+    /// Adds loopback and the cluster's own names, ranges and API Service to `NO_PROXY`.
+    pub fn cluster(
+        mut self,
+        domain: &str,
+        pod_ranges: &[String],
+        service_ranges: &[String],
+    ) -> Self {
+        self.cluster = Some((domain.into(), [pod_ranges.into(), service_ranges.into()]));
+        self
+    }
+
+    pub(super) fn api_host(mut self, host: &str) -> Self {
+        self.additions.push((host.into(), "apiServer.host"));
+        self
+    }
+
+    pub(super) fn finished_list(mut self, list: &str, origin: &'static str) -> Self {
+        self.verbatim = Some(Bypass::verbatim(list, origin));
+        self
+    }
+
+    /// Logs in to both proxies, in place of any credentials in their URLs.
+    pub fn credentials(mut self, user: &str, password: &str) -> Self {
+        self.login = Some(url::login(user, password));
+        self
+    }
+
+    /// Selects the namespaces to which credentials may be copied: none by default. Whoever can
+    /// annotate a workload there can read them.
+    pub fn credential_namespaces(mut self, selector: impl Into<Selector>) -> Self {
+        self.delivery.credential_namespaces = Some(selector.into());
+        self
+    }
+
+    /// Mixes a text into the digest that names the copies of the credentials, so that the name
+    /// cannot be used to test guesses. The UID of the object that holds them serves well.
+    pub fn salt(mut self, salt: &str) -> Self {
+        self.delivery.salt = salt.into();
+        self
+    }
+
+    /// Has these PEM certificates mounted, together with the public roots.
+    pub fn trusted_ca(mut self, pem: &str) -> Self {
+        self.delivery.trusted_ca = Some(pem.trim().replace("\r\n", "\n") + "\n");
+        self
+    }
+
+    /// Leaves out the lower-case spellings, although curl and APT read only those.
+    pub fn upper_case_only(mut self) -> Self {
+        self.delivery.upper_case_only = true;
+        self
+    }
+
+    /// Sets how workloads are written.
+    pub fn write(mut self, mode: WriteMode) -> Self {
+        self.delivery.write = mode;
+        self
+    }
+
+    /// Sets how many healthy workloads may roll at once, and how long one may take before the
+    /// rollout halts: 25% and ten minutes by default.
+    pub fn rollout(mut self, limit: Limit, timeout: Duration) -> Self {
+        (self.delivery.limit, self.delivery.timeout) = (limit, timeout);
+        self
+    }
+
+    /// Checks and normalises the settings.
+    ///
+    /// # Errors
+    /// If a URL, an entry or the CA bundle is invalid.
+    pub fn build(self) -> Result<ProxySettings, InvalidProxy> {
+        self.checked().map_err(InvalidProxy)
+    }
+
+    pub(crate) fn checked(self) -> Checked<ProxySettings> {
+        let mut warnings = Vec::new();
+        let mut urls = [
+            ProxyUrl::parse("proxy.httpProxy", &self.urls[0], &mut warnings)?,
+            ProxyUrl::parse("proxy.httpsProxy", &self.urls[1], &mut warnings)?,
+        ];
+        for url in urls.iter_mut().flatten() {
+            url.login = self.login.clone().or(url.login.take());
+        }
+        let mut bypass = match (self.verbatim, &self.cluster) {
+            (Some(list), _) => list,
+            (None, Some((domain, _))) if !super::no_proxy::is_domain(domain.trim()) => {
+                let remedy = format!("{domain:?} is not a domain; write it as cluster.local");
+                return Err(Problem("clusterDomain", remedy));
+            }
+            (None, Some((domain, [pods, services]))) => {
+                Bypass::of_cluster(&Ranges::parse(pods, services)?, domain)
+            }
+            (None, None) => Bypass::default(),
+        };
+        self.additions
+            .iter()
+            .try_for_each(|(list, origin)| bypass.add(list, origin, &mut warnings))?;
+        for list in &self.omissions {
+            bypass.omit(list).map_err(|Problem(_, why)| Problem("proxy.noProxyOmit", why))?;
+        }
+        let is_bundle = |pem: &String| {
+            pem.contains("-----BEGIN CERTIFICATE-----") && !pem.contains("PRIVATE KEY")
+        };
+        if !self.delivery.trusted_ca.as_ref().is_none_or(is_bundle) {
             return Err(Problem(
-                "proxy.write",
-                format!("{mode:?} is not supported by this release; use Patch"),
+                "proxy.trustedCA",
+                "must hold PEM certificates, and no private key".into(),
             ));
         }
-        let http = proxy_url(
-            "proxy.httpProxy",
-            proxy.http_proxy.as_deref().unwrap_or_default(),
-            warnings,
-        )?;
-        let https = proxy_url(
-            "proxy.httpsProxy",
-            proxy.https_proxy.as_deref().unwrap_or_default(),
-            warnings,
-        )?;
-        let api_host = spec.api_server.as_ref().and_then(|server| server.host.as_deref());
-        let domain = spec.cluster_domain.as_deref().unwrap_or("cluster.local");
-        let automatic = no_proxy::automatic(&Ranges::from_spec(spec)?, domain, api_host);
-        let direct =
-            no_proxy::build(automatic, proxy.no_proxy.as_deref().unwrap_or_default(), warnings)?;
-        let rollout = proxy.rollout.clone().unwrap_or_default();
-        Ok(Self {
-            variables: if http.is_empty() && https.is_empty() {
-                Vec::new()
-            } else {
-                in_both_cases([http, https, direct])
-            },
-            limit: budget(
-                "proxy.rollout.maxUnavailable",
-                rollout.max_unavailable.as_ref(),
-                Limit::Percent(25),
-            )?,
-            timeout: duration("proxy.rollout.timeout", rollout.timeout.as_deref(), 600)?,
-        })
-    }
-}
-
-/// Clients disagree on which spelling they read.
-fn in_both_cases(values: [String; 3]) -> Vec<(String, String)> {
-    let set = super::NAMES.into_iter().zip(values).filter(|(_, value)| !value.is_empty());
-    set.flat_map(|(name, value)| [(name.into(), value.clone()), (name.to_lowercase(), value)])
-        .collect()
-}
-
-/// No message quotes the text, which may hold a password.
-fn proxy_url(field: &'static str, text: &str, warnings: &mut Vec<String>) -> Checked<String> {
-    let mut text = text.trim().to_owned();
-    if text.is_empty() {
-        return Ok(text);
-    }
-    if text.contains('@') {
-        return Err(Problem(
-            field,
-            "holds credentials, which this release cannot deliver safely; remove them".into(),
-        ));
-    }
-    if !text.contains("://") {
-        text.insert_str(0, "http://");
-        warnings.push(format!("spec.{field}: has no scheme, so http:// is assumed"));
-    }
-    let is_proxy = |url: url::Url| {
-        matches!(url.scheme(), "http" | "https" | "socks5" | "socks5h")
-            && url.has_host()
-            && matches!(url.path(), "" | "/")
-            && url.query().is_none()
-            && url.fragment().is_none()
-    };
-    match url::Url::parse(&text).is_ok_and(is_proxy) && !text.contains(char::is_whitespace) {
-        true => Ok(text),
-        false => Err(Problem(
-            field,
-            "is not a proxy's URL; write it as http://proxy.example.com:3128".into(),
-        )),
+        let mut settings = ProxySettings { urls, bypass, delivery: self.delivery, warnings };
+        if settings.has_proxy() && settings.bypass.has_ipv6_range() {
+            settings.warnings.push(format!(
+                "NO_PROXY has an IPv6 range, which some clients, such as httpx, fail on; annotate such a workload with {}: ipv6",
+                super::OMIT_ANNOTATION
+            ));
+        }
+        if settings.has_credentials() && settings.delivery.credential_namespaces.is_none() {
+            settings.warnings.push(
+                "spec.proxy.credentialNamespaces: is unset, so no workload gets the credentials"
+                    .into(),
+            );
+        }
+        settings.warnings.dedup();
+        Ok(settings)
     }
 }

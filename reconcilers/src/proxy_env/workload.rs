@@ -1,175 +1,283 @@
 //! The little that is kept of each workload, and nothing of one that never opted in.
 
-use std::collections::BTreeMap;
-
-use serde::Deserialize;
+use kube::core::SelectorExt;
 use serde_json::Value;
 
-use super::NAMES;
+use super::{
+    ADD_ANNOTATION, CA_FOLDER, CA_NAMES, CA_VOLUME, Identity, OMIT_ANNOTATION, PROXY_NAMES,
+    ownership::{Location, Ownership, Standing},
+    record::{self, Record},
+    shape::{Health, Shape, Texts},
+};
 
-/// The annotations by which a workload names the containers that want the proxy.
-const OPT_IN: [&str; 2] = ["reconvoy.dev/inject-proxy", "capi-operator.openshift.io/inject-proxy"];
-
-type Annotations = BTreeMap<String, String>;
-
-/// A Deployment, DaemonSet, StatefulSet or CronJob, as far as injection cares.
+/// A Deployment, DaemonSet, StatefulSet, CronJob or Job, as far as injection cares.
 #[derive(Debug, PartialEq)]
-pub struct Workload {
+pub(super) struct Workload {
     /// The JSON pointer of its pod template.
     pub(super) template: &'static str,
+    pub(super) is_job: bool,
+    namespace: String,
     pub(super) opted_in: Vec<String>,
+    /// What it adds to `NO_PROXY`, and what it omits.
+    pub(super) adjustments: [String; 2],
     pub(super) containers: Vec<Container>,
-    /// Our annotations on the template and on the workload itself; `None` where it has no map.
-    pub(super) template_notes: Option<Annotations>,
-    pub(super) notes: Option<Annotations>,
+    pub(super) volumes: List,
+    /// Our annotations on the template, and on the workload itself.
+    pub(super) template_notes: Notes,
+    pub(super) notes: Notes,
+    /// Whether one of those is a newer release's.
+    pub(super) is_unknown: bool,
+    /// The positions of the `managedFields` entries that a patch releases.
+    pub(super) applies: Vec<usize>,
+    pub(super) has_our_apply: bool,
+    pub(super) only_our_apply_has_notes: bool,
+    pub(super) last_writer: String,
     pub(super) health: Health,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Notes {
+    NoMetadata,
+    NoAnnotations,
+    Ours(Vec<(String, String)>),
 }
 
 #[derive(Debug, PartialEq)]
 pub(super) struct Container {
     pub(super) name: String,
-    /// Its JSON pointer within the pod spec.
-    pub(super) path: String,
-    /// How many entries its `env` has.
-    pub(super) entries: usize,
-    /// The position, name and literal value of each proxy variable among them.
-    pub(super) variables: Vec<(usize, String, Option<String>)>,
+    /// `containers` or `initContainers`, and its position there.
+    pub(super) place: (&'static str, usize),
+    pub(super) env: List,
+    pub(super) mounts: List,
+    pub(super) imports: Vec<Import>,
+    /// The position of the first of the user's entries that refers to a proxy variable.
+    pub(super) first_reference: Option<usize>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Health {
-    /// Every pod is current and available.
-    Sound,
-    /// Its pods are being replaced, or have not come up.
-    Rolling,
-    /// Its rollout is over, but some pod has failed since.
-    Degraded,
-    /// Changing it restarts nothing.
-    Idle,
+/// An item of `envFrom`.
+#[derive(Debug, PartialEq)]
+pub(super) struct Import {
+    pub(super) is_secret: bool,
+    pub(super) name: String,
+    pub(super) prefix: String,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(super) struct Shape {
-    metadata: Metadata,
-    spec: Spec,
-    status: Value,
+/// A list in the pod spec, with those of its entries that bear a name which we use.
+#[derive(Debug, PartialEq)]
+pub(super) struct List {
+    pub(super) length: usize,
+    pub(super) entries: Box<[Entry]>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Metadata {
-    generation: i64,
-    annotations: Option<Annotations>,
-    deletion_timestamp: Option<String>,
+#[derive(Debug, PartialEq)]
+pub(super) struct Entry {
+    pub(super) position: usize,
+    pub(super) name: Box<str>,
+    pub(super) digest: u32,
+    pub(super) standing: Standing,
+    /// The Secret or ConfigMap that it refers to.
+    pub(super) copy: Option<Box<str>>,
+    pub(super) in_our_apply: bool,
+    pub(super) has_other_holders: bool,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Spec {
-    replicas: i64,
-    paused: bool,
-    update_strategy: Value,
-    template: Option<Box<Shape>>,
-    job_template: Option<Box<Shape>>,
-    containers: Vec<ContainerShape>,
-    init_containers: Vec<ContainerShape>,
+pub(super) fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct ContainerShape {
-    name: String,
-    env: Vec<Variable>,
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Variable {
-    name: String,
-    value: Option<String>,
-}
+impl Notes {
+    fn of(metadata: Option<&Option<Texts>>, identity: &Identity) -> Self {
+        let Some(annotations) = metadata else { return Self::NoMetadata };
+        let Some(all) = annotations else { return Self::NoAnnotations };
+        let ours = [identity.manager.clone(), identity.mark()].into_iter();
+        Self::Ours(
+            ours.filter_map(|key| all.get(&key).cloned().map(|value| (key, value))).collect(),
+        )
+    }
 
-impl Workload {
-    pub(super) fn project(mut shape: Shape) -> Option<Self> {
-        let health = health(&shape);
-        let (pointer, template) = match shape.spec.job_template.take() {
-            Some(job) => ("/spec/jobTemplate/spec/template", job.spec.template?),
-            None => ("/spec/template", shape.spec.template?),
-        };
-        let [on_template, on_itself] = [template.metadata.annotations, shape.metadata.annotations];
-        let lists = [&on_template, &on_itself]
-            .into_iter()
-            .flatten()
-            .flat_map(|all| OPT_IN.iter().filter_map(|key| all.get(*key)));
-        let opted_in: Vec<_> = lists
-            .flat_map(|list| list.split(','))
-            .map(str::trim)
-            .filter(|it| !it.is_empty())
-            .map(String::from)
-            .collect();
-        let [template_notes, notes] = [on_template, on_itself].map(|all| {
-            all.map(|all| {
-                all.into_iter()
-                    .filter(|(key, _)| key.contains("/proxy-env"))
-                    .collect::<Annotations>()
-            })
-        });
-        let injected = template_notes.as_ref().is_some_and(|notes| !notes.is_empty());
-        if (opted_in.is_empty() && !injected) || shape.metadata.deletion_timestamp.is_some() {
-            return None;
-        }
-        let lists = [
-            ("initContainers", template.spec.init_containers),
-            ("containers", template.spec.containers),
-        ];
-        let containers = lists.into_iter().flat_map(|(list, all)| {
-            all.into_iter().enumerate().map(move |(index, ContainerShape { name, env })| {
-                Container {
-                    name,
-                    path: format!("/{list}/{index}"),
-                    entries: env.len(),
-                    variables: (env.into_iter().enumerate())
-                        .filter(|(_, it)| {
-                            NAMES.iter().any(|name| name.eq_ignore_ascii_case(&it.name))
-                        })
-                        .map(|(position, it)| (position, it.name, it.value))
-                        .collect(),
-                }
-            })
-        });
-        Some(Self {
-            template: pointer,
-            opted_in,
-            containers: containers.collect(),
-            template_notes,
-            notes,
-            health,
-        })
+    pub(super) fn get(&self, key: &str) -> Option<&String> {
+        let Self::Ours(notes) = self else { return None };
+        notes.iter().find(|(name, _)| name == key).map(|(_, value)| value)
     }
 }
 
-fn health(Shape { metadata, spec, status }: &Shape) -> Health {
-    let count = |name: &str| status[name].as_i64().unwrap_or(0);
-    let (wanted, present, updated, available) = match status["desiredNumberScheduled"].as_i64() {
-        Some(wanted) => (wanted, wanted, count("updatedNumberScheduled"), count("numberAvailable")),
-        None => {
-            (spec.replicas, count("replicas"), count("updatedReplicas"), count("availableReplicas"))
+impl Entry {
+    pub(super) fn is_ours(&self) -> bool {
+        matches!(self.standing, Standing::Ours | Standing::Inherited)
+    }
+}
+
+impl Workload {
+    pub(super) fn project(shape: &Shape, is_job: bool, identity: &Identity) -> Option<Self> {
+        let ((pointer, template), metadata) = (shape.template()?, &shape.metadata);
+        let of_template = template.metadata.as_ref().map(|it| &it.annotations);
+        let annotated = |key: &str| {
+            let maps = of_template.into_iter().chain([&metadata.annotations]).flatten();
+            maps.filter_map(|all| all.get(key).map(String::as_str)).collect::<Vec<_>>().join(",")
+        };
+        let selected = identity.selector.matches(metadata.labels.as_ref().unwrap_or(&Texts::new()));
+        let lists: Vec<_> =
+            identity.annotations.iter().filter(|_| selected).map(|key| annotated(key)).collect();
+        let opted_in: Vec<String> =
+            lists.iter().flat_map(|list| super::no_proxy::split(list)).map(String::from).collect();
+        let (template_notes, notes) =
+            (Notes::of(of_template, identity), Notes::of(Some(&metadata.annotations), identity));
+        let has_notes = matches!(&notes, Notes::Ours(all) if !all.is_empty());
+        let was_written = metadata.managed_fields.iter().any(|it| {
+            it.manager == identity.manager
+                || (selected && identity.predecessors.contains(&it.manager))
+        });
+        let concerns_us = !opted_in.is_empty()
+            || has_notes
+            || was_written
+            || template_notes.get(&identity.manager).is_some();
+        // A CronJob answers for its own Jobs.
+        let is_spawned =
+            is_job && metadata.owner_references.iter().any(|owner| owner.kind == "CronJob");
+        if !concerns_us || is_spawned || metadata.deletion_timestamp.is_some() {
+            return None;
         }
-    };
-    let mut conditions = status["conditions"].as_array().into_iter().flatten();
-    let finished =
-        conditions.any(|it| it["reason"] == "NewReplicaSetAvailable") && present == updated;
-    let partition = spec.update_strategy["rollingUpdate"]["partition"].as_i64().unwrap_or(0);
-    if spec.job_template.is_some() || spec.paused || spec.update_strategy["type"] == "OnDelete" {
-        Health::Idle
-    } else if count("observedGeneration") < metadata.generation {
-        Health::Rolling
-    } else if updated >= wanted - partition && present <= wanted && available >= wanted {
-        Health::Sound
-    } else if finished {
-        Health::Degraded
-    } else {
-        Health::Rolling
+
+        let records = [&template_notes, &notes].map(|it| Record::read(it.get(&identity.manager)));
+        let is_unknown = records.contains(&None);
+        let ownership = Ownership::new(
+            identity,
+            &metadata.managed_fields,
+            pointer,
+            records.map(Option::unwrap_or_default),
+        );
+        let spec: Value = serde_json::from_str(template.spec.get()).ok()?;
+        let containers = ["initContainers", "containers"].into_iter().flat_map(|list| {
+            let ownership = &ownership;
+            items(&spec[list])
+                .iter()
+                .enumerate()
+                .map(move |(index, it)| Container::of(it, (list, index), ownership))
+        });
+        let others = metadata
+            .managed_fields
+            .iter()
+            .filter(|it| it.subresource.is_empty() && it.manager != identity.manager);
+        let (applies, has_our_apply) = ownership.applies();
+        let workload = Self {
+            template: pointer,
+            is_job,
+            namespace: metadata.namespace.clone().unwrap_or_default(),
+            opted_in,
+            adjustments: [ADD_ANNOTATION, OMIT_ANNOTATION].map(annotated),
+            containers: containers.collect(),
+            volumes: List::of(&spec, None, ("volumes", "name"), &ownership, |it| {
+                it["name"] == CA_VOLUME
+            }),
+            template_notes,
+            notes,
+            is_unknown,
+            applies,
+            has_our_apply,
+            only_our_apply_has_notes: ownership.only_our_apply_has_notes(),
+            last_writer: others
+                .max_by_key(|it| &it.time)
+                .map(|it| it.manager.clone())
+                .unwrap_or_default(),
+            health: shape.health(),
+        };
+        let has_work = has_notes
+            || has_our_apply
+            || is_unknown
+            || workload.entries().any(|(_, it)| it.is_ours());
+        (!workload.opted_in.is_empty() || (has_work && !is_job)).then_some(workload)
+    }
+
+    pub(super) fn selects(&self, container: &Container) -> bool {
+        self.opted_in.iter().any(|name| name == "*" || *name == container.name)
+    }
+
+    /// Every entry that bears one of our names, with the name of its container.
+    pub(super) fn entries(&self) -> impl Iterator<Item = (&str, &Entry)> {
+        let lists = self
+            .containers
+            .iter()
+            .flat_map(|it| [(it.name.as_str(), &it.env), (&it.name, &it.mounts)]);
+        lists
+            .chain([("", &self.volumes)])
+            .flat_map(|(container, list)| list.entries.iter().map(move |it| (container, it)))
+    }
+
+    /// The keys of the copies that its pod template refers to.
+    pub(super) fn copies(&self) -> Vec<String> {
+        let names = self.entries().filter_map(|(_, entry)| entry.copy.as_deref());
+        names.map(|name| format!("{}/{name}", self.namespace)).collect()
+    }
+}
+
+impl Container {
+    fn of(container: &Value, place: (&'static str, usize), ownership: &Ownership) -> Self {
+        let name = text(&container["name"]);
+        let list = |field, is_relevant: fn(&Value) -> bool| {
+            List::of(container, Some((place.0, name)), field, ownership, is_relevant)
+        };
+        let refers = |entry: &Value| {
+            let value = text(&entry["value"]);
+            value.contains("$(")
+                && PROXY_NAMES
+                    .iter()
+                    .any(|name| value.to_uppercase().contains(&format!("$({name})")))
+        };
+        let import = |item: &Value| Import {
+            is_secret: !item["secretRef"].is_null(),
+            name: [&item["secretRef"], &item["configMapRef"]].map(|it| text(&it["name"])).concat(),
+            prefix: text(&item["prefix"]).into(),
+        };
+        Self {
+            name: name.into(),
+            place,
+            env: list(("env", "name"), |it| {
+                PROXY_NAMES
+                    .iter()
+                    .chain(&CA_NAMES)
+                    .any(|name| name.eq_ignore_ascii_case(text(&it["name"])))
+            }),
+            mounts: list(("volumeMounts", "mountPath"), |it| it["mountPath"] == CA_FOLDER),
+            imports: items(&container["envFrom"]).iter().map(import).collect(),
+            first_reference: items(&container["env"]).iter().position(refers),
+        }
+    }
+}
+
+impl List {
+    fn of(
+        holder: &Value,
+        container: Option<(&str, &str)>,
+        (list, key): (&str, &str),
+        ownership: &Ownership,
+        is_relevant: impl Fn(&Value) -> bool,
+    ) -> Self {
+        let entry = |(position, item): (usize, &Value)| {
+            let (at, digest) =
+                (Location { container, list, key, name: text(&item[key]) }, record::digest(item));
+            let (in_our_apply, has_other_holders) = ownership.holders(&at);
+            let copy = item["valueFrom"]["secretKeyRef"]["name"]
+                .as_str()
+                .or(item["configMap"]["name"].as_str());
+            let standing = ownership.standing(&at, item, digest);
+            Entry {
+                position,
+                name: at.name.into(),
+                digest,
+                standing,
+                copy: copy.map(Into::into),
+                in_our_apply,
+                has_other_holders,
+            }
+        };
+        let all = items(&holder[list]);
+        Self {
+            length: all.len(),
+            entries: all.iter().enumerate().filter(|(_, it)| is_relevant(it)).map(entry).collect(),
+        }
     }
 }

@@ -1,5 +1,7 @@
 //! The programs that scenarios run.
 
+pub(crate) mod host;
+pub(crate) mod k8sd;
 pub(crate) mod naive;
 
 use reconvoy::{Env, GraphError, Lease, Operator};
@@ -12,7 +14,8 @@ use crate::SimulatedHelm;
 /// # Errors
 /// If the graph is invalid.
 pub async fn operator(process: Process) -> Result<(), GraphError> {
-    let graph = reconvoy_reconcilers::graph(SimulatedHelm::new(&process)).build()?;
+    let graph =
+        reconvoy_reconcilers::Reconcilers::new(SimulatedHelm::new(&process)).graph().build()?;
     let marker = process.clone();
     let env = Env::seeded(process.client(), process.clock(), process.seed())
         .on_transition(move |transition| marker.mark(transition.to_string()));

@@ -20,7 +20,8 @@ pub(crate) async fn run(process: Process) -> Result<()> {
         if unwanted && daemon_sets.get_opt("kube-proxy").await?.is_some() {
             let (server, version) =
                 (spec.api_server.unwrap_or_default(), spec.cilium.and_then(|it| it.version));
-            let values = json!({"kubeProxyReplacement": "true", "k8sServiceHost": server.host, "k8sServicePort": server.port});
+            let ipam = json!({"operator": {"clusterPoolIPv4PodCIDRList": spec.pod_cidrs}});
+            let values = json!({"ipam": ipam, "kubeProxyReplacement": "true", "k8sServiceHost": server.host, "k8sServicePort": server.port});
             SimulatedHelm::new(&process).run(&version.unwrap_or_default(), values).await?;
             daemon_sets.delete("kube-proxy", &Default::default()).await?;
         }

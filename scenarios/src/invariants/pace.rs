@@ -1,25 +1,51 @@
 //! Budget and versions: how many nodes are disturbed at once, and never during an upgrade.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
-use reconvoy::Limit;
-use reconvoy_sim::{Change, Model, Object, World};
+use reconvoy_sim::{Change, Model, Moment, Object, World};
 
+use super::intrusion;
+use super::routing::{has_other_cni, places_kube_proxy, pod};
 use crate::models::{
     SYSTEM,
-    datapath::{AgentConfig, Program, cilium_minor, host, node_of},
+    chart::minor,
+    datapath::{AgentConfig, Program, Table, host, image_minor, node_of},
+    limit, spec,
 };
+
+/// No write can be guarded by another node's version, so a controller may be as late in noticing a
+/// kubelet upgrade as the faults can make it.
+pub(super) const NOTICE: Duration = Duration::from_secs(210);
+/// The simulated API server's.
+const KUBERNETES_MINOR: u32 = 34;
 
 pub(super) struct Pace;
 
 #[derive(Default)]
 struct Transit {
-    /// Nodes whose agent was deleted, until another is Ready.
-    restarting: BTreeSet<String>,
-    /// Nodes whose agent was told to replace kube-proxy, until the old rules are gone.
+    /// Nodes whose agent or kube-proxy was deleted to restart it, until another is Ready.
+    restarting: BTreeMap<String, Program>,
+    /// Nodes whose labels were changed, until one implementation alone serves them.
     switching: BTreeSet<String>,
-    /// The minor version of each agent pod.
-    agents: BTreeMap<u32, BTreeSet<String>>,
+    /// The minor version of each agent pod, and of each kubelet.
+    agents: Versions,
+    kubelets: Versions,
+    mixed_since: Option<Moment>,
+}
+
+#[derive(Default)]
+struct Versions(BTreeMap<u32, BTreeSet<String>>);
+
+impl Versions {
+    fn set(&mut self, member: &str, minor: Option<u32>) {
+        self.0.retain(|_, members| !members.remove(member) || !members.is_empty());
+        if let Some(minor) = minor {
+            self.0.entry(minor).or_default().insert(member.into());
+        }
+    }
 }
 
 fn transit(world: &mut World) -> &mut Transit {
@@ -30,19 +56,13 @@ impl Model for Pace {
     fn observe(&self, world: &mut World, change: &Change) {
         let object = change.object();
         match (&*change.resource, &change.before, &change.after) {
-            ("nodes", _, None) => {
-                transit(world).restarting.remove(object.name());
-                transit(world).switching.remove(object.name());
-            }
-            ("nodes", Some(before), Some(after)) if change.alters("/metadata/labels") => {
-                relabelled(world, before, after)
-            }
-            ("pods", ..) if Program::of(object) == Some(Program::Agent) => {
-                agent_changed(world, change)
-            }
+            ("nodes", ..) => node_changed(world, change),
+            ("pods", ..) => Program::of(object)
+                .into_iter()
+                .for_each(|program| pod_changed(world, change, program)),
             ("daemonsets.apps", Some(before), Some(after)) if object.name() == "cilium" => {
                 let [old, new] =
-                    [before, after].map(|set| cilium_minor(&set["spec"]["template"]["spec"]));
+                    [before, after].map(|set| image_minor(&set["spec"]["template"]["spec"]));
                 if old != new {
                     chart_changed(world, new);
                 }
@@ -52,70 +72,133 @@ impl Model for Pace {
     }
 }
 
-fn relabelled(world: &mut World, before: &Object, after: &Object) {
-    let [had, has] = [before, after].map(|node| AgentConfig::resolve(world, node.json()).replaces);
-    let node = after.name();
-    if had && !has {
-        transit(world).switching.remove(node);
-    } else if has && !had {
-        let set = world.get("daemonsets.apps", SYSTEM, "cilium");
-        let wanted = set.map_or(0, |set| cilium_minor(&set["spec"]["template"]["spec"]));
-        if let Some(behind) = transit(world).agents.keys().copied().find(|minor| *minor != wanted) {
-            world.violate(
-                "versions",
-                node,
-                format!("it starts to switch while agents of 1.{behind} and 1.{wanted} are mixed"),
-            );
+fn node_changed(world: &mut World, change: &Change) {
+    let (name, now) = (change.object().name(), world.now());
+    let version = change
+        .after
+        .as_ref()
+        .and_then(|node| node["status"]["nodeInfo"]["kubeletVersion"].as_str());
+    let all = transit(world);
+    all.kubelets.set(name, version.map(minor));
+    all.mixed_since = all.mixed_since.or(Some(now)).filter(|_| all.kubelets.0.len() > 1);
+    match (&change.before, &change.after) {
+        (_, None) => drop((all.restarting.remove(name), all.switching.remove(name))),
+        (Some(before), Some(after)) if change.alters("/metadata/labels") => {
+            relabelled(world, before, after)
         }
-        transit(world).switching.insert(node.into());
-        check_budget(world, node);
+        _ => {}
     }
 }
 
-fn agent_changed(world: &mut World, change: &Change) {
-    let (pod, minor) = (change.object(), cilium_minor(&change.object()["spec"]));
-    let node = node_of(pod);
-    let exists = world.get("nodes", "", node).is_some();
-    let agents = &mut transit(world).agents;
-    if change.after.is_some() {
-        agents.entry(minor).or_default().insert(pod.uid().into());
-    } else if agents.get_mut(&minor).is_some_and(|pods| pods.remove(pod.uid()) && pods.is_empty()) {
-        agents.remove(&minor);
-    }
-    if change.begins_deletion() && exists {
-        transit(world).restarting.insert(node.into());
+fn relabelled(world: &mut World, before: &Object, after: &Object) {
+    let [had, has] = [before, after].map(|node| {
+        let config = AgentConfig::resolve(world, node.json());
+        (config.replaces, config.listens(), places_kube_proxy(world, node.json()))
+    });
+    let node = after.name();
+    if had != has && !is_out_of_order(world, node) && transit(world).switching.insert(node.into()) {
+        check_versions(world, node);
         check_budget(world, node);
-    } else if change.after.is_some() && !pod.is_deleting() && pod.has_condition("Ready") {
+    }
+    settle(world, node);
+}
+
+/// What an outsider has done to a node is not the operator's disturbance, nor is mending it.
+fn is_out_of_order(world: &World, node: &str) -> bool {
+    let keeps_agent_down = host(world, node).kube_proxy
+        && pod(world, node, Program::Agent).is_none_or(|it| !it.has_condition("Ready"));
+    intrusion::of_host_service(world, node).is_some()
+        || (keeps_agent_down && intrusion::culprit(world, node).is_some())
+}
+
+/// Takes a node out of transit once one implementation alone serves it, as its labels say.
+pub(super) fn settle(world: &mut World, name: &str) {
+    let Some(node) = world
+        .get("nodes", "", name)
+        .filter(|_| world.state::<Transit>().is_some_and(|it| it.switching.contains(name)))
+    else {
+        return;
+    };
+    let (host, config, is_theirs) =
+        (host(world, name), AgentConfig::resolve(world, node.json()), has_other_cni(world));
+    let is_settled = match places_kube_proxy(world, node.json()) {
+        true => host.kube_proxy && (is_theirs || (!config.replaces && host.bpf == Table::Empty)),
+        false => {
+            host.rules == Table::Empty
+                && pod(world, name, Program::KubeProxy).is_none()
+                && (is_theirs || (config.listens() && host.bpf == Table::Live))
+        }
+    };
+    if is_settled || is_out_of_order(world, name) {
+        transit(world).switching.remove(name);
+    }
+}
+
+fn check_versions(world: &mut World, node: &str) {
+    let wanted = world
+        .get("daemonsets.apps", SYSTEM, "cilium")
+        .map_or(0, |set| image_minor(&set["spec"]["template"]["spec"]));
+    if let Some(behind) = transit(world).agents.0.keys().copied().find(|minor| *minor != wanted) {
+        world.violate(
+            "versions",
+            node,
+            format!("it starts to switch while agents of 1.{behind} and 1.{wanted} are mixed"),
+        );
+    }
+    let is_daemon_set = world.get("daemonsets.apps", SYSTEM, "kube-proxy").is_some();
+    if is_daemon_set
+        && transit(world).mixed_since.is_some_and(|since| world.now().since(since) > NOTICE)
+    {
+        world.violate(
+            "versions",
+            node,
+            "it starts to switch while the kubelets are being upgraded",
+        );
+    }
+}
+
+fn pod_changed(world: &mut World, change: &Change, program: Program) {
+    let pod = change.object();
+    let (node, minor) = (node_of(pod), image_minor(&pod["spec"]));
+    match program {
+        Program::Agent => {
+            transit(world).agents.set(pod.uid(), change.after.as_ref().map(|_| minor))
+        }
+        Program::KubeProxy
+            if change.before.is_none()
+                && !(KUBERNETES_MINOR - 3..=KUBERNETES_MINOR).contains(&minor) =>
+        {
+            return world.violate(
+                "versions",
+                node,
+                format!("kube-proxy 1.{minor} is out of skew with the API server"),
+            );
+        }
+        Program::KubeProxy => settle(world, node),
+        _ => return,
+    }
+    let restarts =
+        change.begins_deletion() && (program == Program::Agent || change.actor.is_process());
+    if restarts && !is_out_of_order(world, node) && world.get("nodes", "", node).is_some() {
+        transit(world).restarting.insert(node.into(), program);
+        check_budget(world, node);
+    } else if change.after.is_some()
+        && !pod.is_deleting()
+        && pod.has_condition("Ready")
+        && transit(world).restarting.get(node) == Some(&program)
+    {
         transit(world).restarting.remove(node);
     }
 }
 
-/// Drops the nodes that have finished switching, and returns the rest.
-fn still_switching(world: &mut World) -> BTreeSet<String> {
-    let mut nodes = std::mem::take(&mut transit(world).switching);
-    nodes.retain(|node| {
-        let has_kube_proxy =
-            world.pods_on(node).any(|pod| Program::of(pod) == Some(Program::KubeProxy));
-        has_kube_proxy || host(world, node).rules != Default::default()
-    });
-    transit(world).switching.clone_from(&nodes);
-    nodes
-}
-
 fn check_budget(world: &mut World, node: &str) {
-    let network = world.get("clusternetworks.reconvoy.dev", "", "cluster");
-    let stated = network.map(|it| it["spec"]["rollout"]["maxUnavailable"].to_string());
-    let limit = match stated.and_then(|text| text.trim_matches('"').parse().ok()) {
-        Some(Limit::Count(count)) => count,
-        Some(Limit::Percent(share)) => {
-            (world.list("nodes", "").count() * usize::from(share)).div_ceil(100)
-        }
-        _ => 1,
+    let limit = limit(&spec(world)["rollout"]["maxUnavailable"], "1", || node_count(world));
+    let all = transit(world);
+    let nodes = || {
+        all.switching.iter().chain(all.restarting.keys().filter(|it| !all.switching.contains(*it)))
     };
-    let mut nodes = still_switching(world);
-    nodes.extend(transit(world).restarting.iter().cloned());
-    if nodes.len() > limit {
-        let names = nodes.into_iter().collect::<Vec<_>>().join(", ");
+    if all.switching.len() + all.restarting.len() > limit && nodes().count() > limit {
+        let names = nodes().cloned().collect::<Vec<_>>().join(", ");
         world.violate(
             "budget",
             node,
@@ -124,16 +207,20 @@ fn check_budget(world: &mut World, node: &str) {
     }
 }
 
+fn node_count(world: &World) -> usize {
+    world.state::<Transit>().map_or(0, |it| it.kubelets.0.values().map(BTreeSet::len).sum())
+}
+
 fn chart_changed(world: &mut World, minor: u32) {
-    if let Some(node) = still_switching(world).first() {
+    if let Some(node) = transit(world).switching.first().cloned() {
         world.violate(
             "versions",
-            node,
+            &node,
             format!("the chart moves to 1.{minor} while it is switching"),
         );
     }
     if let Some(far) =
-        transit(world).agents.keys().copied().find(|running| running.abs_diff(minor) > 1)
+        transit(world).agents.0.keys().copied().find(|running| running.abs_diff(minor) > 1)
     {
         world.violate(
             "versions",

@@ -1,95 +1,185 @@
-//! Coverage, reboot safety, bootstrap, ports and clean-up: no node is ever without Service routing.
+//! Coverage, reboot safety, bootstrap, ports, clean-up and evidence: no node is ever without
+//! Service routing.
 
 use std::collections::BTreeSet;
 
-use reconvoy_sim::{Change, Model, World};
+use reconvoy_sim::{Change, Model, Object, World};
 use serde_json::{Value, json};
 
+use super::intrusion;
 use crate::models::{
     SYSTEM,
-    datapath::{AgentConfig, Host, Program, Table, has_endpoint, node_of},
+    datapath::{AgentConfig, Host, Program, Table, has_endpoint, host, node_of},
+    machines,
 };
 
 pub(super) struct Routing;
 
-/// The agent and operator pods that reach the API server through a Service.
 #[derive(Default)]
-struct Dependent(BTreeSet<String>);
+struct Watch {
+    /// The agent and operator pods that reach the API server through a Service.
+    dependent: BTreeSet<String>,
+    /// The invariants that do not hold now, each with its node. Only the first breach is blamed.
+    broken: BTreeSet<(&'static str, String)>,
+    /// A new cluster has no routing to lose.
+    has_been_routed: bool,
+}
 
 /// Judges a program starting or stopping on a node.
-pub(crate) fn host_changed(world: &mut World, node: &str, before: Host, after: Host) {
-    if before.kube_proxy && !after.kube_proxy && after.bpf == Table::Empty {
-        world.violate(
+pub(super) fn host_changed(world: &mut World, node: &str, (before, after): (Host, Host), by: &str) {
+    // A pod that is only being replaced leaves its rules, as an agent leaves its BPF state.
+    let leaves =
+        || world.get("nodes", "", node).is_none_or(|it| !places_kube_proxy(world, it.json()));
+    if before.kube_proxy && !after.kube_proxy && after.bpf == Table::Empty && leaves() {
+        world.blame(
+            by,
             "coverage",
             node,
             "kube-proxy was stopped, and Cilium does not route Services there",
         );
     }
-    if before.bpf != Table::Empty && after.bpf == Table::Empty && !after.kube_proxy {
-        world.violate(
+    if before.bpf != Table::Empty && after.bpf == Table::Empty && after.rules == Table::Empty {
+        world.blame(
+            by,
             "coverage",
             node,
             "Cilium gave up routing Services, and kube-proxy does not run there",
         );
     }
     if after.cleaning && (after.kube_proxy || !after.had_replacement) {
-        world.violate("clean-up", node, "kube-proxy's rules are removed while the node needs them");
+        let culprit =
+            intrusion::culprit(world, node).filter(|_| after.had_replacement).unwrap_or(by.into());
+        world.blame(
+            &culprit,
+            "clean-up",
+            node,
+            "kube-proxy's rules are removed while the node needs them",
+        );
     }
 }
 
-fn places_kube_proxy(world: &World, node: &Value) -> bool {
-    let set = world.get("daemonsets.apps", SYSTEM, "kube-proxy");
-    set.is_some_and(|set| !set.is_deleting() && World::would_place(set, node))
+pub(super) fn places_kube_proxy(world: &World, node: &Value) -> bool {
+    machines::places_kube_proxy(world, node["metadata"]["name"].as_str().unwrap_or_default())
+        .unwrap_or_else(|| {
+            let set = world.get("daemonsets.apps", SYSTEM, "kube-proxy");
+            set.is_some_and(|set| !set.is_deleting() && World::would_place(set, node))
+        })
+}
+
+pub(super) fn has_other_cni(world: &World) -> bool {
+    world.get("daemonsets.apps", SYSTEM, "calico-node").is_some()
+}
+
+pub(super) fn pod<'a>(world: &'a World, node: &str, program: Program) -> Option<&'a Object> {
+    world.pods_on(node).find(|pod| Program::of(pod) == Some(program)).map(|pod| &**pod)
 }
 
 /// Judges what would happen if a node started afresh now.
-fn check_node(world: &mut World, node: &Value) {
+pub(super) fn check_node(world: &mut World, node: &Value, by: &str) {
     let name = node["metadata"]["name"].as_str().unwrap_or_default();
     let (config, placed) = (AgentConfig::resolve(world, node), places_kube_proxy(world, node));
-    let pod = |program| world.pods_on(name).find(|pod| Program::of(pod) == Some(program));
     let template =
         world.get("daemonsets.apps", SYSTEM, "cilium").map(|set| &set["spec"]["template"]["spec"]);
-    let agent =
-        pod(Program::Agent).filter(|pod| !pod.is_deleting()).map(|pod| &pod["spec"]).or(template);
-    let (can_start, lingering) =
-        (agent.is_some_and(has_endpoint), pod(Program::KubeProxy).is_some());
-    if !(placed || (config.replaces && can_start)) {
-        world.violate(
+    let agent = pod(world, name, Program::Agent)
+        .filter(|pod| !pod.is_deleting())
+        .map(|pod| &pod["spec"])
+        .or(template);
+    let is_routed =
+        placed || has_other_cni(world) || (config.replaces && agent.is_some_and(has_endpoint));
+    let clashes = config.listens()
+        && (placed
+            || host(world, name).kube_proxy
+            || pod(world, name, Program::KubeProxy).is_some());
+    let intruder = clashes.then(|| intrusion::culprit(world, name)).flatten();
+    let watch = world.state_mut::<Watch>();
+    watch.has_been_routed |= is_routed;
+    let verdicts = [
+        (
             "reboot-safety",
-            name,
+            watch.has_been_routed && !is_routed,
+            by,
             "it would come up with neither kube-proxy nor a working replacement",
-        );
-    }
-    if config.listens() && (placed || lingering) {
-        world.violate(
+        ),
+        (
             "ports",
-            name,
+            clashes,
+            intruder.as_deref().unwrap_or(by),
             "an agent that starts now wants the health ports, and kube-proxy has them",
-        );
+        ),
+    ];
+    for (invariant, is_broken, culprit, message) in verdicts {
+        let (broken, entry) =
+            (&mut world.state_mut::<Watch>().broken, (invariant, name.to_owned()));
+        if !is_broken {
+            broken.remove(&entry);
+        } else if broken.insert(entry) {
+            world.blame(culprit, invariant, name, message);
+        }
     }
+}
+
+pub(super) fn check_all(world: &mut World, by: &str) {
+    for node in world.list("nodes", "").cloned().collect::<Vec<_>>() {
+        check_node(world, node.json(), by);
+    }
+    check_node(
+        world,
+        &json!({"metadata": {"name": "a new node", "labels": {"kubernetes.io/os": "linux"}}}),
+        by,
+    );
+}
+
+/// What outside actors broke has been repaired.
+pub(super) fn repaired(world: &World) -> Result<(), String> {
+    let first = world.state::<Watch>().and_then(|watch| watch.broken.first());
+    first
+        .map_or(Ok(()), |(invariant, node)| Err(format!("{invariant:?} is still broken on {node}")))
 }
 
 impl Model for Routing {
     fn observe(&self, world: &mut World, change: &Change) {
-        let object = change.object();
-        let cluster_wide = match &*change.resource {
-            "nodes" if change.after.is_some() && change.alters("/metadata/labels") => {
-                return check_node(world, object.json());
+        let (object, by) = (change.object(), change.actor.name());
+        intrusion::observe(world, change);
+        let cluster_wide = match (&*change.resource, &change.before, &change.after) {
+            ("nodes", _, None) => {
+                return world.state_mut::<Watch>().broken.retain(|(_, node)| node != object.name());
             }
-            "pods" => return observe_pod(world, change),
-            "daemonsets.apps" => change.alters("/spec") || change.begins_deletion(),
-            "configmaps" => object.name() == "cilium-config",
-            resource => resource == "ciliumnodeconfigs.cilium.io",
+            ("nodes", before, Some(after)) if change.alters("/metadata/labels") => {
+                check_node(world, after.json(), by);
+                return before.iter().for_each(|before| check_evidence(world, before, after));
+            }
+            ("pods", ..) => return observe_pod(world, change),
+            ("daemonsets.apps", ..) => change.alters("/spec") || change.begins_deletion(),
+            ("configmaps", ..) => object.name() == "cilium-config",
+            (resource, ..) => resource == "ciliumnodeconfigs.cilium.io",
         };
-        if cluster_wide && !world.is_setting_up() {
-            for node in world.list("nodes", "").cloned().collect::<Vec<_>>() {
-                check_node(world, node.json());
-            }
-            check_node(
-                world,
-                &json!({"metadata": {"name": "a new node", "labels": {"kubernetes.io/os": "linux"}}}),
-            );
+        if cluster_wide && world.is_setting_up() {
+            world.state_mut::<Watch>().has_been_routed |= change.is("daemonsets.apps");
+        } else if cluster_wide {
+            check_all(world, by);
         }
+    }
+}
+
+/// A label may send one implementation away only after the other has really started there.
+fn check_evidence(world: &mut World, before: &Object, after: &Object) {
+    let (node, host) = (after.name(), host(world, after.name()));
+    let [had, has] = [before, after].map(|it| {
+        (places_kube_proxy(world, it.json()), AgentConfig::resolve(world, it.json()).replaces)
+    });
+    if had.0 && !has.0 && !host.had_replacement {
+        world.violate(
+            "evidence",
+            node,
+            "kube-proxy is sent away, and no agent has started there with the replacement",
+        );
+    }
+    if had.1 && !has.1 && host.had_replacement && !host.has_had_kube_proxy {
+        world.violate(
+            "evidence",
+            node,
+            "the replacement is turned off, and kube-proxy has not started there",
+        );
     }
 }
 
@@ -97,26 +187,24 @@ fn observe_pod(world: &mut World, change: &Change) {
     let pod = change.object();
     match Program::of(pod) {
         Some(Program::Agent | Program::Operator) if !has_endpoint(&pod["spec"]) => {
-            let dependent = &mut world.state_mut::<Dependent>().0;
+            let dependent = &mut world.state_mut::<Watch>().dependent;
             let _ = if change.after.is_none() || pod.is_deleting() {
                 dependent.remove(pod.name())
             } else {
                 dependent.insert(pod.name().into())
             };
         }
-        Some(Program::KubeProxy) if change.begins_deletion() => {
-            let leaves = world
-                .get("nodes", "", node_of(pod))
-                .is_some_and(|node| !places_kube_proxy(world, node.json()));
-            if let (true, Some(dependent)) =
-                (leaves, world.state_mut::<Dependent>().0.first().cloned())
-            {
+        Some(Program::KubeProxy) if change.begins_deletion() || change.after.is_none() => {
+            let Some(node) = world.get("nodes", "", node_of(pod)).cloned() else { return };
+            let dependent = world.state_mut::<Watch>().dependent.first().cloned();
+            if let Some(dependent) = dependent.filter(|_| !places_kube_proxy(world, node.json())) {
                 world.violate(
                     "bootstrap",
-                    node_of(pod),
+                    node.name(),
                     format!("kube-proxy leaves while {dependent} has no direct API endpoint"),
                 );
             }
+            check_node(world, node.json(), change.actor.name());
         }
         _ => {}
     }

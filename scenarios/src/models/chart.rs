@@ -4,6 +4,13 @@ use serde_json::{Value, json};
 
 use super::SYSTEM;
 
+/// The values that need the replacement, and their keys in `cilium-config`.
+pub(crate) const FEATURES: [(&str, &str); 3] = [
+    ("gatewayAPI", "enable-gateway-api"),
+    ("ingressController", "enable-ingress-controller"),
+    ("l2announcements", "enable-l2-announcements"),
+];
+
 fn text(value: &Value, default: &str) -> String {
     match value {
         Value::Null => default.into(),
@@ -24,6 +31,13 @@ pub fn render_chart(version: &str, values: &Value) -> Vec<Value> {
         "kube-proxy-replacement": replaces,
         "enable-health-check-nodeport": text(&values["nodePort"]["enableHealthCheck"], "true"),
     });
+    for (_, key) in FEATURES.iter().filter(|(value, _)| values[value]["enabled"] == true) {
+        data[key] = "true".into();
+    }
+    let pool = &values["ipam"]["operator"]["clusterPoolIPv4PodCIDRList"];
+    let listed =
+        pool.as_array().map(|all| all.iter().map(|it| text(it, "")).collect::<Vec<_>>().join(" "));
+    data["cluster-pool-ipv4-cidr"] = listed.unwrap_or_else(|| text(pool, "10.0.0.0/8")).into();
     if replaces == "true" || minor(version) < 17 {
         data["kube-proxy-replacement-healthz-bind-address"] =
             text(&values["kubeProxyReplacementHealthzBindAddr"], "").into();

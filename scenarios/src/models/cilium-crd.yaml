@@ -10,7 +10,7 @@ spec:
     - name: v2
       served: true
       storage: true
-      schema:
+      schema: &schema
         openAPIV3Schema:
           type: object
           properties:
@@ -20,3 +20,4 @@ spec:
               properties:
                 defaults: {type: object, additionalProperties: {type: string}}
                 nodeSelector: {type: object, x-kubernetes-preserve-unknown-fields: true}
+    - {name: v2alpha1, served: true, storage: false, schema: *schema}

@@ -1,12 +1,15 @@
 //! What really routes Services on each node: kube-proxy's rules, Cilium's BPF state, and who holds
 //! the health ports. No API object shows any of it.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use reconvoy_sim::{Change, Model, Object, PodStart, Selector, World};
 use serde_json::Value;
 
-use super::{SYSTEM, chart::minor};
+use super::{CILIUM_CRD, SYSTEM, chart::minor};
 use crate::invariants;
 
 pub(crate) struct Datapath;
@@ -18,10 +21,15 @@ pub(crate) struct Hosts(pub(crate) BTreeMap<String, Host>);
 pub(crate) struct Host {
     pub(crate) kube_proxy: bool,
     pub(crate) rules: Table,
+    pub(crate) mode: Mode,
+    /// Whether rules of another mode are left beside them.
+    pub(crate) other_rules: bool,
+    /// Whether kube-proxy has run since the last clean-up. A reboot keeps this.
+    pub(crate) has_had_kube_proxy: bool,
     /// The minor version of the running agent.
     pub(crate) agent: Option<u32>,
     pub(crate) bpf: Table,
-    /// Whether the last agent to start had the replacement. Unlike the rest, a reboot keeps this.
+    /// Whether the last agent to start had the replacement. A reboot keeps this.
     pub(crate) had_replacement: bool,
     /// Whether the agent holds the health ports. Otherwise kube-proxy does, if it runs.
     pub(crate) agent_has_ports: bool,
@@ -38,7 +46,7 @@ pub(crate) enum Table {
 }
 
 /// What an agent's init container latches. It holds until the pod is replaced or the node reboots.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) struct AgentConfig {
     pub(crate) replaces: bool,
     pub(crate) healthz: bool,
@@ -76,6 +84,7 @@ pub(crate) enum Program {
     CleanUp,
     Agent,
     Operator,
+    OtherCni,
 }
 
 impl Program {
@@ -89,6 +98,7 @@ impl Program {
             "kube-proxy" if cleans => Some(Self::CleanUp),
             "kube-proxy" => Some(Self::KubeProxy),
             "cilium" => Some(Self::Agent),
+            "other-cni" => Some(Self::OtherCni),
             "cilium-operator" => Some(Self::Operator),
             _ => None,
         }
@@ -101,7 +111,7 @@ pub(crate) fn has_endpoint(pod_spec: &Value) -> bool {
         .is_some_and(|env| env.iter().any(|it| it["name"] == "KUBERNETES_SERVICE_HOST"))
 }
 
-pub(crate) fn cilium_minor(pod_spec: &Value) -> u32 {
+pub(crate) fn image_minor(pod_spec: &Value) -> u32 {
     pod_spec["containers"][0]["image"]
         .as_str()
         .and_then(|it| it.rsplit_once(':'))
@@ -120,10 +130,141 @@ fn store(world: &mut World, node: &str, host: Host) {
     world.state_mut::<Hosts>().0.insert(node.into(), host);
 }
 
+/// A node with this label has a flaw: its agent fails with the `replacement` or in a version such
+/// as `1.19`, or the `clean-up` cuts it off.
+const FLAW: &str = "sim.reconvoy.dev/breaks";
+
+/// What each agent pod's init container found, by node. A restarted container does not look again.
+#[derive(Default)]
+struct Latched(BTreeMap<String, (String, AgentConfig)>);
+
+/// The operator pods that started without the replacement.
+#[derive(Default)]
+pub(crate) struct PlainOperators(pub(crate) BTreeSet<String>);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Mode {
+    #[default]
+    Iptables,
+    Ipvs,
+    Nftables,
+}
+
+impl Mode {
+    pub(crate) fn named(name: &str) -> Self {
+        match name.to_lowercase().as_str() {
+            "ipvs" => Self::Ipvs,
+            "nftables" => Self::Nftables,
+            _ => Self::Iptables,
+        }
+    }
+
+    fn configured(world: &World) -> Self {
+        let text = world
+            .get("configmaps", SYSTEM, "kube-proxy")
+            .and_then(|it| it["data"]["config.conf"].as_str());
+        let line = text
+            .into_iter()
+            .flat_map(str::lines)
+            .find_map(|line| line.trim().trim_start_matches('"').strip_prefix("mode"));
+        Self::named(line.unwrap_or_default().trim_matches(|it: char| !it.is_ascii_alphabetic()))
+    }
+}
+
+impl Host {
+    pub(crate) fn with_kube_proxy(self, mode: Mode) -> Self {
+        // It clears another mode's rules by itself only on the way to or from nftables.
+        let leaves_rules = self.rules != Table::Empty
+            && mode != self.mode
+            && ![mode, self.mode].contains(&Mode::Nftables);
+        Self {
+            kube_proxy: true,
+            rules: Table::Live,
+            mode,
+            other_rules: self.other_rules || leaves_rules,
+            has_had_kube_proxy: true,
+            ..self
+        }
+    }
+
+    pub(crate) fn without_kube_proxy(self) -> Self {
+        Self { kube_proxy: false, rules: self.rules.frozen(), ..self }
+    }
+
+    pub(crate) fn cleaned(self) -> Self {
+        Self {
+            rules: Table::Empty,
+            other_rules: false,
+            has_had_kube_proxy: self.kube_proxy,
+            ..self
+        }
+    }
+}
+
+impl Table {
+    fn frozen(self) -> Self {
+        if self == Self::Live { Self::Stale } else { self }
+    }
+}
+
+fn has_flaw(world: &World, node: &str, flaw: &str) -> bool {
+    world.get("nodes", "", node).is_some_and(|node| node.label(FLAW) == Some(flaw))
+}
+
+/// `None` if it exits.
+fn start_agent(world: &mut World, pod: &Object, before: Host) -> Option<Host> {
+    let (node, minor) = (node_of(pod), image_minor(&pod["spec"]));
+    let fresh = AgentConfig::resolve(world, world.get("nodes", "", node)?.json());
+    let latched =
+        world.state_mut::<Latched>().0.entry(node.into()).or_insert((String::new(), fresh));
+    if latched.0 != pod.uid() {
+        *latched = (pod.uid().into(), fresh);
+    }
+    let config = latched.1;
+    // Up to 1.17 a taken port is fatal. Later agents log it, and never try again.
+    let is_fatal = config.replaces && config.healthz && before.kube_proxy && minor <= 17;
+    if is_fatal
+        || (config.replaces && has_flaw(world, node, "replacement"))
+        || has_flaw(world, node, &format!("1.{minor}"))
+    {
+        return None;
+    }
+    let agent_has_ports = config.replaces && config.healthz && !before.kube_proxy;
+    let routing = match (config.replaces, agent_has_ports) {
+        (false, _) => "leaves Services to kube-proxy",
+        (true, false) => "routes Services",
+        (true, true) => "routes Services and answers health checks",
+    };
+    world.note(node, format!("Cilium 1.{minor} starts, and {routing}"));
+    let bpf = if config.replaces { Table::Live } else { Table::Empty };
+    Some(Host {
+        agent: Some(minor),
+        agent_has_ports,
+        bpf,
+        had_replacement: config.replaces,
+        ..before
+    })
+}
+
+fn start_operator(world: &mut World, pod: &Object) {
+    if world
+        .get("customresourcedefinitions.apiextensions.k8s.io", "", "ciliumnodeconfigs.cilium.io")
+        .is_none()
+    {
+        world.write_as("cilium-operator").load(CILIUM_CRD).ok();
+    }
+    if !AgentConfig::resolve(world, &Value::Null).replaces {
+        world.state_mut::<PlainOperators>().0.insert(pod.uid().into());
+    }
+}
+
 impl Model for Datapath {
     fn observe(&self, world: &mut World, change: &Change) {
         if change.is("nodes") && change.after.is_none() {
             world.state_mut::<Hosts>().0.remove(change.object().name());
+        } else if change.is("pods") && change.begins_deletion() {
+            // It gives up its lease when it is told to stop.
+            world.state_mut::<PlainOperators>().0.remove(change.object().uid());
         }
     }
 
@@ -131,71 +272,65 @@ impl Model for Datapath {
         let (node, program) = (node_of(pod), Program::of(pod)?);
         let before = host(world, node);
         let routed = before.rules != Table::Empty || before.bpf != Table::Empty;
-        let mut after = before;
-        match program {
+        let after = match program {
             // Without a direct address they dial a ClusterIP, which something has to implement.
-            Program::Agent | Program::Operator if !routed && !has_endpoint(&pod["spec"]) => {
-                return Some(PodStart::Crashes);
+            Program::Agent | Program::Operator if !routed && !has_endpoint(&pod["spec"]) => None,
+            Program::Agent => start_agent(world, pod, before),
+            Program::Operator => {
+                start_operator(world, pod);
+                Some(before)
             }
-            Program::Operator => {}
-            Program::KubeProxy => (after.kube_proxy, after.rules) = (true, Table::Live),
+            Program::OtherCni => Some(Host { bpf: Table::Live, had_replacement: true, ..before }),
+            Program::KubeProxy => Some(before.with_kube_proxy(Mode::configured(world))),
             Program::CleanUp => {
-                (after.cleaning, after.rules) = (true, Table::Empty);
                 world.note(node, "kube-proxy's rules are removed");
-            }
-            Program::Agent => {
-                let config = AgentConfig::resolve(world, world.get("nodes", "", node)?.json());
-                let minor = cilium_minor(&pod["spec"]);
-                // Up to 1.17 a taken port is fatal. Later agents log it, and never try again.
-                if config.replaces && config.healthz && before.kube_proxy && minor <= 17 {
-                    return Some(PodStart::Crashes);
+                if has_flaw(world, node, "clean-up") {
+                    let node = node.to_owned();
+                    world.after(Duration::from_secs(4), move |world| {
+                        world.stop_kubelet(&node, Duration::from_secs(3600))
+                    });
                 }
-                after.agent = Some(minor);
-                after.agent_has_ports = config.replaces && config.healthz && !before.kube_proxy;
-                after.bpf = if config.replaces { Table::Live } else { Table::Empty };
-                after.had_replacement = config.replaces;
-                let routing = match (config.replaces, after.agent_has_ports) {
-                    (false, _) => "leaves Services to kube-proxy",
-                    (true, false) => "routes Services",
-                    (true, true) => "routes Services and answers health checks",
-                };
-                world.note(node, format!("Cilium 1.{minor} starts, and {routing}"));
+                Some(Host { cleaning: true, ..before.cleaned() })
             }
-        }
-        store(world, node, after);
-        invariants::host_changed(world, node, before, after);
+        };
+        let Some(after) = after else { return Some(PodStart::Crashes) };
+        change_host(world, node, after, "");
         Some(PodStart::Runs)
     }
 
     fn stop_pod(&self, world: &mut World, pod: &Object) {
-        let node = node_of(pod);
-        let before = host(world, node);
-        let stale = |table| if table == Table::Live { Table::Stale } else { table };
+        let (node, before) = (node_of(pod), host(world, node_of(pod)));
         let after = match Program::of(pod) {
-            Some(Program::KubeProxy) => {
-                Host { kube_proxy: false, rules: stale(before.rules), ..before }
-            }
-            Some(Program::Agent) => {
-                Host { agent: None, agent_has_ports: false, bpf: stale(before.bpf), ..before }
+            Some(Program::KubeProxy) => before.without_kube_proxy(),
+            Some(Program::Agent | Program::OtherCni) => {
+                Host { agent: None, agent_has_ports: false, bpf: before.bpf.frozen(), ..before }
             }
             Some(Program::CleanUp) => Host { cleaning: false, ..before },
-            Some(Program::Operator) | None => return,
-        };
-        store(world, node, after);
-        // A loss of power is nobody's doing.
-        if pod.is_deleting() && world.get("nodes", "", node).is_some() {
-            if before.kube_proxy && !after.kube_proxy {
-                world.note(node, "kube-proxy stops");
+            Some(Program::Operator) => {
+                return world.state_mut::<PlainOperators>().0.retain(|uid| uid != pod.uid());
             }
-            invariants::host_changed(world, node, before, after);
+            None => return,
+        };
+        // A loss of power is nobody's doing.
+        match pod.is_deleting() && world.get("nodes", "", node).is_some() {
+            true => change_host(world, node, after, ""),
+            false => store(world, node, after),
         }
     }
 
     fn power_off(&self, world: &mut World, node: &str) {
-        store(
-            world,
-            node,
-            Host { had_replacement: host(world, node).had_replacement, ..Host::default() },
-        );
+        let Host { had_replacement, has_had_kube_proxy, .. } = host(world, node);
+        world.state_mut::<Latched>().0.remove(node);
+        store(world, node, Host { had_replacement, has_had_kube_proxy, ..Host::default() });
     }
+}
+
+/// Stores what a program did to a node, and has it judged. `by` names a host's daemon, if it was one.
+pub(crate) fn change_host(world: &mut World, node: &str, after: Host, by: &str) {
+    let before = host(world, node);
+    if before.kube_proxy && !after.kube_proxy {
+        world.note(node, "kube-proxy stops");
+    }
+    store(world, node, after);
+    invariants::host_changed(world, node, (before, after), by);
 }

@@ -4,7 +4,7 @@ use std::{collections::VecDeque, sync::Arc};
 
 use reconvoy::{Error, Result, async_trait};
 use reconvoy_reconcilers::cilium::{Helm, Release, Revision, Upgrade};
-use reconvoy_sim::{ApiError, Object, Process, Responder, World};
+use reconvoy_sim::{ApiError, Change, Model, Object, Process, Responder, World};
 use serde_json::{Value, json};
 
 use super::{SYSTEM, chart::render_chart};
@@ -24,7 +24,7 @@ impl SimulatedHelm {
             self.0.call(move |world, reply| match begin(world, &process, &version, &values) {
                 Ok(secret) => proceed(
                     world,
-                    Run { process, secret, objects: render_chart(&version, &values).into(), reply },
+                    Run { process, secret, objects: rendered(&version, &values).into(), reply },
                 ),
                 Err(why) => reply.send(Err(why)),
             });
@@ -89,10 +89,56 @@ fn secret(number: u32, status: &str, version: &str, values: &Value) -> Value {
     })
 }
 
+/// The chart's objects, with the mark by which Helm knows its own.
+fn rendered(version: &str, values: &Value) -> Vec<Value> {
+    let mut objects = render_chart(version, values);
+    objects.iter_mut().for_each(|it| {
+        it["metadata"]["annotations"]["meta.helm.sh/release-name"] = json!("cilium")
+    });
+    objects
+}
+
+/// What two killed runs leave: two pending revisions, and some of the last one's objects.
+pub(crate) fn abandon_two_revisions(world: &mut World) -> Result<(), ApiError> {
+    let Some(Revision { number, version, mut values, .. }) =
+        last_secret(world).map(|it| revision(it))
+    else {
+        return Ok(());
+    };
+    values["MTU"] = json!(1400);
+    values["annotations"] = json!({"reconvoy.dev/values": "abandoned"});
+    let secrets = [(1, "pending-upgrade"), (2, "pending-rollback")]
+        .map(|(step, status)| secret(number + step, status, &version, &values));
+    let mut objects = rendered(&version, &values).into_iter().take(2).chain(secrets);
+    objects.try_for_each(|object| world.write_as("helm").apply(object).map(drop))
+}
+
+/// Flux: some time after the ConfigMap `default/cilium-values` changes, it applies the chart.
+pub(crate) struct Flux;
+
+impl Model for Flux {
+    fn observe(&self, world: &mut World, change: &Change) {
+        if change.is("configmaps") && change.object().name() == "cilium-values" {
+            let delay = world.delay(1000..=30_000);
+            world.after(delay, |world| {
+                let data = world
+                    .get("configmaps", "default", "cilium-values")
+                    .map(|it| it["data"].clone())
+                    .unwrap_or_default();
+                let values =
+                    data["values.yaml"].as_str().and_then(|it| serde_saphyr::from_str(it).ok());
+                if let (Some(version), Some(values)) = (data["version"].as_str(), values) {
+                    install(world, version, &values).ok();
+                }
+            });
+        }
+    }
+}
+
 /// An administrator's `helm install`, before the run begins.
 pub(crate) fn install(world: &mut World, version: &str, values: &Value) -> Result<(), ApiError> {
     let mut objects =
-        render_chart(version, values).into_iter().chain([secret(1, "deployed", version, values)]);
+        rendered(version, values).into_iter().chain([secret(1, "deployed", version, values)]);
     objects.try_for_each(|object| world.write_as("helm").apply(object).map(drop))
 }
 

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use serde_json::{Value, json};
 
-use super::{claims, pods};
+use super::{claims, placement, pods};
 use crate::{Change, Model, Object, PodStart, World, api::kinds::set_condition, json::Json};
 
 pub(super) struct Kubelets;
@@ -63,11 +63,16 @@ fn sync(world: &mut World, node: &str) {
         return;
     }
     for pod in world.pods_on(node).cloned().collect::<Vec<_>>() {
-        let sandboxes = &mut machine(world, node).pods;
-        if !pods::is_finished(&pod) || pod.is_deleting() {
-            let fresh =
-                || Sandbox { pod: pod.clone(), state: State::Creating, starts: 0, timer: None };
-            sandboxes.entry(pod.uid().to_owned()).or_insert_with(fresh);
+        let is_known = machine(world, node).pods.contains_key(pod.uid());
+        if !is_known && (!pods::is_finished(&pod) || pod.is_deleting()) {
+            // A kubelet refuses a pod that is bound to a node which it does not select.
+            let is_admitted = world
+                .get("nodes", "", node)
+                .is_some_and(|it| placement::selects(&pod["spec"], it.json()));
+            let state = if is_admitted { State::Creating } else { State::Failed };
+            machine(world, node)
+                .pods
+                .insert(pod.uid().to_owned(), Sandbox { pod, state, starts: 0, timer: None });
         }
     }
     for uid in machine(world, node).pods.keys().cloned().collect::<Vec<_>>() {

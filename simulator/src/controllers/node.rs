@@ -13,7 +13,7 @@ use crate::{
 
 /// How long the control plane waits for a silent kubelet before it doubts the node.
 const GRACE: Duration = Duration::from_secs(50);
-/// How long the pods of a removed node linger.
+/// How long pods linger that are bound to a node which does not exist.
 const QUARANTINE: Duration = Duration::from_secs(40);
 const CONTROLLER: Controller = Controller { resource: "nodes", kind: "node lifecycle", sync };
 
@@ -74,6 +74,14 @@ impl World {
 
 impl Model for Lifecycle {
     fn observe(&self, world: &mut World, change: &Change) {
+        if change.is("pods")
+            && change.before.is_none()
+            && let Some(node) = change.object()["spec"]["nodeName"].as_str()
+            && world.get("nodes", "", node).is_none()
+        {
+            let node = node.to_owned();
+            world.after(QUARANTINE, move |world| collect_pods(world, &node));
+        }
         if !change.is("nodes") {
             return;
         }

@@ -9,7 +9,7 @@ use crate::{
     Moment, Object, Sim, Violation, World,
     json::Json,
     report::diff,
-    world::journal::{Entry, Event, is_chatter},
+    world::journal::{Journal, covers, is_chatter},
 };
 
 /// What a run leaves in the cluster, and what its processes deleted on the way.
@@ -24,7 +24,7 @@ pub(crate) struct Footprint {
 pub(crate) struct Reference(pub(crate) Vec<Footprint>);
 
 impl Footprint {
-    pub(crate) fn of(world: &World, entries: &[Entry], sim: &Sim) -> Self {
+    pub(crate) fn of(world: &World, journal: &Journal, sim: &Sim) -> Self {
         let (mut footprint, store) = (Self::default(), &world.server.store);
         // Old ReplicaSets record the road taken, not the destination.
         for resource in
@@ -41,23 +41,13 @@ impl Footprint {
         footprint
             .objects
             .extend(sim.end_states.iter().map(|(name, describe)| (name.clone(), describe(world))));
-        for entry in entries {
-            if let Event::Write(change) = &entry.event
-                && change.actor.is_process()
-                && change.begins_deletion()
-            {
-                *footprint
-                    .deletions
-                    .entry(stable_name(&change.resource, change.object()))
-                    .or_default() += 1;
-            }
-        }
+        footprint.deletions = journal.deletions.clone();
         footprint
     }
 }
 
 /// A name without the part that the server made up.
-fn stable_name(resource: &str, object: &Arc<Object>) -> String {
+pub(crate) fn stable_name(resource: &str, object: &Arc<Object>) -> String {
     let name = match object["metadata"]["generateName"].as_str() {
         Some(prefix) => format!("{prefix}*"),
         None => object.name().to_owned(),
@@ -105,11 +95,8 @@ fn is_incidental(path: &str, value: &Value) -> bool {
 
 impl Reference {
     pub(crate) fn judge(&self, run: &Footprint, sim: &Sim, at: Moment) -> Option<Violation> {
-        let waived = |oracle: Oracle, subject: &str| {
-            sim.waivers.iter().any(|(name, of)| name == oracle.name() && subject.starts_with(of))
-        };
         let violation = |oracle: Oracle, subject: &String, message: String| {
-            (!waived(oracle, subject)).then(|| Violation {
+            (!covers(&sim.waivers, oracle.name(), subject)).then(|| Violation {
                 invariant: oracle.name().into(),
                 subject: subject.clone(),
                 message,

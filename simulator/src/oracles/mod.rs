@@ -4,7 +4,7 @@ mod footprint;
 mod unrest;
 
 pub(crate) use self::{
-    footprint::{Footprint, Reference},
+    footprint::{Footprint, Reference, stable_name},
     unrest::{RequestRates, blame_any_write, blame_restart, blame_unrest, find_fight},
 };
 use crate::{Change, Model, World};

@@ -94,8 +94,7 @@ pub(crate) fn blame_restart(world: &mut World, first: usize) {
         let rolls = workload && change.before.is_some() && change.alters("/spec/template");
         change.actor.is_process() && (rolls || (change.is("pods") && change.begins_deletion()))
     };
-    for change in
-        changes(&world.journal.entries[first..]).filter(restarts).cloned().collect::<Vec<_>>()
+    for change in changes(world.journal.since(first)).filter(restarts).cloned().collect::<Vec<_>>()
     {
         let message = format!("once restarted, {} {}", change.actor.name(), diff::summary(&change));
         world.violate(Oracle::HarmlessRestart.name(), &subject(&change), message);
@@ -104,8 +103,7 @@ pub(crate) fn blame_restart(world: &mut World, first: usize) {
 
 /// Fails if a process has written anything since the entry `first`.
 pub(crate) fn blame_any_write(world: &mut World, first: usize, idle_write: Option<&str>) {
-    let written =
-        changes(&world.journal.entries[first..]).filter(|change| change.actor.is_process());
+    let written = changes(world.journal.since(first)).filter(|change| change.actor.is_process());
     for change in written.cloned().collect::<Vec<_>>() {
         let message = format!("once restarted, {} {}", change.actor.name(), diff::summary(&change));
         world.violate(Oracle::Silence.name(), &subject(&change), message);

@@ -1,5 +1,8 @@
 //! What a write changed, field by field, with a Secret's content masked.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use serde_json::Value;
 
 use crate::{Change, json::Json};
@@ -52,7 +55,18 @@ fn collect(before: &Value, after: &Value, path: String, out: &mut Vec<Field>) {
             collect(&before[index], &after[index], format!("{path}[{index}]"), out);
         }
     } else {
-        out.push(Field { path, before: before.clone(), after: after.clone() });
+        out.push(Field { path, before: without_login(before), after: without_login(after) });
+    }
+}
+
+/// A URL may hold a password wherever it is.
+fn without_login(value: &Value) -> Value {
+    static LOGIN: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r#"://[^\s"]*@"#).ok());
+    match (value, &*LOGIN) {
+        (Value::String(text), Some(login)) if !text.contains("@sha256:") => {
+            login.replace_all(text, "://***@").into()
+        }
+        _ => value.clone(),
     }
 }
 

@@ -28,6 +28,7 @@ impl Report {
     fn section(&self, number: usize) -> String {
         let all = &self.story.entries;
         let broken = self.story.violation.iter().map(|it| Entry {
+            number: usize::MAX,
             at: it.at,
             lane: if it.subject.contains('/') { String::new() } else { it.subject.clone() },
             event: Event::Fault(format!("{:?} is broken", it.invariant)),

@@ -5,8 +5,14 @@ use std::{sync::Arc, time::Duration};
 use super::{Run, instance::Instance, network::Link, process::Program};
 use crate::{Actor, Moment, world::journal::Event};
 
-pub(super) const EXITS: &str = "exits";
 const TERMINATION_GRACE: Duration = Duration::from_secs(30);
+
+/// How a process ends.
+pub(super) enum End {
+    /// By itself, with this failure if any.
+    Exit(Option<String>),
+    Killed(&'static str),
+}
 
 /// A slot that is kept filled with a running program until it is retired.
 pub(super) struct Member {
@@ -78,8 +84,12 @@ impl Run<'_> {
     }
 
     /// Ends a member's process as of `at`. Unless it is retired, another starts a little later.
-    pub(super) fn end(&mut self, index: usize, at: Moment, how: Event) {
-        let by_itself = matches!(&how, Event::Life(text) if text.starts_with(EXITS));
+    pub(super) fn end(&mut self, index: usize, at: Moment, how: End) {
+        let by_itself = matches!(how, End::Exit(_));
+        let how = Event::Life(match how {
+            End::Exit(failure) => failure.map_or("exits".into(), |why| format!("exits: {why}")),
+            End::Killed(text) => text.into(),
+        });
         let member = &mut self.members[index];
         let Some(was_told_to) = member.instance.take().map(|it| it.was_terminated()) else {
             return;
@@ -104,7 +114,7 @@ impl Run<'_> {
             (member.life, if graceful { TERMINATION_GRACE } else { Duration::ZERO });
         self.after(grace, move |run| {
             if run.members[index].life == life {
-                run.end(index, run.world.now(), Event::Life("is stopped".into()));
+                run.end(index, run.world.now(), End::Killed("is stopped"));
             }
         });
     }

@@ -2,7 +2,7 @@
 
 use std::{io, sync::atomic::Ordering, time::Duration};
 
-use super::{Beat, Run, network::Flight};
+use super::{Beat, Run, fleet::End, network::Flight, process::Call};
 use crate::{
     Actor, Fault,
     faults::Planned,
@@ -48,13 +48,41 @@ impl Run<'_> {
         write
     }
 
+    /// Counts a write to a model. Of the faults that strike writes, only crashes apply.
+    pub(super) fn effect(&mut self, member: usize, what: &str, call: Call) {
+        let (number, plan) = (self.beats.len(), self.plan);
+        let is_crash = |it: &&Planned| {
+            it.beat == number
+                && matches!(it.fault, Fault::CrashBeforeWrite | Fault::CrashAfterWrite)
+        };
+        let crash = plan
+            .faults
+            .iter()
+            .find(is_crash)
+            .filter(|_| !self.closing && !self.beats.contains(&Beat::Rest));
+        self.leader = member;
+        self.beat(Beat::Write, None);
+        let lands = crash.is_none_or(|it| it.fault == Fault::CrashAfterWrite);
+        if lands {
+            call(&mut self.world);
+        }
+        if let Some(planned) = crash {
+            self.tell(
+                planned,
+                &self.name_of(member),
+                format!("crashes {} {what}", if lands { "after" } else { "before" }),
+            );
+            self.crash(member);
+        }
+    }
+
     fn tell(&mut self, planned: &Planned, lane: &str, text: String) {
         self.fired.push(planned.clone());
         self.world.record(lane, Event::Fault(text));
     }
 
     fn crash(&mut self, member: usize) {
-        self.end(member, self.world.now(), Event::Life("is gone".into()));
+        self.end(member, self.world.now(), End::Killed("is gone"));
     }
 
     fn strike_write(&mut self, planned: &Planned, flight: Flight, rng: &mut fastrand::Rng) {
@@ -131,21 +159,22 @@ impl Run<'_> {
         inject(&mut self.world).map(|text| (String::new(), text))
     }
 
+    /// Joins and removals always concern the same names, so that few reference runs are needed.
+    pub(super) fn change_nodes(&mut self, fault: Fault) -> Told {
+        if fault == Fault::NodeJoin {
+            return Some((self.world.join_node("node-new").ok()?.name().into(), "joins".into()));
+        }
+        let last = self.world.get("nodes", "", &format!("node-{}", self.sim.nodes))?.clone();
+        self.world.write_as("kubectl").delete(&last).ok()?;
+        Some((last.name().into(), "is removed".into()))
+    }
+
     fn strike_node(&mut self, fault: Fault, span: Duration, rng: &mut fastrand::Rng) -> Told {
-        let nodes: Vec<_> = self.world.list("nodes", "").cloned().collect();
-        // Joins and removals always concern the same names, so that few reference runs are needed.
-        let node = match fault {
-            Fault::NodeJoin => self.world.join_node("node-new").ok()?,
-            Fault::NodeRemoval => {
-                self.world.get("nodes", "", &format!("node-{}", self.sim.nodes))?.clone()
-            }
-            _ => rng.choice(nodes)?,
-        };
+        if fault.changes_the_goal() {
+            return self.change_nodes(fault);
+        }
+        let node = rng.choice(self.world.list("nodes", "").cloned().collect::<Vec<_>>())?;
         let text = match fault {
-            Fault::NodeJoin => "joins".into(),
-            Fault::NodeRemoval => {
-                self.world.write_as("kubectl").delete(&node).map(|()| "is removed".into()).ok()?
-            }
             Fault::NodeReboot => {
                 self.world.record(node.name(), Event::Life("loses power".into()));
                 self.world.reboot_node(node.name(), span);

@@ -16,7 +16,7 @@ use std::{
 };
 
 use self::{
-    fleet::{EXITS, Member},
+    fleet::{End, Member},
     instance::Exited,
     process::Message,
 };
@@ -25,7 +25,7 @@ use crate::{
     faults::{Plan, Planned},
     oracles::{Footprint, RequestRates},
     time::EPOCH,
-    world::journal::{Entry, Event},
+    world::journal::Entry,
 };
 
 /// With several processes, how far one may run ahead of the others. It can see what they do that
@@ -114,7 +114,7 @@ pub(crate) fn simulate(sim: &Sim, plan: &Plan) -> Outcome {
     let Run { mut world, beats, fired, .. } = run;
     let journal = std::mem::take(&mut world.journal);
     Outcome {
-        footprint: Footprint::of(&world, &journal.entries, sim),
+        footprint: Footprint::of(&world, &journal, sim),
         violation: journal.violation,
         entries: journal.entries,
         hash: journal.hash,
@@ -189,20 +189,22 @@ impl<'a> Run<'a> {
                         call(&mut run.world);
                     }
                 }),
+                Message::Effect(what, call) => self.at(at + Duration::from_millis(1), move |run| {
+                    if run.members[index].was_alive(life, at) {
+                        run.effect(index, &what, call);
+                    }
+                }),
             }
         }
         match exited {
-            Some(Exited::Returned(failure)) => {
-                let how = failure.map_or(EXITS.into(), |why| format!("{EXITS}: {why}"));
-                self.end(index, local, Event::Life(how));
-            }
+            Some(Exited::Returned(failure)) => self.end(index, local, End::Exit(failure)),
             Some(Exited::Spinning) => {
                 self.world.violate(
                     Oracle::NoHotLoop.name(),
                     &name,
                     "it keeps running without ever waiting",
                 );
-                self.end(index, local, Event::Life("is killed".into()));
+                self.end(index, local, End::Killed("is killed"));
             }
             None => {}
         }

@@ -45,8 +45,12 @@ pub(super) struct Port {
 
 pub(super) enum Message {
     Request(Box<Request>),
-    Call(Box<dyn FnOnce(&mut World) + Send>),
+    Call(Call),
+    /// A call that counts as a write, and what the story calls it.
+    Effect(String, Call),
 }
+
+pub(super) type Call = Box<dyn FnOnce(&mut World) + Send>;
 
 pub(super) struct Request {
     pub(super) head: Parts,
@@ -151,6 +155,24 @@ impl Process {
     {
         let (reply, answer) = oneshot::channel();
         self.port.send(Message::Call(Box::new(move |world| task(world, Responder(reply)))));
+        answer.map(Result::ok)
+    }
+
+    /// Like [`Self::call`], for a call that changes something, such as a write to a host's disk. It
+    /// counts as a write, so the process may be crashed just before or after it.
+    pub fn effect<T: Send + 'static, F>(
+        &self,
+        description: &str,
+        task: F,
+    ) -> impl Future<Output = Option<T>> + Send + use<T, F>
+    where
+        F: FnOnce(&mut World, Responder<T>) + Send + 'static,
+    {
+        let (reply, answer) = oneshot::channel();
+        self.port.send(Message::Effect(
+            description.into(),
+            Box::new(move |world| task(world, Responder(reply))),
+        ));
         answer.map(Result::ok)
     }
 

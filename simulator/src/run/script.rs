@@ -44,6 +44,7 @@ impl<'a> Run<'a> {
         world.setting_up = false;
         world.journal.open = true;
         world.journal.waivers = sim.waivers.clone().into();
+        world.journal.tolerated = sim.tolerated.clone().into();
         if let Err(error) = outcome {
             world.violate(crate::oracles::SCENARIO_RUNS, "", format!("the set-up failed: {error}"));
         }
@@ -62,7 +63,7 @@ impl<'a> Run<'a> {
             .min();
         let still = self.world.now().since(self.world.journal.last_change) >= STILL;
         if !matches!(step.action, Action::World(_)) && still && self.plan.faults.is_empty() {
-            let first = self.world.journal.entries.len();
+            let first = self.world.journal.count;
             let window = next
                 .map_or(self.sim.quiet, |next| next.since(self.world.now()).min(self.sim.quiet));
             self.after(window.saturating_sub(Duration::from_millis(1)), move |run| {
@@ -107,11 +108,9 @@ impl<'a> Run<'a> {
     }
 
     fn change_at_rest(&mut self, fault: Fault) {
-        let last = self.world.get("nodes", "", &format!("node-{}", self.sim.nodes)).cloned();
-        match (fault, last) {
-            (Fault::NodeJoin, _) => drop(self.world.join_node("node-new")),
-            (Fault::NodeRemoval, Some(node)) => drop(self.world.write_as("kubectl").delete(&node)),
-            _ => drop(self.undo()),
+        match fault {
+            Fault::Revert => drop(self.undo()),
+            _ => drop(self.change_nodes(fault)),
         }
         self.stay_busy(Duration::ZERO);
     }
@@ -156,7 +155,7 @@ impl<'a> Run<'a> {
         if self.failed() {
             return;
         }
-        let first = self.world.journal.entries.len();
+        let first = self.world.journal.count;
         self.world
             .record("", Event::Life("the cluster is at rest; every process is restarted".into()));
         (0..self.members.len()).for_each(|index| self.terminate(index));

@@ -89,6 +89,8 @@ pub(super) fn build(catalog: &Catalog, file: &Scenario) -> Result<Sim, ScenarioE
             &waiver.r#for,
         );
     }
+    sim = file.tolerate.iter().fold(sim, |sim, it| sim.tolerate(&it.invariant, &it.by));
+    sim = file.ignore_fields.iter().fold(sim, |sim, it| sim.ignore_field(it));
     sim.seeds = file.seeds.unwrap_or(sim.seeds);
     sim = file.quiet_for.into_iter().fold(sim, |sim, span| sim.quiet_for(span.0));
     sim = file.converges_within.into_iter().fold(sim, |sim, span| sim.converges_within(span.0));

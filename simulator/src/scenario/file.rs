@@ -41,6 +41,12 @@ pub(super) struct Scenario {
     /// Oracles that do not apply.
     #[serde(default)]
     pub(super) waive: Vec<Waiver>,
+    /// Violations that outside actors cause. They must be repaired in the end.
+    #[serde(default)]
+    pub(super) tolerate: Vec<Tolerance>,
+    /// Fields that rightly record the road taken, by a part of their dotted path.
+    #[serde(default)]
+    pub(super) ignore_fields: Vec<String>,
     /// How long nothing must change for the cluster to be at rest.
     pub(super) quiet_for: Option<Time>,
     /// How long after the last step or fault it must be at rest.
@@ -134,6 +140,14 @@ pub(super) struct Waiver {
     /// Only for subjects that start like this, as in pods/default/web-.
     #[serde(default)]
     pub(super) r#for: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Tolerance {
+    pub(super) invariant: String,
+    /// The start of the actor's name.
+    pub(super) by: String,
 }
 
 /// A duration such as 90s or 2m.

@@ -146,6 +146,13 @@ fn read(text: &str) -> Result<file::Scenario, ScenarioError> {
                     format!("there is no field {name:?} here; {}", suggestion(name, known))
                 },
             );
+            let message = match text.lines().position(|it| it.contains('\u{a0}')) {
+                Some(index) => format!("{message}; line {} has a no-break space", index + 1),
+                None if message.starts_with("cannot deserialize null") => {
+                    "a value is missing".into()
+                }
+                None => message,
+            };
             ScenarioError { line: error.location().map(|it| it.line()), message }
         },
     )

@@ -1,11 +1,18 @@
 //! The record of a run: what happened, in order, and a hash of it all.
 
-use std::{collections::BTreeSet, fmt, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    sync::Arc,
+};
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::World;
-use crate::{Change, Moment};
+use crate::{Change, Moment, oracles::stable_name};
+
+/// How many of the latest entries keep their writes. Each write holds two whole objects.
+const REMEMBERED: usize = 4096;
 
 /// A broken invariant or oracle.
 #[derive(Clone, Debug, PartialEq)]
@@ -34,6 +41,8 @@ impl fmt::Display for Violation {
 
 #[derive(Clone)]
 pub(crate) struct Entry {
+    /// How many entries came before it.
+    pub(crate) number: usize,
     pub(crate) at: Moment,
     /// The process or node that this is about; empty for the cluster.
     pub(crate) lane: String,
@@ -55,10 +64,16 @@ pub(crate) struct Journal {
     /// False outside a run and during its set-up: nothing is recorded or checked then.
     pub(crate) open: bool,
     pub(crate) entries: Vec<Entry>,
+    /// How many entries there have been.
+    pub(crate) count: usize,
+    /// How often processes have deleted each object.
+    pub(crate) deletions: BTreeMap<String, u32>,
     pub(crate) hash: u64,
     pub(crate) violation: Option<Violation>,
     /// Invariants that do not count for subjects which start like this.
     pub(crate) waivers: Arc<[(String, String)]>,
+    /// Invariants that an outside actor, whose name starts like this, may break.
+    pub(crate) tolerated: Arc<[(String, String)]>,
     pub(crate) marks: BTreeSet<String>,
     pub(crate) last_change: Moment,
 }
@@ -68,7 +83,26 @@ pub(crate) fn is_chatter(resource: &str) -> bool {
     matches!(resource, "leases.coordination.k8s.io" | "events")
 }
 
+/// Whether a list of invariants, each with the start of a name, has an entry for this one.
+pub(crate) fn covers(list: &[(String, String)], invariant: &str, name: &str) -> bool {
+    list.iter().any(|(listed, start)| listed == invariant && name.starts_with(start))
+}
+
 impl Journal {
+    /// The entries from the one of this number on.
+    pub(crate) fn since(&self, first: usize) -> &[Entry] {
+        &self.entries[self.entries.partition_point(|it| it.number < first)..]
+    }
+
+    fn push(&mut self, at: Moment, lane: &str, event: Event) {
+        self.entries.push(Entry { number: self.count, at, lane: lane.into(), event });
+        self.count += 1;
+        if self.count.is_multiple_of(REMEMBERED) {
+            let oldest = self.count - REMEMBERED;
+            self.entries.retain(|it| it.number >= oldest || !matches!(it.event, Event::Write(_)));
+        }
+    }
+
     pub(crate) fn absorb(&mut self, at: Moment, parts: &[&[u8]]) {
         let start = self.hash ^ at.millis();
         self.hash = parts.iter().fold(start, |hash, part| xxh3_64_with_seed(part, hash));
@@ -83,10 +117,29 @@ impl World {
 
     /// Fails the run. This is for a model that sees its own ground truth go wrong.
     pub fn violate(&mut self, invariant: &str, subject: &str, message: impl Into<String>) {
+        self.blame("", invariant, subject, message);
+    }
+
+    /// Like [`Self::violate`], naming who caused it. It only goes into the story if the simulation
+    /// [tolerates](crate::Sim::tolerate) that.
+    pub fn blame(
+        &mut self,
+        culprit: &str,
+        invariant: &str,
+        subject: &str,
+        message: impl Into<String>,
+    ) {
+        if covers(&self.journal.tolerated, invariant, culprit) {
+            return self.note(
+                subject,
+                format!("{invariant:?} is broken, as {culprit:?} may: {}", message.into()),
+            );
+        }
         let (at, journal) = (self.now(), &mut self.journal);
-        let waived =
-            journal.waivers.iter().any(|(name, of)| name == invariant && subject.starts_with(of));
-        if journal.open && !waived && journal.violation.is_none() {
+        if journal.open
+            && !covers(&journal.waivers, invariant, subject)
+            && journal.violation.is_none()
+        {
             let (invariant, subject) = (invariant.into(), subject.into());
             journal.violation = Some(Violation { invariant, subject, message: message.into(), at });
         }
@@ -110,12 +163,16 @@ impl World {
                     return;
                 }
                 journal.last_change = at;
+                if change.actor.is_process() && change.begins_deletion() {
+                    *journal.deletions.entry(stable_name(&change.resource, object)).or_default() +=
+                        1;
+                }
             }
             Event::Step(text) | Event::Fault(text) | Event::Note(text) | Event::Life(text) => {
                 journal.absorb(at, &[lane.as_bytes(), text.as_bytes()]);
             }
         }
-        journal.entries.push(Entry { at, lane: lane.into(), event });
+        journal.push(at, lane, event);
     }
 
     pub(super) fn record_write(&mut self, change: &Arc<Change>) {

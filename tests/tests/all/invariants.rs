@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 /// Applies some of the chart's objects, with a direct API endpoint.
 fn helm(version: &str, wanted: impl Fn(&Value) -> bool) -> Step {
     let objects =
-        render_chart(version, &json!({"k8sServiceHost": "192.0.2.10"})).into_iter().filter(wanted);
+        render_chart(version, &json!({"k8sServiceHost": "192.0.2.10", "ipam": {"operator": {"clusterPoolIPv4PodCIDRList": "10.244.0.0/16"}}})).into_iter().filter(wanted);
     Step::apply(objects.map(|object| format!("{object}\n---\n")).collect::<String>())
 }
 
@@ -67,6 +67,134 @@ fn acting_beside_kube_proxy() {
 fn moving_too_fast_or_not_at_all() {
     trips("budget", 3, [helm("1.18.4", |_| true)]);
     trips("versions", 1, [helm("1.19.4", |_| true)]);
-    let network = "{apiVersion: reconvoy.dev/v1alpha1, kind: ClusterNetwork, metadata: {name: cluster}, spec: {kubeProxy: {enabled: false}}}";
+    let network = "{apiVersion: reconvoy.dev/v1alpha1, kind: ClusterNetwork, metadata: {name: cluster}, spec: {kubeProxy: {enabled: false}, cilium: {external: true}}}";
     trips("converges", 1, [Step::apply(network)]);
+}
+
+/// Runs a process that sends these requests in place of the operator.
+#[track_caller]
+fn injector_trips(invariant: &str, writes: &'static [(&str, &str)]) {
+    let file = catalog()
+        .source("proxy-rotation")
+        .unwrap()
+        .replace("  - {name: operator, runs: reconvoy, replicas: 2}", "  []");
+    let sim = catalog().parse(&file).unwrap().faults([]).seeds(1).process(
+        "wrong",
+        move |process| async move {
+            let rest = reconvoy_tests::Rest(process.client());
+            for (path, body) in writes {
+                let (method, path) = path.split_once(' ').unwrap();
+                let media = if method == "PATCH" { "strategic-merge-patch+json" } else { "json" };
+                let (code, reply) =
+                    rest.send(method, path, media, &serde_saphyr::from_str(body).unwrap()).await;
+                assert!(code < 300, "{reply}");
+                tokio::time::sleep(std::time::Duration::from_millis(if path.ends_with("logs") {
+                    20_000
+                } else {
+                    1
+                }))
+                .await;
+            }
+            std::future::pending::<()>().await
+        },
+    );
+    let report = sim.run();
+    assert_eq!(
+        report.failures().first().map(|it| &*it.violation.invariant),
+        Some(invariant),
+        "{report}"
+    );
+}
+
+#[test]
+fn injecting_carelessly() {
+    const WEB: &str = "PATCH /apis/apps/v1/namespaces/trusted/deployments/web";
+    const LOGS: &str = "PATCH /apis/apps/v1/namespaces/default/daemonsets/logs";
+    const SET: &str =
+        "spec: {template: {spec: {containers: [{name: app, env: [{name: URL, value: a}]}]}}}";
+    const ADD: &str =
+        "spec: {template: {spec: {containers: [{name: app, env: [{name: B, value: b}]}]}}}";
+    const COPY: (&str, &str) = (
+        "POST /api/v1/namespaces/default/secrets",
+        "{metadata: {name: proxy-a}, stringData: {a: b}}",
+    );
+    const MOUNT: &str =
+        "spec: {template: {spec: {volumes: [{name: a, secret: {secretName: proxy-a}}]}}}";
+    injector_trips(
+        "opt-in",
+        &[("PATCH /apis/apps/v1/namespaces/default/deployments/bystander", ADD)],
+    );
+    injector_trips("own-entries", &[(WEB, SET)]);
+    injector_trips("one-restart", &[(WEB, "spec: {template: {metadata: {annotations: {a: b}}}}")]);
+    injector_trips("one-restart", &[(LOGS, ADD), (LOGS, SET)]);
+    injector_trips("workload-budget", &[(WEB, ADD), (LOGS, ADD)]);
+    injector_trips(
+        "secrecy",
+        &[(COPY.0, "{metadata: {name: a}, stringData: {a: first-pa$$word}}")],
+    );
+    injector_trips(
+        "copies",
+        &[COPY, (LOGS, MOUNT), ("DELETE /api/v1/namespaces/default/secrets/proxy-a", "{}")],
+    );
+    injector_trips("converges", &[]);
+}
+
+#[test]
+fn acting_on_hope_or_on_what_is_anothers() {
+    let affinity = "{nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{matchExpressions: [{key: switched, operator: DoesNotExist}]}]}}}";
+    let steer = Step::patch(format!(
+        "{{apiVersion: apps/v1, kind: DaemonSet, metadata: {{name: kube-proxy, namespace: kube-system}}, spec: {{template: {{spec: {{affinity: {affinity}}}}}}}}}"
+    ));
+    // The configuration is right, and no agent has been restarted to take it.
+    let label = Step::patch(
+        "{apiVersion: v1, kind: Node, metadata: {name: node-1, labels: {switched: 'yes'}}}",
+    );
+    trips("evidence", 1, [helm("1.17.12", |_| true), overlap(), steer, label]);
+    trips("features", 1, [configure("{enable-gateway-api: 'true'}")]);
+    trips("side-effects", 1, [configure("{cluster-pool-ipv4-cidr: 10.244.0.0/17}")]);
+}
+
+#[rstest::rstest]
+#[case("side-effects", "DELETE", "/apis/apps/v1/namespaces/kube-system/daemonsets/cilium", "{}")]
+#[case("side-effects", "PATCH", "/api/v1/nodes/node-1", r#"{"spec": {"unschedulable": null}}"#)]
+#[case(
+    "side-effects",
+    "PATCH",
+    "/api/v1/namespaces/kube-system/configmaps/kube-proxy",
+    r#"{"data": {"config.conf": "mode: ipvs"}}"#
+)]
+#[case("silence", "PATCH", "/api/v1/nodes/node-2", "{}")]
+fn a_process_that_keeps_sending(
+    #[case] invariant: &str,
+    #[case] method: &'static str,
+    #[case] path: &'static str,
+    #[case] body: &'static str,
+) {
+    let file = "{version: 1, name: wrong, cluster: {with: [kubeadm, cilium-1.17, cluster-network]}, processes: []}";
+    let cordon =
+        "{apiVersion: v1, kind: Node, metadata: {name: node-1}, spec: {unschedulable: true}}";
+    let sim = catalog().parse(file).unwrap().load(cordon).faults([]).seeds(1).process(
+        "wrong",
+        move |process| async move {
+            while reconvoy_tests::Rest(process.client())
+                .send(
+                    method,
+                    path,
+                    if method == "PATCH" { "merge-patch+json" } else { "json" },
+                    &body.parse().unwrap(),
+                )
+                .await
+                .0
+                > 0
+            {
+                tokio::time::sleep(std::time::Duration::from_secs(60)).await;
+            }
+        },
+    );
+    let report = sim.run();
+    assert_eq!(
+        report.failures().first().map(|it| &*it.violation.invariant),
+        Some(invariant),
+        "{report}"
+    );
 }

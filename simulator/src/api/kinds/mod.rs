@@ -133,7 +133,9 @@ pub(crate) fn validate(target: Target, body: &Value, old: Option<&Value>, out: &
     match &resource.custom {
         Some(custom) => {
             resource.schema.validate(body, old, &At::Root, out);
-            if let Some(rules) = custom.rules.as_ref().filter(|_| out.is_empty()) {
+            if let Some(rules) =
+                custom.rules.as_ref().filter(|it| out.is_empty() && !it.is_settled(body, old))
+            {
                 rules.check(body, old, out);
             }
         }

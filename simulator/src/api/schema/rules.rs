@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::api::error::Problems;
+use crate::{api::error::Problems, json::Json};
 
 /// Whether this build can evaluate rules.
 pub(crate) const SUPPORTED: bool = cfg!(feature = "cel");
@@ -10,6 +10,8 @@ pub(crate) const SUPPORTED: bool = cfg!(feature = "cel");
 pub(crate) struct Rules {
     #[cfg(feature = "cel")]
     compiled: kube_cel::CompiledSchema,
+    /// Whether no rule can see the status, or the object as it was.
+    ignores_status: bool,
 }
 
 pub(crate) fn any_in(schema: &Value) -> bool {
@@ -19,10 +21,32 @@ pub(crate) fn any_in(schema: &Value) -> bool {
         || properties.chain(nested.into_iter().filter(|it| it.is_object())).any(any_in)
 }
 
+fn ignores_status(schema: &Value) -> bool {
+    let at_root = schema["x-kubernetes-validations"].to_string();
+    !any_in(&schema["properties"]["status"])
+        && !at_root.contains("status")
+        && !schema.to_string().contains("oldSelf")
+}
+
+impl Rules {
+    /// Whether the rules would see what they saw when the old object was accepted. Evaluating them
+    /// is dear, and of the metadata they see only the name.
+    pub(crate) fn is_settled(&self, object: &Value, old: Option<&Value>) -> bool {
+        let is_same = |old: &Value| {
+            let mut names = object.entries().chain(old.entries()).map(|(name, _)| name);
+            names.all(|name| name == "metadata" || name == "status" || object[name] == old[name])
+        };
+        self.ignores_status && old.is_some_and(is_same)
+    }
+}
+
 #[cfg(feature = "cel")]
 impl Rules {
     pub(crate) fn compile(schema: &Value) -> Option<Self> {
-        any_in(schema).then(|| Self { compiled: kube_cel::compile_schema(schema) })
+        any_in(schema).then(|| Self {
+            compiled: kube_cel::compile_schema(schema),
+            ignores_status: ignores_status(schema),
+        })
     }
 
     pub(crate) fn check(&self, object: &Value, old: Option<&Value>, out: &mut Problems) {
@@ -40,7 +64,7 @@ impl Rules {
 #[cfg(not(feature = "cel"))]
 impl Rules {
     pub(crate) fn compile(schema: &Value) -> Option<Self> {
-        any_in(schema).then_some(Self {})
+        any_in(schema).then_some(Self { ignores_status: ignores_status(schema) })
     }
 
     pub(crate) fn check(&self, _: &Value, _: Option<&Value>, _: &mut Problems) {}

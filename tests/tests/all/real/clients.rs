@@ -2,8 +2,6 @@
 
 use reconvoy_tests::{Running, eventually, tools};
 
-use super::feed;
-
 const WEB: &str = "
 apiVersion: apps/v1
 kind: Deployment
@@ -35,7 +33,7 @@ async fn kubectl_and_helm_work_against_the_simulator() {
     assert_eq!(kubectl("get nodes -o name"), "node/node-1\nnode/node-2\nnode/node-3\n");
     let watcher =
         Running::start(&command("kubectl", "get deployments -w"), &folder.path().join("watch.log"));
-    feed(&mut command("kubectl", "apply -f -"), WEB);
+    tools::feed(&mut command("kubectl", "apply -f -"), WEB);
     assert!(
         kubectl("rollout status deployment/web --timeout=60s").contains("successfully rolled out")
     );
@@ -49,7 +47,7 @@ async fn kubectl_and_helm_work_against_the_simulator() {
     kubectl(
         r#"patch deployment web -p {"spec":{"template":{"spec":{"containers":[{"name":"extra","image":"extra:1"}]}}}}"#,
     );
-    feed(
+    tools::feed(
         &mut command("kubectl", "apply -f -"),
         &WEB.replace(", {name: sidecar, image: 'mesh:1'}", ""),
     );
@@ -58,7 +56,10 @@ async fn kubectl_and_helm_work_against_the_simulator() {
         "extra:1 app:1",
         "a client-side apply removes only what it had applied"
     );
-    feed(&mut command("kubectl", "apply --server-side -f -"), &WEB.replace("app:1", "app:2"));
+    tools::feed(
+        &mut command("kubectl", "apply --server-side -f -"),
+        &WEB.replace("app:1", "app:2"),
+    );
     assert_eq!(containers(), "extra:1 app:2 mesh:1");
     kubectl("scale deployment web --replicas=2");
     kubectl("rollout status deployment/web --timeout=60s");

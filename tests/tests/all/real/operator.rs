@@ -5,10 +5,10 @@ use std::{
     net::{TcpListener, TcpStream},
 };
 
-use reconvoy_tests::{ControlPlane, Running, eventually, tools};
+use reconvoy_tests::{ControlPlane, Running, eventually, is_ready, tools};
 use serde_json::{Value, json};
 
-use super::{apply, condition, install_crd, is_ready, start_operator};
+use super::condition;
 
 const NETWORK: &str = "/apis/reconvoy.dev/v1alpha1/clusternetworks/cluster";
 const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/reconvoy";
@@ -50,10 +50,9 @@ async fn two_operators_ride_out_a_late_crd_a_server_restart_a_kill_and_sigterm()
         rest.until(WEB, &format!("has the proxy {host}"), has_proxy(host)).await;
     };
     let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
-    let first = start_operator(&plane, "operator", "first", &["--lease-duration", "20s"]);
+    let first = plane.start_operator("operator", "first", &["--lease-duration", "20s"]);
     rest.until(LEASE, "is taken", |_| true).await;
-    let second = start_operator(
-        &plane,
+    let second = plane.start_operator(
         "operator",
         "second",
         &["--lease-duration", "20s", "--probes", &address],
@@ -62,8 +61,8 @@ async fn two_operators_ride_out_a_late_crd_a_server_restart_a_kill_and_sigterm()
         probe(&address, "/readyz").contains("install its CRD").then_some(())
     })
     .await;
-    install_crd(&plane);
-    apply(&plane, OBJECTS);
+    plane.install_crd();
+    plane.apply(OBJECTS);
     rest.until(WEB, "is injected", has_proxy("first")).await;
     eventually("the standby is warm", async || {
         probe(&address, "/readyz").ends_with("ok\n").then_some(())
@@ -75,7 +74,7 @@ async fn two_operators_ride_out_a_late_crd_a_server_restart_a_kill_and_sigterm()
     change("second").await;
     assert!(probe(&address, "/metrics").contains("reconvoy_leader 1"));
 
-    let third = start_operator(&plane, "operator", "third", &["--lease-duration", "20s"]);
+    let third = plane.start_operator("operator", "third", &["--lease-duration", "20s"]);
     plane.restart_api_server().await;
     eventually("the CRD is served again", async || rest.get(NETWORK).await).await;
     change("third").await;
@@ -93,10 +92,10 @@ async fn a_missing_permission_is_reported_and_nothing_is_removed() {
         let role = format!(
             "{{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {{name: limited}}, rules: [{{apiGroups: ['', apps, reconvoy.dev, coordination.k8s.io{groups}], resources: ['*'], verbs: ['*']}}]}}"
         );
-        apply(&plane, &role);
+        plane.apply(&role);
     };
-    install_crd(&plane);
-    apply(&plane, OBJECTS);
+    plane.install_crd();
+    plane.apply(OBJECTS);
     grant(", batch");
     tools::run(plane.command("kubectl").args([
         "create",
@@ -105,12 +104,12 @@ async fn a_missing_permission_is_reported_and_nothing_is_removed() {
         "--clusterrole=limited",
         "--user=limited",
     ]));
-    let operator = start_operator(&plane, "limited", "first", &[]);
+    let operator = plane.start_operator("limited", "first", &[]);
     rest.until(NETWORK, "is Ready", is_ready).await;
     operator.terminate().await;
 
     grant("");
-    let _operator = start_operator(&plane, "limited", "second", &[]);
+    let _operator = plane.start_operator("limited", "second", &[]);
     let network = rest
         .until(NETWORK, "names the cause", |it| {
             condition(it, "ProxyEnvReady")["reason"] == "Forbidden"
@@ -140,7 +139,7 @@ async fn a_missing_permission_is_reported_and_nothing_is_removed() {
 async fn the_installer_example_runs_without_the_cluster_network_crd() {
     let plane = ControlPlane::start().await;
     let installer = || tools::confined(tools::built("installer"), &plane.kubeconfig("operator"));
-    apply(&plane, &tools::run(installer().arg("crd")));
+    plane.apply(&tools::run(installer().arg("crd")));
     tools::run(plane.command("kubectl").args([
         "wait",
         "--for=condition=Established",

@@ -2,12 +2,9 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use reconvoy_tests::{ControlPlane, Kubelets, Rest, eventually, tools};
+use reconvoy_tests::{ControlPlane, NETWORK, Rest, eventually, is_ready, tools};
 use serde_json::{Value, json};
 
-use super::{apply, feed, install_crd, is_ready, start_operator};
-
-const NETWORK: &str = "/apis/reconvoy.dev/v1alpha1/clusternetworks/cluster";
 const PODS: &str = "/api/v1/namespaces/kube-system/pods?labelSelector=k8s-app%3D";
 
 async fn pods(rest: &Rest, app: &str) -> Vec<Value> {
@@ -49,41 +46,17 @@ fn open_watches(plane: &ControlPlane) -> BTreeMap<String, i32> {
 async fn the_operator_upgrades_cilium_and_hands_every_node_over() {
     let plane = ControlPlane::with_controllers().await;
     let rest = plane.rest().await;
-    let _kubelets = Kubelets::start(&rest);
-    for number in 1..=5 {
-        rest.add_node(&format!("node-{number}")).await;
-    }
-    apply(&plane, include_str!("../../../../scenarios/src/models/kubeadm.yaml"));
-    apply(&plane, include_str!("../../../../scenarios/src/models/cilium-crd.yaml"));
-    install_crd(&plane);
-    let pool = "ipam.operator.clusterPoolIPv4PodCIDRList={10.244.0.0/16}";
-    tools::run(
-        plane
-            .command("helm")
-            .args(["install", "cilium", "-n", "kube-system", "--set", pool])
-            .arg(tools::chart("1.18.4")),
-    );
-    let running = async || {
-        Some(pods(&rest, "cilium").await)
-            .filter(|all| all.iter().filter(|it| it["status"]["phase"] == "Running").count() == 5)
-    };
-    let first_agents = eventually("Cilium runs", running).await;
-
-    let scenario: Value =
-        serde_saphyr::from_str(reconvoy_scenarios::catalog().source("upgrade").unwrap()).unwrap();
-    for mut object in scenario["cluster"]["objects"].as_array().unwrap().iter().cloned() {
-        if object["kind"] == "ClusterNetwork" {
-            object["spec"]["cilium"]["helm"] = json!({"chart": tools::charts()});
-            object["spec"]["rollout"] = json!({"soak": "1s"});
-        }
-        apply(&plane, &object.to_string());
-    }
+    let _kubelets = plane.add_kubeadm_nodes_with_cilium(5).await;
+    plane.install_crd();
+    let first_agents = pods(&rest, "cilium").await;
+    let change =
+        plane.apply_start_of(reconvoy_scenarios::catalog().source("upgrade").unwrap(), "1s");
     let flags = ["--lease-duration", "8s"];
-    let operator = start_operator(&plane, "operator", "first", &flags);
+    let operator = plane.start_operator("operator", "first", &flags);
     rest.until(NETWORK, "is adopted", is_ready).await;
     assert_eq!(pods(&rest, "cilium").await, first_agents, "adoption restarts no agent");
 
-    rest.merge(NETWORK, scenario["steps"][0]["patch"].clone()).await;
+    rest.merge(NETWORK, change).await;
     // Sampled on the way: one node at a time, and none without kube-proxy before it has a profile.
     let progress = async || {
         let (proxies, nodes) = (pods(&rest, "kube-proxy").await, rest.list("/api/v1/nodes").await);
@@ -98,7 +71,7 @@ async fn the_operator_upgrades_cilium_and_hands_every_node_over() {
     eventually("two nodes have lost kube-proxy", async || (progress().await <= 3).then_some(()))
         .await;
     drop(operator);
-    let operator = start_operator(&plane, "operator", "second", &flags);
+    let operator = plane.start_operator("operator", "second", &flags);
     eventually("kube-proxy is gone", async || (progress().await == 0).then_some(())).await;
     let status = rest.until(NETWORK, "is done", is_ready).await["status"].take();
     tools::run(plane.command("kubectl").args([
@@ -148,60 +121,8 @@ async fn the_operator_upgrades_cilium_and_hands_every_node_over() {
     );
     let settled = writes(&plane);
     assert!(operator.terminate().await.success());
-    let third = start_operator(&plane, "operator", "third", &flags);
+    let third = plane.start_operator("operator", "third", &flags);
     eventually("it leads", async || third.output().contains("leading").then_some(())).await;
     tokio::time::sleep(Duration::from_secs(10)).await;
     assert_eq!(writes(&plane), settled, "{:#?}", plane.audit().last());
-}
-
-/// What the simulated nodes read of a rendered object.
-fn essentials(object: &Value) -> Value {
-    let (data, spec, pod) = (&object["data"], &object["spec"], &object["spec"]["template"]);
-    let keys = [
-        "kube-proxy-replacement",
-        "kube-proxy-replacement-healthz-bind-address",
-        "enable-health-check-nodeport",
-    ];
-    let env = pod["spec"]["containers"][0]["env"].as_array().into_iter().flatten();
-    json!({
-        "config": keys.map(|key| data[key].as_str().unwrap_or_default()),
-        "stamps": [object["metadata"]["annotations"]["stamp"], pod["metadata"]["annotations"]["stamp"]],
-        "onDelete": spec["updateStrategy"]["type"] == "OnDelete",
-        "endpoint": env.filter(|it| it["name"].as_str().unwrap().starts_with("KUBERNETES_SERVICE")).collect::<Vec<_>>(),
-        "readsProfiles": pod["spec"]["initContainers"].to_string().contains("build-config"),
-    })
-}
-
-#[test]
-fn the_chart_model_agrees_with_every_real_chart() {
-    let stamps = |name: &str| json!({"annotations": {"stamp": name}, "podAnnotations": {"stamp": format!("{name}-pods")}});
-    let mut full = json!({
-        "kubeProxyReplacement": "true", "kubeProxyReplacementHealthzBindAddr": "0.0.0.0:10256",
-        "k8sServiceHost": "192.0.2.10", "k8sServicePort": 6443, "operator": stamps("operator"),
-        "updateStrategy": {"type": "OnDelete"}, "envoy": {"updateStrategy": {"type": "OnDelete"}},
-    });
-    json_patch::merge(&mut full, &stamps("agent"));
-    let overlap = json!({"kubeProxyReplacement": "true", "nodePort": {"enableHealthCheck": false}});
-    for (version, values) in tools::CILIUM_VERSIONS
-        .iter()
-        .flat_map(|it| [json!({}), overlap.clone(), full.clone()].map(|values| (it, values)))
-    {
-        let home = tempfile::tempdir().unwrap();
-        let mut helm = tools::confined(tools::program("helm"), &home.path().join("no-cluster"));
-        helm.args(["template", "cilium", "-n", "kube-system", "--values", "-"])
-            .arg(tools::chart(version));
-        let real: Vec<Value> =
-            serde_saphyr::from_multiple(&feed(&mut helm, &values.to_string())).unwrap();
-        for model in reconvoy_scenarios::render_chart(version, &values) {
-            let twin = real.iter().find(|it| {
-                it["kind"] == model["kind"] && it["metadata"]["name"] == model["metadata"]["name"]
-            });
-            assert_eq!(
-                twin.map(essentials),
-                Some(essentials(&model)),
-                "{version} {} {values}",
-                model["metadata"]["name"]
-            );
-        }
-    }
 }

@@ -1,0 +1,24 @@
+//! `reconvoy init`.
+
+use reconvoy_reconcilers::admin;
+
+use crate::{Failure, cluster::WithHelm, print};
+
+#[derive(clap::Args)]
+pub(crate) struct Init {
+    /// Where Cilium's chart comes from, if not from its makers: a mirror, a file or a folder
+    #[arg(long, value_name = "SOURCE")]
+    chart: Option<String>,
+    #[command(flatten)]
+    cluster: WithHelm,
+}
+
+impl Init {
+    pub(crate) async fn run(self) -> Result<(), Failure> {
+        let (client, helm) = self.cluster.connect().await?;
+        let found = admin::describe(&client, &helm, self.chart.as_deref()).await?;
+        let notes: String = found.notes.iter().map(|note| format!("# {note}\n")).collect();
+        print(&(notes + &serde_saphyr::to_string(&found.manifest).map_err(Failure::runtime)?));
+        Ok(())
+    }
+}

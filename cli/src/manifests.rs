@@ -1,0 +1,71 @@
+//! `reconvoy manifests`.
+
+use clap::builder::PossibleValuesParser;
+use reconvoy_reconcilers::admin;
+
+use crate::{Failure, print};
+
+#[derive(clap::Args)]
+pub(crate) struct Manifests {
+    /// Only the ClusterNetwork CRD
+    #[arg(long)]
+    crd_only: bool,
+    /// The operator's image, as built from the Containerfile
+    #[arg(long)]
+    image: Option<String>,
+    /// The operator's namespace
+    #[arg(long, default_value = "kube-system", value_parser = namespace)]
+    namespace: String,
+    /// An address of the API server that needs no Service [default: port 6443 of a control-plane node]
+    #[arg(long, value_name = "HOST:PORT", value_parser = endpoint)]
+    api_server: Option<(String, u16)>,
+    /// Leave out a feature and its rights; may be repeated
+    #[arg(long, value_name = "NAME", value_parser = PossibleValuesParser::new(admin::Manifests::FEATURES))]
+    disable: Vec<String>,
+    /// Allow charts at or under this reference or path; may be repeated [default: Cilium's own]
+    #[arg(long, value_name = "SOURCE")]
+    allow_charts: Vec<String>,
+    /// A further annotation by which workloads opt in to the proxy; may be repeated
+    #[arg(long, value_name = "KEY")]
+    inject_annotation: Vec<String>,
+    /// Serve metrics and a liveness probe on this port of the operator's nodes
+    #[arg(long, value_name = "PORT", value_parser = clap::value_parser!(u16).range(1..))]
+    probes_port: Option<u16>,
+}
+
+fn namespace(text: &str) -> Result<String, &'static str> {
+    let spelt = text.bytes().all(|it| it.is_ascii_lowercase() || it.is_ascii_digit() || it == b'-');
+    let is_name = spelt && (1..=63).contains(&text.len()) && text.trim_matches('-') == text;
+    is_name.then(|| text.into()).ok_or("use lower-case letters, digits and '-'")
+}
+
+fn endpoint(text: &str) -> Result<(String, u16), &'static str> {
+    let parts = text.rsplit_once(':').filter(|(host, _)| !host.is_empty() && !host.contains('/'));
+    parts
+        .and_then(|(host, port)| Some((host.trim_matches(['[', ']']).into(), port.parse().ok()?)))
+        .ok_or("write it as 192.0.2.10:6443")
+}
+
+impl Manifests {
+    pub(crate) fn run(self) -> Result<(), Failure> {
+        let mut manifests = admin::Manifests::default().namespace(&self.namespace);
+        manifests = self.image.iter().fold(manifests, |it, image| it.image(image));
+        manifests =
+            self.api_server.iter().fold(manifests, |it, (host, port)| it.api_server(host, *port));
+        manifests = self.disable.iter().fold(manifests, |it, feature| it.disable(feature));
+        manifests = self.allow_charts.iter().fold(manifests, |it, source| it.allow_charts(source));
+        manifests =
+            self.inject_annotation.iter().fold(manifests, |it, key| it.inject_annotation(key));
+        manifests = self.probes_port.into_iter().fold(manifests, admin::Manifests::probes_port);
+        let objects = manifests
+            .objects()
+            .into_iter()
+            .filter(|it| !self.crd_only || it["kind"] == "CustomResourceDefinition");
+        let documents: Vec<_> = objects
+            .map(|it| serde_saphyr::to_string(&it))
+            .collect::<Result<_, _>>()
+            .map_err(Failure::runtime)?;
+        print(&documents.join("---\n"));
+        Ok(())
+    }
+}

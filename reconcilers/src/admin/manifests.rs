@@ -1,0 +1,224 @@
+//! What has to be installed in a cluster.
+
+use k8s_openapi::api::rbac::v1::PolicyRule;
+use kube::CustomResourceExt;
+use serde_json::{Value, json};
+
+use crate::{
+    ClusterNetwork, SYSTEM, cilium, handover, kube_proxy, node_config, proxy_env,
+    rbac::{named, rule},
+};
+
+/// The CRD, one role for each feature, and the operator's Deployment.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Manifests {
+    image: String,
+    namespace: String,
+    api_server: Option<(String, u16)>,
+    disabled: Vec<String>,
+    chart_sources: Vec<String>,
+    annotations: Vec<String>,
+    probes_port: Option<u16>,
+}
+
+impl Default for Manifests {
+    fn default() -> Self {
+        Self {
+            image: concat!("reconvoy:", env!("CARGO_PKG_VERSION")).into(),
+            namespace: SYSTEM.into(),
+            api_server: None,
+            disabled: Vec::new(),
+            chart_sources: Vec::new(),
+            annotations: Vec::new(),
+            probes_port: None,
+        }
+    }
+}
+
+impl Manifests {
+    /// What can be left out. `proxy-secrets` is the part of `proxy-env` that reads Secrets.
+    pub const FEATURES: [&str; 6] =
+        ["proxy-env", "proxy-secrets", "handover", "cilium", "kube-proxy", "node-config"];
+
+    /// Sets the operator's image, which the project's `Containerfile` builds.
+    pub fn image(self, image: &str) -> Self {
+        Self { image: image.into(), ..self }
+    }
+
+    /// Sets the operator's namespace: `kube-system` by default.
+    pub fn namespace(self, namespace: &str) -> Self {
+        Self { namespace: namespace.into(), ..self }
+    }
+
+    /// Sets an address of the API server that needs no Service. Without one, the operator runs on
+    /// control-plane nodes and reaches port 6443 of its own.
+    pub fn api_server(self, host: &str, port: u16) -> Self {
+        Self { api_server: Some((host.into(), port)), ..self }
+    }
+
+    /// Leaves out one of [`Self::FEATURES`], what depends on it, and their rights.
+    pub fn disable(mut self, feature: &str) -> Self {
+        self.disabled.push(feature.into());
+        self
+    }
+
+    /// Allows charts at or under this reference or path, in place of Cilium's own repository.
+    pub fn allow_charts(mut self, source: &str) -> Self {
+        self.chart_sources.push(source.into());
+        self
+    }
+
+    /// Adds an annotation by which workloads opt in to the proxy.
+    pub fn inject_annotation(mut self, key: &str) -> Self {
+        self.annotations.push(key.into());
+        self
+    }
+
+    /// Serves metrics and a liveness probe on this port. It is a port of the node, so there is no default.
+    pub fn probes_port(self, port: u16) -> Self {
+        Self { probes_port: Some(port), ..self }
+    }
+
+    /// The objects, in the order in which to apply them.
+    pub fn objects(&self) -> Vec<Value> {
+        let core = vec![
+            rule("reconvoy.dev", "clusternetworks", "get list watch patch"),
+            rule("reconvoy.dev", "clusternetworks/status", "patch"),
+            rule("events.k8s.io", "events", "create"),
+        ];
+        let leases = "coordination.k8s.io";
+        let lease = vec![
+            rule(leases, "leases", "create"),
+            named(rule(leases, "leases", "get update"), "reconvoy"),
+        ];
+        let grants = [
+            ("operator", None, core),
+            ("operator", Some(self.namespace.as_str()), lease),
+            ("proxy-env", None, proxy_env::rules()),
+            ("proxy-secrets", None, proxy_env::secret_rules()),
+            ("handover", None, handover::rules()),
+            ("cilium", None, cilium::rules()),
+            ("kube-proxy", None, kube_proxy::rebuild_rules()),
+            ("kube-proxy", Some(SYSTEM), kube_proxy::rules()),
+            ("node-config", Some(SYSTEM), node_config::rules()),
+        ];
+        let mut objects = vec![json!(ClusterNetwork::crd())];
+        if self.namespace != SYSTEM {
+            // The operator's pod is on the host's network.
+            let labels = json!({"pod-security.kubernetes.io/enforce": "privileged"});
+            objects.push(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.namespace, "labels": labels}}));
+        }
+        objects.push(json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "reconvoy", "namespace": self.namespace}}));
+        let operator =
+            json!({"kind": "ServiceAccount", "name": "reconvoy", "namespace": self.namespace});
+        for (feature, namespace, rules) in
+            grants.into_iter().filter(|(feature, ..)| self.has(feature))
+        {
+            objects.extend(grant(feature, namespace, &rules, &operator));
+        }
+        if self.has("node-config") {
+            let nodes = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "Group", "name": "system:nodes"});
+            objects.extend(grant("agent", Some(SYSTEM), &node_config::agent_rules(), &nodes));
+        }
+        objects.push(self.deployment());
+        objects
+    }
+
+    fn has(&self, feature: &str) -> bool {
+        let parent = match feature {
+            "proxy-secrets" => "proxy-env",
+            "cilium" | "kube-proxy" | "node-config" => "handover",
+            other => other,
+        };
+        self.disabled.iter().all(|it| it != feature && it != parent)
+    }
+
+    /// It needs no CNI, no Service and no cluster DNS, since it may have to install or repair them.
+    fn deployment(&self) -> Value {
+        let disabled =
+            Self::FEATURES.into_iter().filter(|it| *it != "proxy-secrets" && !self.has(it));
+        let own_repository = [cilium::DEFAULT_CHART.to_owned()];
+        let sources =
+            if self.chart_sources.is_empty() { &own_repository[..] } else { &self.chart_sources };
+        let arguments: Vec<_> =
+            ["operator".into(), format!("--lease-namespace={}", self.namespace)]
+                .into_iter()
+                .chain(disabled.map(|it| format!("--disable={it}")))
+                .chain(sources.iter().map(|it| format!("--allow-charts={it}")))
+                .chain(self.annotations.iter().map(|it| format!("--inject-annotation={it}")))
+                .chain(self.probes_port.map(|port| format!("--probes=0.0.0.0:{port}")))
+                .collect();
+        let field = |name: &str, path: &str| json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}});
+        let (mut nodes, name) = (json!({"kubernetes.io/os": "linux"}), "KUBERNETES_SERVICE_HOST");
+        let (host, port) = match &self.api_server {
+            Some((host, port)) => (json!({"name": name, "value": host}), *port),
+            None => {
+                nodes["node-role.kubernetes.io/control-plane"] = json!("");
+                (field(name, "status.hostIP"), 6443)
+            }
+        };
+        let mut container = json!({
+            "name": "operator",
+            "image": self.image,
+            "args": arguments,
+            "env": [host, {"name": "KUBERNETES_SERVICE_PORT", "value": port.to_string()}, field("HOSTNAME", "metadata.name"), {"name": "HOME", "value": "/tmp"}],
+            "resources": {"requests": {"cpu": "10m", "memory": "64Mi"}},
+            "securityContext": {"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}},
+            "volumeMounts": [{"name": "tmp", "mountPath": "/tmp"}],
+        });
+        if let Some(port) = self.probes_port {
+            // Declared, so that the scheduler keeps two replicas off one node.
+            container["ports"] = json!([{"name": "probes", "containerPort": port}]);
+            container["livenessProbe"] =
+                json!({"httpGet": {"host": "127.0.0.1", "path": "/healthz", "port": port}});
+        }
+        let labels = json!({"app.kubernetes.io/name": "reconvoy"});
+        let apart = json!({"weight": 100, "podAffinityTerm": {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": labels}}});
+        let taints = [
+            "node-role.kubernetes.io/control-plane",
+            "node.cilium.io/agent-not-ready",
+            "node.cloudprovider.kubernetes.io/uninitialized",
+        ];
+        let conditions = ["not-ready", "network-unavailable", "unschedulable"]
+            .map(|it| format!("node.kubernetes.io/{it}"));
+        let tolerations = taints
+            .into_iter()
+            .chain(conditions.iter().map(String::as_str))
+            .map(|key| json!({"key": key, "operator": "Exists"}));
+        let pod = json!({
+            "serviceAccountName": "reconvoy",
+            "hostNetwork": true,
+            "dnsPolicy": "Default",
+            "priorityClassName": "system-cluster-critical",
+            "nodeSelector": nodes,
+            "tolerations": tolerations.collect::<Value>(),
+            "affinity": {"podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [apart]}},
+            "securityContext": {"runAsNonRoot": true, "runAsUser": 65532, "seccompProfile": {"type": "RuntimeDefault"}},
+            "containers": [container],
+            "volumes": [{"name": "tmp", "emptyDir": {}}],
+        });
+        json!({
+            "apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "reconvoy", "namespace": self.namespace},
+            "spec": {"replicas": 2, "strategy": {"rollingUpdate": {"maxUnavailable": 1, "maxSurge": 0}}, "selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}},
+        })
+    }
+}
+
+fn grant(
+    feature: &str,
+    namespace: Option<&str>,
+    rules: &[PolicyRule],
+    subject: &Value,
+) -> [Value; 2] {
+    let (group, name) = ("rbac.authorization.k8s.io", format!("reconvoy-{feature}"));
+    let (kind, metadata) = namespace.map_or(("ClusterRole", json!({"name": name})), |it| {
+        ("Role", json!({"name": name, "namespace": it}))
+    });
+    let (version, role) =
+        (format!("{group}/v1"), json!({"apiGroup": group, "kind": kind, "name": name}));
+    [
+        json!({"apiVersion": version, "kind": kind, "metadata": metadata, "rules": rules}),
+        json!({"apiVersion": version, "kind": format!("{kind}Binding"), "metadata": metadata, "roleRef": role, "subjects": [subject]}),
+    ]
+}

@@ -1,0 +1,130 @@
+//! The proxy variables in force, for a whole cluster or in one container.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::{ConfigMap, PodSpec, Secret};
+use kube::{
+    Api, Client,
+    api::{ApiResource, DynamicObject, GroupVersionKind},
+};
+use reconvoy::{Error, Result};
+
+use crate::{
+    ClusterNetwork,
+    proxy_env::{ProxySettings, source},
+    secrecy::redact,
+};
+
+/// A `ClusterNetwork`'s proxy settings, with made-up credentials. The client is needed only for
+/// `from: OpenShift`.
+///
+/// # Errors
+/// If the section is invalid, or OpenShift's `Proxy` cannot be read.
+pub async fn proxy_settings(
+    network: &ClusterNetwork,
+    client: Option<&Client>,
+) -> Result<ProxySettings> {
+    let section =
+        source::Section::from_spec(&network.spec, &mut Vec::new()).map_err(Error::other)?;
+    let openshift = match client {
+        _ if !section.from_openshift => None,
+        Some(client) => {
+            Api::<DynamicObject>::all_with(client.clone(), &source::openshift_resource())
+                .get_opt("cluster")
+                .await?
+        }
+        None => {
+            return Err(Error::msg(
+                "spec.proxy.from: the values are in the cluster, so ask without a file",
+            ));
+        }
+    };
+    let openshift = openshift.map(|it| serde_json::from_value(it.data)).transpose()?;
+    section.preview(openshift.as_ref()).map_err(Error::other)
+}
+
+/// The proxy variables of one container, whoever set them, with credentials masked. `workload` is
+/// `KIND/NAME`, and `container` may be left out if there is only one.
+///
+/// # Errors
+/// If there is no such container, or something that it refers to cannot be read.
+pub async fn container_variables(
+    client: &Client,
+    namespace: &str,
+    workload: &str,
+    container: Option<&str>,
+) -> Result<BTreeMap<String, String>> {
+    let spec = pod_spec(client, namespace, workload).await?;
+    let all: Vec<_> = spec.containers.iter().chain(spec.init_containers.iter().flatten()).collect();
+    let chosen =
+        all.iter().find(|it| container.map_or(spec.containers.len() == 1, |name| it.name == name));
+    let names = || all.iter().map(|it| it.name.as_str()).collect::<Vec<_>>().join(", ");
+    let chosen = chosen
+        .ok_or_else(|| Error::msg(format!("{workload}: choose a container from {}", names())))?;
+
+    let config_map = async |name: &str| -> Result<_> {
+        Ok(Api::<ConfigMap>::namespaced(client.clone(), namespace)
+            .get_opt(name)
+            .await?
+            .and_then(|it| it.data)
+            .unwrap_or_default())
+    };
+    let secret = async |name: &str| -> Result<BTreeMap<_, _>> {
+        let data = Api::<Secret>::namespaced(client.clone(), namespace)
+            .get_opt(name)
+            .await?
+            .and_then(|it| it.data);
+        Ok(data
+            .into_iter()
+            .flatten()
+            .map(|(key, bytes)| (key, String::from_utf8_lossy(&bytes.0).into_owned()))
+            .collect())
+    };
+    let is_proxy = |name: &str| name.to_lowercase().ends_with("_proxy");
+    let mut variables = BTreeMap::new();
+    for import in chosen.env_from.iter().flatten() {
+        let data = match (&import.config_map_ref, &import.secret_ref) {
+            (Some(reference), _) => config_map(&reference.name).await?,
+            (_, Some(reference)) => secret(&reference.name).await?,
+            _ => continue,
+        };
+        let prefix = import.prefix.as_deref().unwrap_or_default();
+        variables.extend(data.into_iter().map(|(key, value)| (format!("{prefix}{key}"), value)));
+    }
+    for entry in chosen.env.iter().flatten().filter(|it| is_proxy(&it.name)) {
+        let from = entry.value_from.clone().unwrap_or_default();
+        let value = match (from.config_map_key_ref, from.secret_key_ref) {
+            (Some(reference), _) => config_map(&reference.name).await?.remove(&reference.key),
+            (_, Some(reference)) => secret(&reference.name).await?.remove(&reference.key),
+            _ => entry.value.clone(),
+        };
+        variables.insert(entry.name.clone(), value.unwrap_or_default());
+    }
+    Ok(variables
+        .into_iter()
+        .filter(|(name, _)| is_proxy(name))
+        .map(|(name, value)| (name, redact(&value)))
+        .collect())
+}
+
+async fn pod_spec(client: &Client, namespace: &str, workload: &str) -> Result<PodSpec> {
+    const KINDS: [(&str, &str, &str); 6] = [
+        ("apps", "Deployment", "/spec/template/spec"),
+        ("apps", "DaemonSet", "/spec/template/spec"),
+        ("apps", "StatefulSet", "/spec/template/spec"),
+        ("batch", "CronJob", "/spec/jobTemplate/spec/template/spec"),
+        ("batch", "Job", "/spec/template/spec"),
+        ("", "Pod", "/spec"),
+    ];
+    let (kind, name) = workload.split_once('/').unwrap_or_default();
+    let known =
+        KINDS.iter().find(|(_, known, _)| known.eq_ignore_ascii_case(kind.trim_end_matches('s')));
+    let (group, kind, pointer) = known.ok_or_else(|| {
+        Error::msg(format!("{workload:?} is not a workload; write it as deployment/NAME"))
+    })?;
+    let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind));
+    let object = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &resource)
+        .get(name)
+        .await?;
+    Ok(serde_json::from_value(object.data.pointer(pointer).cloned().unwrap_or_default())?)
+}

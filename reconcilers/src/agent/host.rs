@@ -1,0 +1,129 @@
+//! A node's files and services, as far as the agent needs them.
+
+use std::io;
+
+use reconvoy::async_trait;
+
+/// A service of a Kubernetes node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Service {
+    /// The container runtime.
+    Containerd,
+    /// The control plane's database, where the node runs it.
+    Etcd,
+    /// `kube-apiserver`.
+    ApiServer,
+    /// `kube-controller-manager`.
+    ControllerManager,
+    /// `kube-scheduler`.
+    Scheduler,
+    /// A worker's local proxy to the API servers.
+    ApiServerProxy,
+    /// `kubelet`.
+    Kubelet,
+    /// `kube-proxy`.
+    KubeProxy,
+}
+
+impl Service {
+    /// Every service, in the order in which they start.
+    pub(super) const ALL: [Self; 8] = [
+        Self::Containerd,
+        Self::Etcd,
+        Self::ApiServer,
+        Self::ControllerManager,
+        Self::Scheduler,
+        Self::ApiServerProxy,
+        Self::Kubelet,
+        Self::KubeProxy,
+    ];
+
+    /// The name of its unit and of its arguments file.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Containerd => "containerd",
+            Self::Etcd => "etcd",
+            Self::ApiServer => "kube-apiserver",
+            Self::ControllerManager => "kube-controller-manager",
+            Self::Scheduler => "kube-scheduler",
+            Self::ApiServerProxy => "k8s-apiserver-proxy",
+            Self::Kubelet => "kubelet",
+            Self::KubeProxy => "kube-proxy",
+        }
+    }
+}
+
+/// A file that the agent reads or writes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum File {
+    /// The agent's own state.
+    State,
+    /// A service's flags, which its launcher evaluates as a bash array.
+    Arguments(Service),
+}
+
+/// What can be done to a service.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Action {
+    /// Start it, now and at boot.
+    Start,
+    /// Stop it, now and at boot, and return once it is gone.
+    Stop,
+    /// The same, without waiting for it to go.
+    Abandon,
+    /// Start it anew.
+    Restart,
+}
+
+/// How a service stands. The default is one that is not installed.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct ServiceState {
+    /// Whether the host has it at all.
+    pub installed: bool,
+    /// Whether it starts at boot.
+    pub enabled: bool,
+    /// Its process, if it runs: a number that another start would not have, and its arguments.
+    pub process: Option<(u64, Vec<String>)>,
+}
+
+impl ServiceState {
+    /// An installed service.
+    pub fn new(enabled: bool, process: Option<(u64, Vec<String>)>) -> Self {
+        Self { installed: true, enabled, process }
+    }
+
+    pub(super) fn is_on(&self) -> bool {
+        self.enabled || self.process.is_some()
+    }
+}
+
+/// A real host, or a model of one. An error's text should name the file or the service.
+#[async_trait]
+pub trait Host: Send + Sync + 'static {
+    /// A file's text, or `None` if it does not exist.
+    async fn read(&self, file: File) -> io::Result<Option<String>>;
+
+    /// Replaces a file, so that after any crash it is whole, and once this returns it is the new one.
+    async fn write(&self, file: File, text: &str) -> io::Result<()>;
+
+    /// Removes a file, if it exists.
+    async fn remove(&self, file: File) -> io::Result<()>;
+
+    /// How a service stands.
+    async fn inspect(&self, service: Service) -> io::Result<ServiceState>;
+
+    /// Acts on a service. Starting one that runs, or stopping one that does not, is success.
+    async fn control(&self, service: Service, action: Action) -> io::Result<()>;
+
+    /// Runs `kube-proxy --cleanup`.
+    async fn remove_rules(&self) -> io::Result<()>;
+
+    /// Keeps other processes from changing the node until the guard is dropped.
+    async fn lock(&self) -> io::Result<Box<dyn Send + Sync>> {
+        Ok(Box::new(()))
+    }
+}

@@ -1,0 +1,44 @@
+//! Starting and stopping kube-proxy as the state says.
+
+use reconvoy::{Error, Result};
+
+use super::{Action, Service, Session, state::Accepted};
+use crate::node_report::HostProxy;
+
+impl Session<'_> {
+    /// One that someone else has started is only reported: the node may need it by now.
+    pub(super) async fn keep_kube_proxy(&mut self) -> Result<()> {
+        let service = self.inspect(Service::KubeProxy).await?;
+        // k8sd's word is for every node at once, and no handover would come for this one.
+        let is_banned =
+            matches!(self.state.accepted, Some(Accepted::K8sd { kube_proxy: Some(false), .. }));
+        self.state.kube_proxy.owes_stop |= is_banned && service.is_on();
+        self.save().await?;
+        if self.state.kube_proxy.owes_stop {
+            if service.is_on() {
+                self.control(Service::KubeProxy, Action::Stop).await?;
+            }
+            self.host.remove_rules().await.map_err(Error::other)?;
+            self.state.kube_proxy.owes_stop = false;
+            return self.save().await;
+        }
+        if self.state.kube_proxy.enabled
+            && self.state.steers_kube_proxy()
+            && !(service.enabled && service.process.is_some())
+        {
+            self.control(Service::KubeProxy, Action::Start).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn kube_proxy_now(&self) -> Result<HostProxy> {
+        let (service, wanted) = (self.inspect(Service::KubeProxy).await?, &self.state.kube_proxy);
+        Ok(match service.process {
+            Some(_) => HostProxy::Running,
+            // It is between two starts that are none of ours.
+            None if service.enabled && !wanted.enabled => HostProxy::Running,
+            None if wanted.owes_stop || wanted.enabled => HostProxy::Stale,
+            None => HostProxy::Stopped,
+        })
+    }
+}

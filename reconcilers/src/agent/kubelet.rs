@@ -1,0 +1,122 @@
+//! Keeping kubelet's flags as they are wanted, and services as their files say.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use reconvoy::{Error, Result};
+use tokio::time::{Instant, sleep};
+
+use super::{Action, Arguments, File, Service, Session};
+
+const MANAGED: [&str; 3] = ["cloud-provider", "cluster-dns", "cluster-domain"];
+const FILE: File = File::Arguments(Service::Kubelet);
+/// A kubelet that refuses its flags exits well within this.
+const STEADY: Duration = Duration::from_secs(5);
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// The file for which each service was last restarted, so that a launcher that ignores it causes no loop.
+pub(super) type Tried = BTreeMap<Service, String>;
+
+impl Session<'_> {
+    async fn arguments(&self, service: Service) -> Result<Option<Arguments>> {
+        let text = self.host.read(File::Arguments(service)).await.map_err(Error::other)?;
+        text.map(|it| it.parse())
+            .transpose()
+            .map_err(|why| Error::msg(format!("the arguments file of {}, {why}", service.name())))
+    }
+
+    /// Brings the file up to date. The restart is owed from before the first byte changes.
+    pub(super) async fn edit_kubelet(&mut self) -> Result<Arguments> {
+        let present = self.arguments(Service::Kubelet).await?;
+        let (mut file, kubelet) = (
+            present.clone().map_or_else(|| "".parse(), Ok).map_err(Error::other)?,
+            &mut self.state.kubelet,
+        );
+        let before = file.to_string();
+        match (&kubelet.wanted, &kubelet.previous) {
+            (_, Some(previous)) if kubelet.refused => {
+                file = previous.parse().map_err(Error::other)?
+            }
+            (Some(wanted), _) if !kubelet.refused => wanted
+                .kubelet
+                .flags()
+                .try_for_each(|(name, value)| file.set(name, value))
+                .map_err(Error::other)?,
+            _ => {}
+        }
+        if present.as_ref() != Some(&file) {
+            kubelet.previous.get_or_insert(before);
+            self.save().await?;
+            self.host.write(FILE, &file.to_string()).await.map_err(Error::other)?;
+        }
+        Ok(file)
+    }
+
+    pub(super) async fn keep_kubelet(&mut self) -> Result<()> {
+        let file = self.edit_kubelet().await?;
+        if self.state.kubelet.previous.is_some()
+            && !self.restart_kubelet(&file).await?
+            && !self.state.kubelet.refused
+        {
+            self.state.kubelet.refused = true;
+            self.save().await?;
+            let restored = self.edit_kubelet().await?;
+            self.restart_kubelet(&restored).await?;
+        }
+        let kubelet = &mut self.state.kubelet;
+        kubelet.previous = None;
+        if !kubelet.refused {
+            kubelet.applied = kubelet.wanted.as_ref().map(|it| it.id.clone());
+        }
+        self.save().await
+    }
+
+    /// Returns whether it is up with these flags, or was stopped on purpose and will get them later.
+    async fn restart_kubelet(&self, file: &Arguments) -> Result<bool> {
+        let service = self.inspect(Service::Kubelet).await?;
+        if !service.is_on() {
+            return Ok(true);
+        }
+        if !service.process.is_some_and(|(_, running)| file.is_in_effect(&running, &MANAGED)) {
+            let restarted = self.control(Service::Kubelet, Action::Restart).await;
+            // If the old process is still there, the service manager failed, and the restart is still owed.
+            if restarted.is_err() && self.inspect(Service::Kubelet).await?.process.is_some() {
+                restarted?;
+            }
+        }
+        let (began, mut seen) = (Instant::now(), None);
+        while began.elapsed() < PATIENCE {
+            let process = self.inspect(Service::Kubelet).await?.process.map(|(id, _)| id);
+            seen = process
+                .map(|id| seen.filter(|(known, _)| *known == id).unwrap_or((id, Instant::now())));
+            if seen.is_some_and(|(_, since): (u64, Instant)| since.elapsed() >= STEADY) {
+                return Ok(true);
+            }
+            sleep(Duration::from_secs(1)).await;
+        }
+        Ok(false)
+    }
+
+    /// Restarts each running service whose flags are not those of its file.
+    pub(super) async fn follow_files(&self, tried: &mut Tried) -> Result<()> {
+        for (service, managed) in [(Service::Kubelet, &MANAGED[..]), (Service::KubeProxy, &[])] {
+            let Some(file) = self.arguments(service).await? else { continue };
+            if self
+                .inspect(service)
+                .await?
+                .process
+                .is_none_or(|(_, running)| file.is_in_effect(&running, managed))
+            {
+                tried.remove(&service);
+            } else if tried.get(&service) == Some(&file.to_string()) {
+                return Err(Error::msg(format!(
+                    "{} does not take its flags from its arguments file; check its launcher",
+                    service.name()
+                )));
+            } else {
+                self.control(service, Action::Restart).await?;
+                tried.insert(service, file.to_string());
+            }
+        }
+        Ok(())
+    }
+}

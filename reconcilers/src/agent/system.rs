@@ -1,0 +1,237 @@
+//! The real host: files on disk, and services under systemd or snapd.
+
+use std::{
+    fs::{self, TryLockError},
+    io::{self, Read, Write},
+    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
+    path::{Path, PathBuf},
+    process::Stdio,
+    time::Duration,
+};
+
+use reconvoy::async_trait;
+use tokio::process::Command;
+
+use super::{Action, File, Host, Service, ServiceState};
+
+const MAX_FILE_BYTES: u64 = 1024 * 1024;
+/// A service manager that takes longer is stuck.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// The host that this process runs on. It finds `systemctl` and `snap` on the `PATH`.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct SystemHost {
+    snap: Option<String>,
+    state: PathBuf,
+    arguments: PathBuf,
+    kube_proxy: PathBuf,
+}
+
+impl SystemHost {
+    /// Units such as `kubelet.service`, with their flags in `/etc/kubernetes/args` and the state in
+    /// `/var/lib/reconvoy`.
+    pub fn systemd() -> Self {
+        Self {
+            snap: None,
+            state: "/var/lib/reconvoy".into(),
+            arguments: "/etc/kubernetes/args".into(),
+            kube_proxy: "kube-proxy".into(),
+        }
+    }
+
+    /// The services of a snap such as `k8s`, with their flags and the state in its common folder.
+    pub fn snap(name: &str) -> Self {
+        let common = Path::new("/var/snap").join(name).join("common");
+        let kube_proxy = Path::new("/snap").join(name).join("current/bin/kube-proxy");
+        Self {
+            snap: Some(name.into()),
+            state: common.join("reconvoy"),
+            arguments: common.join("args"),
+            kube_proxy,
+        }
+    }
+
+    /// Sets the folder of the state file.
+    pub fn state_in(self, folder: impl Into<PathBuf>) -> Self {
+        Self { state: folder.into(), ..self }
+    }
+
+    /// Sets the folder of the arguments files.
+    pub fn arguments_in(self, folder: impl Into<PathBuf>) -> Self {
+        Self { arguments: folder.into(), ..self }
+    }
+
+    /// Sets the kube-proxy program that removes the rules.
+    pub fn kube_proxy(self, program: impl Into<PathBuf>) -> Self {
+        Self { kube_proxy: program.into(), ..self }
+    }
+
+    fn path(&self, file: File) -> PathBuf {
+        match file {
+            File::State => self.state.join("state.json"),
+            File::Arguments(service) => self.arguments.join(service.name()),
+        }
+    }
+
+    fn unit(&self, service: Service) -> String {
+        self.snap.as_ref().map_or_else(
+            || format!("{}.service", service.name()),
+            |snap| format!("snap.{snap}.{}.service", service.name()),
+        )
+    }
+}
+
+fn about(path: &Path) -> impl Fn(io::Error) -> io::Error {
+    move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
+}
+
+fn make_folder(path: &Path) -> io::Result<()> {
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+fn replace(path: &Path, text: &str) -> io::Result<()> {
+    // A link stays a link.
+    let path = &fs::canonicalize(path).unwrap_or_else(|_| path.into());
+    let folder = path.parent().unwrap_or(Path::new("."));
+    // Always the same name, so that a crash leaves at most one, which the next write takes over.
+    let draft =
+        folder.join(format!(".{}.reconvoy", path.file_name().unwrap_or_default().display()));
+    let attempt = || {
+        make_folder(folder)?;
+        let mut file =
+            fs::File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
+        if let Ok(old) = fs::metadata(path) {
+            file.set_permissions(old.permissions())?;
+        }
+        file.write_all(text.as_bytes())?;
+        file.sync_all()?;
+        fs::rename(&draft, path)?;
+        fs::File::open(folder)?.sync_all()
+    };
+    attempt().inspect_err(|_| drop(fs::remove_file(&draft)))
+}
+
+async fn run(program: impl AsRef<Path>, arguments: &[&str]) -> io::Result<String> {
+    let title = format!("`{} {}`", program.as_ref().display(), arguments.join(" "));
+    let output = Command::new(program.as_ref())
+        .args(arguments)
+        .stdin(Stdio::null())
+        .kill_on_drop(true)
+        .output();
+    let output = tokio::time::timeout(PATIENCE, output)
+        .await
+        .map_err(|_| io::Error::other(format!("{title} hangs")))?;
+    let output =
+        output.map_err(|error| io::Error::other(format!("{title} cannot be run: {error}")))?;
+    match output.status.success() {
+        true => Ok(String::from_utf8_lossy(&output.stdout).into()),
+        false => Err(io::Error::other(format!(
+            "{title} failed: {}",
+            String::from_utf8_lossy(&output.stderr).lines().last().unwrap_or_default()
+        ))),
+    }
+}
+
+#[async_trait]
+impl Host for SystemHost {
+    async fn read(&self, file: File) -> io::Result<Option<String>> {
+        let (path, mut text) = (self.path(file), String::new());
+        match fs::File::open(&path)
+            .and_then(|it| it.take(MAX_FILE_BYTES + 1).read_to_string(&mut text))
+        {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            Ok(length) if length as u64 > MAX_FILE_BYTES => {
+                Err(io::Error::other("the limit is 1 MiB"))
+            }
+            outcome => outcome.map(|_| Some(text)),
+        }
+        .map_err(about(&path))
+    }
+
+    async fn write(&self, file: File, text: &str) -> io::Result<()> {
+        let path = self.path(file);
+        replace(&path, text).map_err(about(&path))
+    }
+
+    async fn remove(&self, file: File) -> io::Result<()> {
+        let path = self.path(file);
+        match fs::remove_file(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            outcome => outcome
+                .and_then(|()| fs::File::open(path.parent().unwrap_or(&path))?.sync_all())
+                .map_err(about(&path)),
+        }
+    }
+
+    async fn inspect(&self, service: Service) -> io::Result<ServiceState> {
+        let shown = run(
+            "systemctl",
+            &["show", "--property=LoadState,UnitFileState,MainPID", &self.unit(service)],
+        )
+        .await?;
+        let property = |name: &str| {
+            shown
+                .lines()
+                .find_map(|line| line.strip_prefix(name)?.strip_prefix('='))
+                .unwrap_or_default()
+        };
+        let process = property("MainPID").parse().ok().filter(|id| *id != 0).and_then(|id: u64| {
+            let line = fs::read(format!("/proc/{id}/cmdline")).ok().filter(|it| !it.is_empty())?;
+            Some((
+                id,
+                String::from_utf8_lossy(&line)
+                    .split_terminator('\0')
+                    .skip(1)
+                    .map(String::from)
+                    .collect(),
+            ))
+        });
+        Ok(ServiceState {
+            installed: property("LoadState") == "loaded",
+            enabled: property("UnitFileState") == "enabled",
+            process,
+        })
+    }
+
+    async fn control(&self, service: Service, action: Action) -> io::Result<()> {
+        let (program, name) = match &self.snap {
+            Some(snap) => ("snap", format!("{snap}.{}", service.name())),
+            None => ("systemctl", self.unit(service)),
+        };
+        let verb: &[_] = match (action, self.snap.is_some()) {
+            (Action::Start, true) => &["start", "--enable"],
+            (Action::Stop, true) => &["stop", "--disable"],
+            (Action::Abandon, true) => &["stop", "--disable", "--no-wait"],
+            (Action::Start, false) => &["enable", "--now"],
+            (Action::Stop, false) => &["disable", "--now"],
+            (Action::Abandon, false) => &["disable", "--now", "--no-block"],
+            (Action::Restart, _) => &["restart"],
+        };
+        if matches!(action, Action::Start | Action::Restart) {
+            // systemd refuses to start a unit that has just failed too often.
+            run("systemctl", &["reset-failed", &self.unit(service)]).await.ok();
+        }
+        run(program, &[verb, &[&name]].concat()).await.map(drop)
+    }
+
+    async fn remove_rules(&self) -> io::Result<()> {
+        run(&self.kube_proxy, &["--cleanup"]).await.map(drop)
+    }
+
+    async fn lock(&self) -> io::Result<Box<dyn Send + Sync>> {
+        // The folder itself, so that locking needs no room on the disk and leaves no file.
+        let folder = make_folder(&self.state)
+            .and_then(|()| fs::File::open(&self.state))
+            .map_err(about(&self.state))?;
+        loop {
+            match folder.try_lock() {
+                Ok(()) => return Ok(Box::new(folder)),
+                Err(TryLockError::WouldBlock) => {
+                    tokio::time::sleep(Duration::from_millis(100)).await
+                }
+                Err(TryLockError::Error(error)) => return Err(about(&self.state)(error)),
+            }
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! Reading the evidence for a step again, from the server itself. A cache may be behind.
+
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::{Node, Pod};
+use kube::{Api, api::ListParams};
+use reconvoy::{Context, Found, Key, Outcome, Result};
+
+use super::{NodeState, PROFILE_LABEL, Plan, Stage};
+use crate::{
+    SYSTEM,
+    cilium::LiveConfig,
+    kube_proxy,
+    node_report::Placement,
+    observe::{PodView, Role, Sources},
+};
+
+/// The outcome of a pass whose evidence did not hold.
+pub(super) fn unconfirmed(context: &Context) -> Outcome {
+    context.recheck_after(Duration::from_secs(2));
+    Outcome::waiting("Confirming", "waits for the cache to catch up")
+}
+
+async fn placement(sources: &Sources, context: &Context) -> Result<Placement> {
+    Ok(context
+        .fetch(&sources.daemon_sets, kube_proxy::KEY)
+        .await?
+        .map_or(Placement::Parked, |it| it.placement))
+}
+
+/// Whether the present stage's own changes have landed, and no node has escaped the cache.
+pub(super) async fn confirm_stage(
+    sources: &Sources,
+    plan: &Plan,
+    next: Stage,
+    context: &Context,
+) -> Result<bool> {
+    use Stage::*;
+    let stage = plan.stage;
+    if let (Some(cilium), DefaultOverlap | DefaultFull | BackToOverlap | Unparking | BackToOff) =
+        (&plan.cilium, stage)
+    {
+        let config = LiveConfig::fetch(cilium, context).await?;
+        if !config.is_some_and(|it| it.has_default(cilium, stage.default_profile())) {
+            return Ok(false);
+        }
+    }
+    if matches!((stage, next), (Parking, _) | (Unparking, _) | (DefaultFull, Tidying))
+        && !plan.settings.kube_proxy.on_host
+        && placement(sources, context).await? != stage.placement()
+    {
+        return Ok(false);
+    }
+    let stragglers = match (stage, next) {
+        (DefaultOverlap, Parking) | (DefaultFull, Tidying) | (Pinning | BackToOff, _) => {
+            format!("!{PROFILE_LABEL}")
+        }
+        (Parking, _) if plan.settings.kube_proxy.on_host => format!("!{PROFILE_LABEL}"),
+        (NodesBack | Reconfiguring, Proxy) | (Tidying, _) => PROFILE_LABEL.into(),
+        _ => return Ok(true),
+    };
+    let params =
+        ListParams::default().labels(&format!("{stragglers},kubernetes.io/os!=windows")).limit(1);
+    Ok(Api::<Node>::all(context.client()).list_metadata(&params).await?.items.is_empty())
+}
+
+/// Whether what lets a node go from one state to the next is still so.
+pub(super) async fn confirm_node(
+    sources: &Sources,
+    plan: &Plan,
+    (node, pods): (&Key, &[Found<PodView>]),
+    (state, next): (&NodeState, &NodeState),
+    context: &Context,
+) -> Result<bool> {
+    use NodeState::*;
+    let is_same = async |role, must_serve: bool| -> Result<bool> {
+        let Some(pod) = pods.iter().filter(|pod| pod.role == role).min_by_key(|pod| pod.deleting)
+        else {
+            return Ok(false);
+        };
+        let live = context.fetch(&sources.pods, pod.key()).await?;
+        Ok(live.is_some_and(|live| live.uid() == pod.uid() && (live.serves() || !must_serve)))
+    };
+    let is_gone = async |role: Role| -> Result<bool> {
+        let params = ListParams::default()
+            .labels(&format!("k8s-app={}", role.app()))
+            .fields(&format!("spec.nodeName={node}"));
+        Ok(Api::<Pod>::namespaced(context.client(), SYSTEM)
+            .list_metadata(&params)
+            .await?
+            .items
+            .is_empty())
+    };
+    // A host service's evidence is on the Node, whose version guards the write.
+    let (on_host, switches) = (plan.settings.kube_proxy.on_host, plan.switches_agents());
+    Ok(match (state, next) {
+        // A pod that exists now, after the label was written, has no successor yet.
+        (_, next) if next.marked().is_some() => is_same(Role::Agent, false).await?,
+        (Overlap, TakingPorts { .. } | Cleaning { .. } | Sweeping) => {
+            on_host
+                || (is_gone(Role::KubeProxy).await?
+                    && placement(sources, context).await? != Placement::Everywhere)
+        }
+        (_, Overlap | Cleaning { .. }) if switches => is_same(Role::Agent, true).await?,
+        (Readmitting, StartingProxy) => on_host || is_gone(Role::CleanUp).await?,
+        (StartingProxy, StoppingKpr { .. }) => on_host || is_same(Role::KubeProxy, true).await?,
+        (AtRest, Kpr { .. }) => plan.confirm(context).await.map(|()| true)?,
+        _ => true,
+    })
+}

@@ -1,0 +1,86 @@
+//! What the cluster's machine tells the nodes, Cilium and kube-proxy.
+
+use reconvoy::{Context, Outcome, Result};
+use serde::{Deserialize, Serialize};
+
+use super::{NetworkSettings, Stage};
+use crate::{cilium::CiliumSettings, kube_proxy::Reconfiguration};
+
+/// Every node's pass runs again when this changes, so nothing in it changes from node to node.
+#[derive(PartialEq)]
+pub(crate) struct Plan {
+    pub(crate) stage: Stage,
+    pub(crate) course: Course,
+    pub(crate) settings: NetworkSettings,
+    /// Cilium's settings without the features that have to wait for the replacement.
+    pub(crate) cilium: Option<CiliumSettings>,
+    /// The template generations of the agent and of Envoy, once the wanted ones are delivered.
+    pub(super) templates: Option<[u64; 2]>,
+    /// The image that kube-proxy's pods should have, where restarting them falls to us.
+    pub(super) kube_proxy_image: Option<String>,
+    /// Whether kube-proxy can be kept off single nodes, and agents given a profile.
+    pub(super) prepared: bool,
+    pub(super) has_profiles: bool,
+    /// Whether a node may begin to switch.
+    pub(super) may_start: bool,
+    /// Whether no worker has shown yet that the new agent works.
+    pub(super) workers_first: bool,
+    /// Whether taking kube-proxy off the nodes now could leave one that is starting with nothing.
+    pub(crate) delays_repair: bool,
+}
+
+/// What the handover stores besides its stage.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Course {
+    /// Whether kube-proxy's DaemonSet was last seen with our affinity.
+    pub(super) steered: bool,
+    /// How often it has lost that, and so left its rules on every node again.
+    pub(super) round: u32,
+    /// The last round in which every node was seen to be done.
+    pub(super) verified: u32,
+    pub(crate) reconfiguration: Option<Reconfiguration>,
+}
+
+impl Course {
+    pub(crate) fn is_steered(&self) -> bool {
+        self.steered
+    }
+}
+
+impl Plan {
+    pub(super) fn new(stage: Stage, course: Course, settings: &NetworkSettings) -> Self {
+        Self {
+            stage,
+            course,
+            settings: settings.clone(),
+            cilium: settings.cilium.clone(),
+            templates: None,
+            kube_proxy_image: None,
+            prepared: false,
+            has_profiles: false,
+            may_start: false,
+            workers_first: false,
+            delays_repair: false,
+        }
+    }
+
+    /// Whether nodes are switched by restarting Cilium's agent under a profile.
+    pub(crate) fn switches_agents(&self) -> bool {
+        let bridged = self.course.reconfiguration.as_ref().is_some_and(|it| it.bridged);
+        self.cilium.is_some() && (self.stage != Stage::Reconfiguring || bridged)
+    }
+
+    /// Whether nothing is ours to steer: no replacement is named, and no change is under way.
+    pub(crate) fn is_idle(&self) -> bool {
+        self.stage == Stage::Unknown
+    }
+
+    /// Asks the server whether this is still the plan, before a step that cannot be undone.
+    pub(crate) async fn confirm(&self, context: &Context) -> Result<()> {
+        context.confirm_primary().await?;
+        match *context.machine::<Stage>().await?.state() == self.stage {
+            true => Ok(()),
+            false => Err(Outcome::waiting("Replanning", "the handover has moved on").into()),
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! The pods that route Services, or clean up after one that did.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Condition, Metadata, is_ready, major_minor, split_image};
+use crate::kube_proxy::CONFIG_STAMP;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Role {
+    Agent,
+    Envoy,
+    KubeProxy,
+    CleanUp,
+}
+
+#[derive(PartialEq)]
+pub(crate) struct PodView {
+    pub(crate) role: Role,
+    namespace: String,
+    node: String,
+    ready: bool,
+    pub(crate) deleting: bool,
+    pub(crate) phase: String,
+    /// The generation of the DaemonSet's template that it was made from.
+    pub(crate) template: u64,
+    pub(crate) image: String,
+    /// For kube-proxy, the configuration that it was made for, if we ever changed that.
+    pub(crate) config: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Shape {
+    metadata: Metadata,
+    spec: Spec,
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    node_name: Option<String>,
+    affinity: Option<Box<serde_json::value::RawValue>>,
+    containers: Vec<Container>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Container {
+    image: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Status {
+    phase: String,
+    conditions: Vec<Condition>,
+}
+
+impl Role {
+    pub(super) const ALL: [Self; 4] = [Self::Agent, Self::Envoy, Self::KubeProxy, Self::CleanUp];
+
+    /// The value of the label `k8s-app`, which is also the name of its DaemonSet.
+    pub(crate) fn app(self) -> &'static str {
+        match self {
+            Self::Agent => "cilium",
+            Self::Envoy => "cilium-envoy",
+            Self::KubeProxy => "kube-proxy",
+            Self::CleanUp => "kube-proxy-cleanup",
+        }
+    }
+}
+
+/// The index term under which the pods of a role are filed, with a detail after it.
+pub(crate) fn term(namespace: &str, role: Role, detail: &str) -> String {
+    [namespace, "/", role.app(), ":", detail].concat()
+}
+
+impl PodView {
+    pub(super) fn project(Shape { mut metadata, spec, status }: Shape) -> Option<Self> {
+        // Until it is bound, a DaemonSet's pod names its node in its affinity.
+        let node = spec.node_name.or_else(|| {
+            let affinity: Value = serde_json::from_str(spec.affinity?.get()).ok()?;
+            let terms = &affinity["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
+                ["nodeSelectorTerms"];
+            terms[0]["matchFields"][0]["values"][0].as_str().map(String::from)
+        })?;
+        let label = |key: &str| metadata.labels.get(key).map(String::as_str);
+        Some(Self {
+            role: Role::ALL.into_iter().find(|role| label("k8s-app") == Some(role.app()))?,
+            template: label("pod-template-generation").and_then(|it| it.parse().ok()).unwrap_or(0),
+            node,
+            ready: is_ready(&status.conditions),
+            deleting: metadata.deletion_timestamp.is_some(),
+            phase: status.phase,
+            image: spec.containers.into_iter().next()?.image,
+            config: metadata.annotations.remove(CONFIG_STAMP).unwrap_or_default(),
+            namespace: metadata.namespace,
+        })
+    }
+
+    pub(super) fn terms(&self) -> Vec<String> {
+        let details = [
+            Some(format!("template:{}", self.template)),
+            match self.role {
+                Role::Agent => major_minor(split_image(&self.image).1)
+                    .map(|(_, minor)| format!("minor:{minor}")),
+                Role::KubeProxy => Some(format!("config:{}", self.config)),
+                _ => None,
+            },
+            (self.role == Role::Agent && !self.serves()).then(|| "down".into()),
+        ];
+        let terms =
+            details.into_iter().flatten().map(|detail| term(&self.namespace, self.role, &detail));
+        terms.chain([format!("node:{}", self.node)]).collect()
+    }
+
+    pub(crate) fn serves(&self) -> bool {
+        self.ready && !self.deleting
+    }
+}

@@ -1,0 +1,47 @@
+version: 1
+name: handover-reversed-midway
+description: The goal turns round in the middle of the handover, and then again
+cluster:
+  nodes: 3
+  with: [kubeadm, cilium-1.17, cluster-network]
+  objects:
+    - apiVersion: reconvoy.dev/v1alpha1
+      kind: ClusterNetwork
+      metadata: {name: cluster}
+      spec:
+        podCIDRs: [10.244.0.0/16]
+        apiServer: {host: 192.0.2.10}
+        kubeProxy: {enabled: false}
+        cilium: {version: 1.17.12}
+        rollout: {soak: 5s}
+    - {apiVersion: v1, kind: Node, metadata: {name: node-1}, spec: {unschedulable: true}}
+processes:
+  - {name: operator, runs: reconvoy, replicas: 2}
+steps:
+  - at: 75s
+    name: kube-proxy is wanted back
+    patch:
+      apiVersion: reconvoy.dev/v1alpha1
+      kind: ClusterNetwork
+      metadata: {name: cluster}
+      spec: {kubeProxy: {enabled: true}}
+  - at: 100s
+    name: it is not, after all
+    patch:
+      apiVersion: reconvoy.dev/v1alpha1
+      kind: ClusterNetwork
+      metadata: {name: cluster}
+      spec: {kubeProxy: {enabled: false}}
+  - at: 165s
+    name: it is
+    patch:
+      apiVersion: reconvoy.dev/v1alpha1
+      kind: ClusterNetwork
+      metadata: {name: cluster}
+      spec: {kubeProxy: {enabled: true}}
+# How far the handover got decides which traces it leaves on pod templates, and how many profiles
+# were made and removed.
+ignoreFields: [spec.updateStrategy.type, reconvoy.dev/was-rolling, spec.template.spec.affinity, template.metadata.annotations.reconvoy.dev/values, data.ClusterConfiguration]
+waive:
+  - {oracle: no-extra-deletions, for: ciliumnodeconfigs}
+  - {oracle: same-end-state, for: pods/kube-system/cilium-operator-}

@@ -1,0 +1,53 @@
+version: 1
+name: handover
+description: From kube-proxy to Cilium 1.17 with a canary, a pause, a drain, and a feature that has to wait
+cluster:
+  nodes: 3
+  with: [kubeadm, cilium-1.17, cluster-network]
+  objects:
+    - apiVersion: reconvoy.dev/v1alpha1
+      kind: ClusterNetwork
+      metadata: {name: cluster}
+      spec:
+        podCIDRs: [10.244.0.0/16]
+        apiServer: {host: 192.0.2.10}
+        kubeProxy: {enabled: false}
+        cilium: {version: 1.17.12, values: {l2announcements: {enabled: true}}}
+        rollout: {drain: true, soak: 10s, nodeSelector: {matchLabels: {kubernetes.io/hostname: node-2}}}
+    - apiVersion: apps/v1
+      kind: Deployment
+      metadata: {name: web}
+      spec:
+        replicas: 2
+        selector: {matchLabels: {app: web}}
+        template: {metadata: {labels: {app: web}}, spec: {containers: [{name: app, image: app}]}}
+    - apiVersion: policy/v1
+      kind: PodDisruptionBudget
+      metadata: {name: web}
+      spec: {minAvailable: 1, selector: {matchLabels: {app: web}}}
+processes:
+  - {name: operator, runs: reconvoy, replicas: 2}
+steps:
+  - at: 1m
+    name: the other nodes may follow
+    patch:
+      apiVersion: reconvoy.dev/v1alpha1
+      kind: ClusterNetwork
+      metadata: {name: cluster}
+      spec: {rollout: {nodeSelector: null}}
+  - at: 2m
+    name: the rollout is paused
+    patch:
+      apiVersion: reconvoy.dev/v1alpha1
+      kind: ClusterNetwork
+      metadata: {name: cluster}
+      spec: {rollout: {paused: true}}
+  - at: 3m
+    name: it goes on
+    patch:
+      apiVersion: reconvoy.dev/v1alpha1
+      kind: ClusterNetwork
+      metadata: {name: cluster}
+      spec: {rollout: {paused: false}}
+# How often a pod is evicted depends on where it lands.
+waive: [{oracle: no-extra-deletions, for: pods/default/web-}]

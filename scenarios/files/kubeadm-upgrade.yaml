@@ -1,0 +1,27 @@
+version: 1
+name: kubeadm-upgrade
+description: kubeadm puts kube-proxy back in the middle of the handover, and again after it
+cluster:
+  nodes: 3
+  with: [kubeadm-1.33, cilium-1.17, cluster-network]
+  objects:
+    - apiVersion: reconvoy.dev/v1alpha1
+      kind: ClusterNetwork
+      metadata: {name: cluster}
+      spec:
+        podCIDRs: [10.244.0.0/16]
+        apiServer: {host: 192.0.2.10}
+        kubeProxy: {enabled: false}
+        cilium: {version: 1.17.12}
+        rollout: {soak: 5s}
+processes:
+  - {name: operator, runs: reconvoy, replicas: 2}
+steps:
+  - {at: 80s, do: careless-kubeadm-upgrade}
+  - {at: 9m, do: careless-kubeadm-upgrade}
+tolerate:
+  - {invariant: ports, by: kubeadm}
+  - {invariant: clean-up, by: kubeadm}
+# It counts the times that kubeadm found something to undo, and each has its own profiles.
+ignoreFields: [reconvoy.dev/state.course]
+waive: [{oracle: no-extra-deletions, for: ciliumnodeconfigs}]

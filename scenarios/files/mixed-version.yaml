@@ -1,0 +1,42 @@
+version: 1
+name: mixed-version
+description: k8sd 1.35, 1.36 and Reconvoy agents replace each other while kube-proxy is handed over
+cluster:
+  nodes: 3
+  with: [k8sd-nodes, cilium-1.18, cluster-network]
+  objects:
+    - apiVersion: reconvoy.dev/v1alpha1
+      kind: ClusterNetwork
+      metadata: {name: cluster}
+      spec:
+        podCIDRs: [10.244.0.0/16]
+        apiServer: {host: 127.0.0.1}
+        kubeProxy: {enabled: false, runsAs: HostService}
+        cilium: {version: 1.18.4}
+        kubelet: {clusterDNS: 10.96.0.10, k8sd: {signingKeySecretRef: {name: k8sd-key}}}
+        rollout: {soak: 10s}
+processes:
+  - {name: operator, runs: reconvoy, replicas: 2}
+  - {name: node-1, runs: node-daemon}
+  - {name: node-2, runs: node-daemon}
+  - {name: node-3, runs: node-daemon}
+  - {name: node-new, runs: node-daemon}
+steps:
+  - {at: 10s, do: replace-daemons}
+  - at: 3m
+    name: kubelets get another DNS address
+    patch:
+      apiVersion: reconvoy.dev/v1alpha1
+      kind: ClusterNetwork
+      metadata: {name: cluster}
+      spec: {kubelet: {clusterDNS: 10.96.0.53}}
+tolerate:
+  # It starts kube-proxy at its own start and after a certificate refresh, whatever Cilium does.
+  - {invariant: ports, by: k8sd}
+  # 1.35 cannot read what a 1.36 control plane publishes, nor anything that turns kube-proxy off.
+  - {invariant: readable-config, by: k8sd}
+  # A node that is rolled back to it loses new kubelet settings, and gets them again, out of turn.
+  - {invariant: budget, by: k8sd}
+  # 1.36 stops kube-proxy and removes its rules as soon as it is told, even on a node that has only just joined.
+  - {invariant: coverage, by: k8sd}
+  - {invariant: clean-up, by: k8sd}

@@ -1,0 +1,35 @@
+version: 1
+name: mode-change
+description: kube-proxy goes from iptables to IPVS while Cilium stands in, and then gets a new scheduler
+cluster:
+  nodes: 3
+  with: [kubeadm, cilium-1.18, cluster-network]
+  objects:
+    - apiVersion: reconvoy.dev/v1alpha1
+      kind: ClusterNetwork
+      metadata: {name: cluster}
+      spec:
+        podCIDRs: [10.244.0.0/16]
+        apiServer: {host: 192.0.2.10}
+        kubeProxy: {enabled: true}
+        cilium: {version: 1.18.4}
+        rollout: {soak: 5s}
+processes:
+  - {name: operator, runs: reconvoy, replicas: 2}
+steps:
+  - at: 1m
+    name: IPVS is wanted
+    patch:
+      apiVersion: reconvoy.dev/v1alpha1
+      kind: ClusterNetwork
+      metadata: {name: cluster}
+      spec: {kubeProxy: {mode: IPVS, ipvsConfig: {scheduler: RoundRobin, TCPTimeoutSeconds: 900}}}
+  - at: 5m
+    name: only the scheduler changes
+    patch:
+      apiVersion: reconvoy.dev/v1alpha1
+      kind: ClusterNetwork
+      metadata: {name: cluster}
+      spec: {kubeProxy: {ipvsConfig: {scheduler: LeastConnection}}}
+# Whether RollingUpdate can come back without restarting kube-proxy depends on which pods were made when.
+ignoreFields: [spec.updateStrategy.type, reconvoy.dev/was-rolling]

@@ -1,0 +1,143 @@
+//! Features and side effects: nothing is on before it can work, and nothing of anyone else's is lost.
+
+use std::collections::BTreeSet;
+
+use reconvoy_sim::{Change, Model, Object, World};
+use serde_json::Value;
+
+use crate::models::{
+    NETWORKS, SYSTEM,
+    chart::FEATURES,
+    datapath::{Host, Hosts, PlainOperators, Program},
+    items,
+};
+
+pub(super) struct Care;
+
+#[derive(Default)]
+struct Others {
+    cordons: BTreeSet<String>,
+    /// The values that `kubeProxy.enabled` has ever had.
+    goals: BTreeSet<bool>,
+}
+
+fn enabled_feature(config: &Object) -> Option<&'static str> {
+    FEATURES.iter().map(|(_, key)| *key).find(|key| config["data"][key] == "true")
+}
+
+pub(super) fn host_changed(world: &mut World, node: &str, (before, after): (Host, Host)) {
+    let feature =
+        world.get("configmaps", SYSTEM, "cilium-config").and_then(|it| enabled_feature(it));
+    if let Some(feature) = feature.filter(|_| before.had_replacement && !after.had_replacement) {
+        world.violate("features", node, format!("it loses the replacement while {feature} is on"));
+    }
+}
+
+impl Model for Care {
+    fn observe(&self, world: &mut World, change: &Change) {
+        let object = change.object();
+        let harm = match (&*change.resource, &change.before, &change.after) {
+            (NETWORKS, ..) => {
+                return world
+                    .state_mut::<Others>()
+                    .goals
+                    .extend(object["spec"]["kubeProxy"]["enabled"].as_bool());
+            }
+            ("nodes", ..) if change.alters("/spec/unschedulable") => cordon_changed(world, change),
+            ("configmaps", Some(before), Some(after)) if object.name() == "cilium-config" => {
+                config_changed(world, before, after)
+            }
+            _ if !change.actor.is_process() => None,
+            ("configmaps", Some(before), Some(after)) if object.name() == "kube-proxy" => {
+                lost_setting(before, after)
+            }
+            ("daemonsets.apps", Some(before), Some(after)) if object.name() == "kube-proxy" => {
+                lost_affinity(before, after)
+            }
+            ("daemonsets.apps" | "pods", ..)
+                if object.name().starts_with("calico")
+                    || Program::of(object) == Some(Program::OtherCni) =>
+            {
+                Some("someone else's CNI is touched")
+            }
+            ("daemonsets.apps" | "configmaps", _, None) if object.name().starts_with("cilium") => {
+                Some("Cilium is uninstalled")
+            }
+            ("secrets", _, None) if object.label("status") == Some("deployed") => {
+                Some("Cilium's release is deleted")
+            }
+            _ => None,
+        };
+        harm.into_iter().for_each(|harm| world.violate("side-effects", object.name(), harm));
+    }
+}
+
+fn cordon_changed(world: &mut World, change: &Change) -> Option<&'static str> {
+    let (node, cordons) = (change.object(), &mut world.state_mut::<Others>().cordons);
+    match (
+        change.actor.is_process(),
+        change.after.is_some() && node["spec"]["unschedulable"] == true,
+    ) {
+        (false, true) => drop(cordons.insert(node.name().into())),
+        (false, false) => drop(cordons.remove(node.name())),
+        (true, is_cordoned) => {
+            return (!is_cordoned && cordons.contains(node.name()))
+                .then_some("someone else's cordon is lifted");
+        }
+    }
+    None
+}
+
+pub(super) fn is_cordoned_by_others(world: &World, node: &str) -> bool {
+    world.state::<Others>().is_some_and(|others| others.cordons.contains(node))
+}
+
+fn config_changed(world: &mut World, before: &Object, after: &Object) -> Option<&'static str> {
+    if let Some(feature) = enabled_feature(after).filter(|_| enabled_feature(before).is_none()) {
+        let hosts = world.state::<Hosts>().into_iter().flat_map(|hosts| &hosts.0);
+        let node = hosts
+            .filter(|(_, host)| host.agent.is_some() && !host.had_replacement)
+            .map(|(node, _)| node.clone())
+            .next();
+        let operator = world
+            .state::<PlainOperators>()
+            .is_some_and(|it| !it.0.is_empty())
+            .then(|| "cilium-operator".to_owned());
+        node.or(operator).into_iter().for_each(|it| {
+            world.violate(
+                "features",
+                &it,
+                format!("{feature} is turned on before it has the replacement"),
+            )
+        });
+    }
+    let [old, new] =
+        [before, after].map(|it| it["data"]["cluster-pool-ipv4-cidr"].as_str().unwrap_or_default());
+    let [replaced, replaces] =
+        [before, after].map(|it| it["data"]["kube-proxy-replacement"] == "true");
+    let goals = &world.state_mut::<Others>().goals;
+    let unasked = replaced != replaces && !goals.is_empty() && !goals.contains(&!replaces);
+    (!new.starts_with(old))
+        .then_some("the pod pool shrinks")
+        .or(unasked.then_some("the proxy mode changes, and nobody asked for that"))
+}
+
+fn lost_setting(before: &Object, after: &Object) -> Option<&'static str> {
+    let [old, new] = [before, after].map(|it| {
+        serde_saphyr::from_str::<Value>(it["data"]["config.conf"].as_str().unwrap_or_default())
+            .unwrap_or_default()
+    });
+    let is_kept =
+        |(key, value): (&String, &Value)| key == "mode" || key == "ipvs" || new[key] == *value;
+    (!old.as_object().into_iter().flatten().all(is_kept))
+        .then_some("a setting of kube-proxy's is lost")
+}
+
+fn lost_affinity(before: &Object, after: &Object) -> Option<&'static str> {
+    let [old, new] = [before, after].map(|set| {
+        let required = &set["spec"]["template"]["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
+        let all = items(&required["nodeSelectorTerms"]).iter().flat_map(|term| items(&term["matchExpressions"]));
+        all.filter(|it| it["key"].as_str().is_some_and(|key| !key.starts_with("reconvoy.dev/"))).collect::<Vec<_>>()
+    });
+    (old != new).then_some("someone else's affinity is lost")
+}

@@ -1,0 +1,57 @@
+//! Who put kube-proxy on a node that the operator had taken it from.
+
+use std::collections::BTreeMap;
+
+use reconvoy_sim::{Change, World};
+
+use super::routing::{places_kube_proxy, pod};
+use crate::models::{datapath::Program, machines::Machines};
+
+#[derive(Default)]
+struct Intrusion {
+    /// The outsider whose DaemonSet is in force.
+    author: Option<String>,
+    /// The pods that came from it, by UID.
+    pods: BTreeMap<String, String>,
+}
+
+pub(super) fn observe(world: &mut World, change: &Change) {
+    let object = change.object();
+    if change.is("daemonsets.apps")
+        && object.name() == "kube-proxy"
+        && change.alters("/spec")
+        && !world.is_setting_up()
+    {
+        // Where the operator wants kube-proxy too, the outsider's pods become its own.
+        let is_wanted = |node: &&std::sync::Arc<reconvoy_sim::Object>| {
+            change.actor.is_process() && places_kube_proxy(world, node.json())
+        };
+        let wanted = world
+            .list("nodes", "")
+            .filter(is_wanted)
+            .filter_map(|node| pod(world, node.name(), Program::KubeProxy));
+        let wanted: Vec<_> = wanted.map(|pod| pod.uid().to_owned()).collect();
+        let intrusion = world.state_mut::<Intrusion>();
+        intrusion.pods.retain(|uid, _| !wanted.contains(uid));
+        intrusion.author = (!change.actor.is_process()).then(|| change.actor.name().into());
+    } else if change.is("pods")
+        && change.before.is_none()
+        && Program::of(object) == Some(Program::KubeProxy)
+    {
+        let intrusion = world.state_mut::<Intrusion>();
+        intrusion.pods.extend(intrusion.author.clone().map(|author| (object.uid().into(), author)));
+    }
+}
+
+pub(super) fn of_host_service(world: &World, node: &str) -> Option<&'static str> {
+    world.state::<Machines>()?.0.get(node)?.intruder
+}
+
+pub(super) fn culprit(world: &World, node: &str) -> Option<String> {
+    if let Some(daemon) = of_host_service(world, node) {
+        return Some(daemon.into());
+    }
+    let intrusion = world.state::<Intrusion>()?;
+    let of_pod = || intrusion.pods.get(pod(world, node, Program::KubeProxy)?.uid());
+    intrusion.author.as_ref().or_else(of_pod).cloned()
+}

@@ -1,0 +1,107 @@
+//! Arguments files, as real bash reads them.
+
+use std::process::Command;
+
+use reconvoy_reconcilers::agent::Arguments;
+use rstest::rstest;
+
+fn edited(text: &str, name: &str, value: &str) -> String {
+    let mut file: Arguments = text.parse().unwrap();
+    file.set(name, value).unwrap();
+    let once = file.to_string();
+    file.set(name, value).unwrap();
+    assert_eq!(file.to_string(), once, "a second edit must change nothing");
+    once
+}
+
+fn by_bash(text: &str) -> Vec<String> {
+    let script = r#"declare -a args="($1
+)"; printf '%s\0' "${args[@]}""#;
+    let output =
+        reconvoy_tests::tools::run(Command::new("bash").args(["-c", script, "bash", text]));
+    output.split_terminator('\0').map(String::from).collect()
+}
+
+#[rstest]
+#[case::k01("", "--eviction-hard=\"memory.available<1Gi,nodefs.available<5%\"\n")]
+#[case::k01_a_bare_one_is_mended(
+    "--eviction-hard=memory.available<1Gi,nodefs.available<5%",
+    "--eviction-hard=\"memory.available<1Gi,nodefs.available<5%\""
+)]
+fn a_value_is_quoted_once(#[case] before: &str, #[case] after: &str) {
+    assert_eq!(edited(before, "eviction-hard", "memory.available<1Gi,nodefs.available<5%"), after);
+    assert_eq!(by_bash(after), ["--eviction-hard=memory.available<1Gi,nodefs.available<5%"]);
+}
+
+#[test]
+fn k02_only_the_whole_name_is_removed() {
+    let file = edited(
+        "--container-runtime=remote\n  --container-runtime-endpoint='unix:///a b'\n",
+        "container-runtime",
+        "",
+    );
+    assert_eq!(file, "  --container-runtime-endpoint='unix:///a b'\n");
+    assert_eq!(by_bash(&file), ["--container-runtime-endpoint=unix:///a b"]);
+}
+
+#[test]
+fn k03_repeats_keep_their_order_and_a_managed_flag_is_left_once() {
+    let file = edited(
+        "--limit=300\n--cluster-dns 1\n--key-file=b\n--limit=10\n--key-file=a\n--cluster_dns=2\n",
+        "cluster-dns",
+        "3",
+    );
+    assert_eq!(
+        by_bash(&file),
+        ["--limit=300", "--key-file=b", "--limit=10", "--key-file=a", "--cluster-dns=3"]
+    );
+}
+
+#[rstest]
+#[case::crlf("# --a=0\r\n--b=1\r\n", "# --a=0\r\n--b=1\r\n--a=\"2\"\r\n")]
+#[case::a_mark_and_a_comment("\u{feff}--a=1 # why\n\n", "\u{feff}--a=\"2\" # why\n\n")]
+#[case::no_final_newline("--b=1 # it's", "--b=1 # it's\n--a=\"2\"\n")]
+#[case::the_same_value("--a='2'", "--a='2'")]
+#[case::inside_another("--b=\"x\n--a=1\"\n", "--b=\"x\n--a=1\"\n--a=\"2\"\n")]
+fn every_other_byte_stays(#[case] before: &str, #[case] after: &str) {
+    assert_eq!(edited(before, "a", "2"), after);
+}
+
+#[test]
+fn whatever_the_value_bash_sees_text() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let pieces =
+        ["$(echo a)", "`b`", "$HOME", "\\", "\"", "'", " ", "#", "!", "*", "<", ")", "é", "=", "~"];
+    for _ in 0..40 {
+        let value: String = (0..rng.usize(1..6)).map(|_| rng.choice(pieces).unwrap()).collect();
+        assert_eq!(
+            by_bash(&edited("--z=1\n--a=old", "a", &value)),
+            ["--z=1".into(), format!("--a={value}")]
+        );
+    }
+}
+
+#[test]
+fn any_file_is_edited_or_refused() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let pieces = [
+        "--a", "--b", "=", "1", " ", "\n", "\r\n", "\"", "'", "\\", "#", "$", "é", "\u{feff}", "-",
+    ];
+    let rounds = std::env::var("RECONVOY_FUZZ").map_or(5000, |it| it.parse().unwrap());
+    for _ in 0..rounds {
+        let text: String = (0..rng.usize(..12)).map(|_| rng.choice(pieces).unwrap()).collect();
+        let (Ok(mut file), value) = (text.parse::<Arguments>(), rng.choice(["", "2"]).unwrap())
+        else {
+            continue;
+        };
+        let others = file.get("b").join(",");
+        if file.set("a", value).is_ok() {
+            assert_eq!(
+                (file.get("a").concat(), file.get("b").join(",")),
+                (value.into(), others),
+                "{text:?} became {:?}",
+                file.to_string()
+            );
+        }
+    }
+}

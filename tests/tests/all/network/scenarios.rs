@@ -1,0 +1,59 @@
+//! A few seeds of every built-in scenario. `reconvoy sim run` makes thousands.
+
+use reconvoy_scenarios::catalog;
+use reconvoy_sim::{Search, Sim};
+use rstest::rstest;
+
+fn scenario(name: &str) -> Sim {
+    catalog().parse(catalog().source(name).unwrap()).unwrap()
+}
+
+#[rstest]
+fn passes(
+    #[values(
+        "proxy-rotation",
+        "proxy-bad-value",
+        "proxy-takeover",
+        "fresh-install",
+        "byo-cni",
+        "handover",
+        "handover-back",
+        "handover-reversed-midway",
+        "mode-change",
+        "kubeadm-upgrade",
+        "helm-killed",
+        "mixed-version"
+    )]
+    name: &str,
+) {
+    scenario(name).seeds(2).check();
+}
+
+/// Seeds that once showed a defect.
+#[rstest]
+#[case::a_status_that_changed_while_its_write_was_retried("proxy-bad-value", 1057)]
+#[case::a_slot_inherited_from_a_stale_cache("proxy-bad-value", 430)]
+#[case::k8sd_joins_before_cilium_takes_the_ports("mixed-version", 34)]
+#[case::a_joiner_whose_cni_is_not_up_yet("byo-cni", 1914)]
+fn passes_again(#[case] name: &str, #[case] seed: u64) {
+    let report = Search::new().first_seed(seed).seeds(1).run(&scenario(name));
+    assert!(report.passed(), "{report}");
+}
+
+/// Each defect hides the next, so those before it are let through.
+#[rstest]
+#[case::old_nodes_refuse_the_new_config_map("readable-config", &[], "k8sd 1.35 refuses")]
+#[case::kube_proxy_beside_the_replacement("ports", &["readable-config", "versions"], "health ports")]
+#[case::kube_proxy_stopped_before_cilium_is_ready("coverage", &["readable-config", "versions", "ports", "budget", "clean-up", "reboot-safety", "harmless-restart", "silence", "converges"], "kube-proxy was stopped")]
+#[case::every_daemon_start_restarts_cilium("harmless-restart", &["readable-config", "versions", "ports", "budget"], "cilium")]
+fn k8sd_alone_fails(#[case] invariant: &str, #[case] known: &[&str], #[case] message: &str) {
+    let sim = known.iter().fold(scenario("k8sd-upgrade"), |sim, it| sim.tolerate(it, ""));
+    let found = |seed| {
+        let report = Search::new().first_seed(seed).seeds(1).run(&sim);
+        report
+            .failures()
+            .iter()
+            .any(|it| it.violation.invariant == invariant && it.violation.message.contains(message))
+    };
+    assert!((1..=60).any(found), "{}", sim.seeds(1).run());
+}
