@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{Outcome, Phase};
@@ -87,8 +88,7 @@ impl Report {
     /// through as JSON, so that no field of theirs is lost.
     pub(crate) fn status_patch(&self, status: &Value, now: std::time::SystemTime) -> Option<Value> {
         let mut all = status["conditions"].as_array().cloned().unwrap_or_default();
-        let before: Vec<Condition> =
-            all.iter().filter_map(|it| serde_json::from_value(it.clone()).ok()).collect();
+        let before: Vec<_> = all.iter().filter_map(|it| Condition::deserialize(it).ok()).collect();
         let mut after = before.clone();
         self.merge_into(&mut after, now);
         // A summary that is not known yet must not go on saying Ready of an older spec.

@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 /// With the value [`EXCLUDED`], it keeps kube-proxy off a node.
 pub(crate) const KUBE_PROXY_LABEL: &str = "reconvoy.dev/kube-proxy";
 pub(crate) const EXCLUDED: &str = "excluded";
+/// The boot in which the replacement was seen to run. In a later one it has yet to start, so an
+/// agent that has not acted on the label by then ignores it, and the node's switch begins again.
+pub(crate) const SEEN_IN_BOOT_ANNOTATION: &str = "reconvoy.dev/seen-in-boot";
 /// The id of the kubelet settings that a node is to take. Without it, it takes the settled ones.
 pub(crate) const KUBELET_LABEL: &str = "reconvoy.dev/kubelet-settings";
 pub(crate) const REPORT_ANNOTATION: &str = "reconvoy.dev/agent";

@@ -94,7 +94,13 @@ pub(crate) fn is_hollow(value: &Value) -> bool {
     value.as_object().is_some_and(Map::is_empty) || value.as_array().is_some_and(Vec::is_empty)
 }
 
-/// The value at a dotted path such as `spec.nodeName` or `.spec.replicas`.
-pub(crate) fn dotted<'a>(value: &'a Value, path: &str) -> &'a Value {
-    path.split('.').filter(|step| !step.is_empty()).fold(value, |value, step| &value[step])
+/// [`Value::pointer`], without its two allocations for each step that needs no unescaping.
+pub(crate) fn pointed<'a>(value: &'a Value, pointer: &str) -> Option<&'a Value> {
+    if pointer.contains('~') {
+        return value.pointer(pointer);
+    }
+    pointer.split('/').skip(1).try_fold(value, |value, step| match value {
+        Value::Array(items) => items.get(step.parse::<usize>().ok()?),
+        _ => value.get(step),
+    })
 }

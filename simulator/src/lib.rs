@@ -32,8 +32,9 @@ mod world;
 pub use self::serve::Server;
 pub use self::{
     api::{
+        change::{Actor, Change},
         error::ApiError,
-        object::{Actor, Change, Object},
+        object::Object,
         selector::Selector,
         webhook::{Admission, Webhooks},
     },

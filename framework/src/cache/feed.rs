@@ -29,7 +29,8 @@ pub(super) struct Feed {
     list: (u64, Option<u64>),
     /// The newest version that the watch has delivered.
     seen: u64,
-    domain: Arc<str>,
+    /// How the names of our field managers start.
+    our_managers: String,
     metrics: Metrics,
 }
 
@@ -54,7 +55,7 @@ pub(super) enum Presence {
 }
 
 impl Feed {
-    pub(super) fn new(scope: Arc<Scope>, domain: Arc<str>, metrics: Metrics) -> Self {
+    pub(super) fn new(scope: Arc<Scope>, domain: &str, metrics: Metrics) -> Self {
         Self {
             listed_once: scope.fed_by_hand,
             scope,
@@ -65,7 +66,7 @@ impl Feed {
             unconfirmed: BTreeSet::new(),
             list: (0, Some(0)),
             seen: 0,
-            domain,
+            our_managers: format!("{domain}/"),
             metrics,
         }
     }
@@ -146,7 +147,7 @@ impl Feed {
     /// Takes in the reply to a request that was sent at `sent`.
     pub(super) fn replied(&mut self, raw: &Raw, sent: u64, now: u64) {
         let (key, version) = (raw.key(), raw.version());
-        if raw.expired {
+        if raw.is_expired() {
             return self.deleted(&key, raw.uid());
         }
         let known = self.slots.get(&key);
@@ -158,7 +159,7 @@ impl Feed {
         if outdated || (known.is_none() && version.order <= self.seen && self.list.1.is_some()) {
             return;
         }
-        let selected = self.scope.selects(raw.json());
+        let selected = self.scope.selects(raw);
         if known.is_none() && !selected {
             return;
         }
@@ -211,33 +212,27 @@ impl Feed {
     fn fill(&mut self, key: &Key, raw: Option<&Raw>, replaced: bool, wanted: fn(&View) -> bool) {
         let kind = &self.scope.resource.kind;
         for view in self.views.values_mut().filter(|view| wanted(view)) {
-            let value =
-                raw.and_then(|raw| (view.lens.decode)(raw.json()).transpose()).map(|decoded| {
-                    decoded.map_err(|error| {
-                        // The parser quotes the value that it stumbled over.
-                        let why = if kind == "Secret" {
-                            "its content is not shown".into()
-                        } else {
-                            error.to_string()
-                        };
-                        tracing::warn!(kind, %key, why, "an object cannot be decoded");
-                        self.metrics
-                            .undecodable
-                            .get_or_create(&[("kind", kind.as_str().into())])
-                            .inc();
-                        format!("{kind} {key} cannot be decoded: {why}")
-                    })
-                });
+            let value = raw.and_then(|raw| view.lens.look_at(raw).transpose()).map(|decoded| {
+                decoded.map_err(|error| {
+                    // The parser quotes the value that it stumbled over.
+                    let why = if kind == "Secret" {
+                        "its content is not shown".into()
+                    } else {
+                        error.to_string()
+                    };
+                    tracing::warn!(kind, %key, why, "an object cannot be decoded");
+                    self.metrics.undecodable.get_or_create(&[("kind", kind.as_str().into())]).inc();
+                    format!("{kind} {key} cannot be decoded: {why}")
+                })
+            });
             view.set(key, value, replaced);
         }
     }
 
     fn track_applied(&mut self, key: &Key, raw: Option<&Raw>, replaced: bool) {
-        let is_ours = |manager: &str| {
-            manager.strip_prefix(&*self.domain).is_some_and(|it| it.starts_with('/'))
-        };
-        let raw = raw.filter(|raw| raw.appliers.iter().any(|manager| is_ours(manager)));
-        let new = raw.map(|raw| Arc::new(Applied::of(raw.json(), is_ours)));
+        let is_ours = |manager: &str| manager.starts_with(&self.our_managers);
+        let raw = raw.filter(|raw| raw.has_applier(&self.our_managers));
+        let new = raw.map(|raw| Arc::new(Applied::of(&raw.json_with_managed_fields(), is_ours)));
         let Some(slot) = self.slots.get_mut(key) else { return };
         let old = std::mem::replace(&mut slot.applied, new.clone());
         if old == new && !replaced {

@@ -53,6 +53,7 @@ struct Shared {
 
 /// A feed, and the signals between its readers and its task.
 struct Channel {
+    scope: Arc<source::Scope>,
     feed: Lock<Feed>,
     /// A view was added, or the cache was dropped.
     attention: Notify,
@@ -91,15 +92,14 @@ impl Cache {
         // Held throughout, so that upkeep cannot retire the channel under us.
         let mut channels = shared.channels.lock();
         let default = shared.namespace.as_deref();
-        let existing =
-            channels.iter().find(|it| it.feed.lock().scope.is_same_watch(&source.scope, default));
+        let existing = channels.iter().find(|it| it.scope.is_same_watch(&source.scope, default));
         let channel = existing.cloned().unwrap_or_else(|| {
             let channel = self.start(source);
             channels.push(channel.clone());
             channel
         });
         let mut feed = channel.feed.lock();
-        let known = feed.views.iter().find(|(_, view)| view.lens.id == source.lens.id);
+        let known = feed.views.iter().find(|(_, view)| view.lens.is_same(&source.lens));
         let id = known.map_or_else(|| shared.tick(), |(id, _)| *id);
         let synced = source.scope.fed_by_hand
             || (feed.listed_once && (source.lens.keeps_nothing() || feed.slots.is_empty()));
@@ -115,11 +115,8 @@ impl Cache {
     fn start<T>(&self, source: &Source<T>) -> Arc<Channel> {
         let (shared, scope) = (&self.0, &source.scope);
         let channel = Arc::new(Channel {
-            feed: Lock::new(Feed::new(
-                scope.clone(),
-                shared.domain.clone(),
-                shared.metrics.clone(),
-            )),
+            scope: scope.clone(),
+            feed: Lock::new(Feed::new(scope.clone(), &shared.domain, shared.metrics.clone())),
             attention: Notify::new(),
             readable: Notify::new(),
             unread: Lock::default(),

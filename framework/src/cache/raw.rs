@@ -7,43 +7,81 @@ use kube::{
     api::{ApiResource, ObjectMeta},
     core::DynamicResourceScope,
 };
-use serde::{Deserialize, Deserializer};
+use serde::{
+    Deserialize, Deserializer,
+    de::{DeserializeSeed, Error, IgnoredAny, MapAccess, Visitor},
+};
 use serde_json::value::RawValue;
 
 use crate::Key;
 
 /// Any JSON object decodes as this, so one odd object cannot end a watch.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Raw {
-    json: Box<RawValue>,
+    /// Without `managedFields`, which is half of a typical object and which few readers want.
+    json: String,
+    /// Those, and where in `json` they were.
+    managed_fields: Option<(usize, Box<str>)>,
     /// Only the name, namespace, UID and version are filled in.
     meta: ObjectMeta,
-    /// The managers that applied to the object itself.
-    pub(super) appliers: Vec<String>,
-    /// Its deletion has begun and nothing holds it up.
-    pub(super) expired: bool,
+    is_namespace: bool,
+    is_past_grace: bool,
+    has_finalizers: bool,
+    pub(crate) is_deleting: bool,
     pub(super) is_status: bool,
 }
 
-#[derive(Deserialize)]
-struct Header<'a> {
-    #[serde(borrow, default)]
-    kind: Cow<'a, str>,
-    #[serde(borrow, default)]
-    metadata: Metadata<'a>,
+/// Files the entries of one map of an object in one go over the text. They are not decoded.
+enum Entries<'a> {
+    Object(&'a mut Raw),
+    Metadata(&'a mut Raw),
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Metadata<'a> {
-    name: Option<String>,
-    namespace: Option<String>,
-    uid: Option<String>,
-    resource_version: Option<String>,
-    deletion_grace_period_seconds: Option<i64>,
-    finalizers: Option<Vec<serde::de::IgnoredAny>>,
-    #[serde(borrow)]
-    managed_fields: Option<Vec<Manager<'a>>>,
+impl<'de> Deserialize<'de> for Raw {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut raw = Self::default();
+        Entries::Object(&mut raw).deserialize(deserializer).map(|()| raw)
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Entries<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_map(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Entries<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
+        let is_metadata = matches!(self, Self::Metadata(_));
+        let (Self::Object(raw) | Self::Metadata(raw)) = self;
+        raw.json.push('{');
+        let (start, mut separator) = (raw.json.len(), "");
+        while let Some(quoted) = map.next_key::<&RawValue>()?.map(RawValue::get) {
+            let name = quoted.trim_matches('"');
+            if is_metadata && name == "managedFields" {
+                raw.managed_fields = Some((start, map.next_value::<&RawValue>()?.get().into()));
+                continue;
+            }
+            raw.json.extend([std::mem::replace(&mut separator, ","), quoted, ":"]);
+            if !is_metadata && name == "metadata" {
+                map.next_value_seed(Entries::Metadata(raw))?;
+                continue;
+            }
+            let value = map.next_value::<&RawValue>()?.get();
+            raw.json.push_str(value);
+            raw.note(is_metadata, name, value).map_err(A::Error::custom)?;
+        }
+        raw.json.push('}');
+        Ok(())
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -55,29 +93,51 @@ struct Manager<'a> {
     operation: Cow<'a, str>,
 }
 
-impl<'de> Deserialize<'de> for Raw {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let json = Box::<RawValue>::deserialize(deserializer)?;
-        let Header { kind, metadata } =
-            serde_json::from_str(json.get()).map_err(serde::de::Error::custom)?;
-        let Metadata { name, namespace, uid, resource_version, .. } = metadata;
-        let appliers =
-            metadata.managed_fields.into_iter().flatten().filter(|it| it.operation == "Apply");
-        Ok(Self {
-            meta: ObjectMeta { name, namespace, uid, resource_version, ..ObjectMeta::default() },
-            appliers: appliers.map(|entry| entry.manager.into_owned()).collect(),
-            expired: metadata.deletion_grace_period_seconds == Some(0)
-                && metadata.finalizers.is_none_or(|all| all.is_empty())
-                && kind != "Namespace",
-            is_status: kind == "Status",
-            json,
-        })
-    }
-}
-
 impl Raw {
+    fn note(&mut self, is_metadata: bool, name: &str, value: &str) -> serde_json::Result<()> {
+        match (is_metadata, name) {
+            (false, "kind") => {
+                (self.is_status, self.is_namespace) =
+                    (value == r#""Status""#, value == r#""Namespace""#)
+            }
+            (true, "name") => self.meta.name = serde_json::from_str(value)?,
+            (true, "namespace") => self.meta.namespace = serde_json::from_str(value)?,
+            (true, "uid") => self.meta.uid = serde_json::from_str(value)?,
+            (true, "resourceVersion") => self.meta.resource_version = serde_json::from_str(value)?,
+            (true, "deletionTimestamp") => self.is_deleting = value != "null",
+            (true, "deletionGracePeriodSeconds") => self.is_past_grace = value == "0",
+            (true, "finalizers") => {
+                let all: Option<Vec<IgnoredAny>> = serde_json::from_str(value)?;
+                self.has_finalizers = all.is_some_and(|it| !it.is_empty());
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
     pub(crate) fn json(&self) -> &str {
-        self.json.get()
+        &self.json
+    }
+
+    pub(super) fn json_with_managed_fields(&self) -> Cow<'_, str> {
+        let Some((at, fields)) = &self.managed_fields else { return self.json().into() };
+        let (before, after) = self.json.split_at(*at);
+        let separator = if after.starts_with('}') { "" } else { "," };
+        [before, r#""managedFields":"#, fields, separator, after].concat().into()
+    }
+
+    /// Whether any manager whose name starts like this has applied to it.
+    pub(super) fn has_applier(&self, prefix: &str) -> bool {
+        let text = self.managed_fields.as_ref().map_or("", |(_, text)| text);
+        let applied = |it: &Manager| it.operation == "Apply" && it.manager.starts_with(prefix);
+        text.contains(r#""Apply""#)
+            && text.contains(prefix)
+            && serde_json::from_str::<Vec<Manager>>(text).is_ok_and(|all| all.iter().any(applied))
+    }
+
+    /// Its deletion has begun and nothing holds it up.
+    pub(super) fn is_expired(&self) -> bool {
+        self.is_past_grace && !self.has_finalizers && !self.is_namespace
     }
 
     pub(crate) fn key(&self) -> Key {
@@ -144,5 +204,26 @@ impl Resource for Raw {
 
     fn meta_mut(&mut self) -> &mut ObjectMeta {
         &mut self.meta
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn managed_fields_come_out_and_go_back_in() {
+        let managers = json!([{"manager": "a.io/x", "operation": "Apply"}, {"manager": "b.io/x", "operation": "Update"}]);
+        for metadata in [json!({}), json!({"annotations": {"\"": "}"}, "name": "n"})] {
+            let bare = json!({"metadata": metadata, "sp\"ec": {"metadata": {"managedFields": []}}});
+            let mut whole = bare.clone();
+            whole["metadata"]["managedFields"] = managers.clone();
+            let raw: Raw = serde_json::from_str(&format!("{whole:#}")).unwrap();
+            assert_eq!(raw.json().parse::<Value>().unwrap(), bare);
+            assert_eq!(raw.json_with_managed_fields().parse::<Value>().unwrap(), whole);
+            assert_eq!(["a.io/", "b.io/"].map(|it| raw.has_applier(it)), [true, false]);
+        }
     }
 }

@@ -200,20 +200,20 @@ impl<T: Send + Sync + 'static> Reader<T> {
     }
 
     pub(crate) fn resource(&self) -> Arc<ApiResource> {
-        self.lease.channel.feed.lock().scope.resource.clone()
+        self.lease.channel.scope.resource.clone()
     }
 
     /// Waits until the source can be read, or is known not to be readable.
     pub(crate) async fn synced(&self) -> Result<()> {
-        loop {
+        // The wait itself is not tracked: its end would make the pass run twice.
+        while self.health().is_none() {
             let readable = self.lease.channel.readable.notified();
-            // The wait itself is not tracked: its end would make the pass run twice.
-            if self.health().is_some() {
-                self.watch_health();
-                return self.health().unwrap_or(Ok(()));
+            if self.health().is_none() {
+                readable.await;
             }
-            readable.await;
         }
+        self.watch_health();
+        self.health().unwrap_or(Ok(()))
     }
 
     /// `None` while the first list is under way.

@@ -109,12 +109,11 @@ impl Cache {
 
     fn each_feed(&self, address: &Address, mut visit: impl FnMut(&mut Feed)) {
         for channel in self.0.channels.lock().iter() {
-            let mut feed = channel.feed.lock();
-            let namespace = feed.scope.watched_namespace(self.0.namespace.as_deref());
-            if feed.scope.resource == address.resource
+            let namespace = channel.scope.watched_namespace(self.0.namespace.as_deref());
+            if channel.scope.is_of(&address.resource)
                 && (namespace.is_none() || namespace == address.key.namespace())
             {
-                visit(&mut feed);
+                visit(&mut channel.feed.lock());
             }
         }
     }
@@ -138,7 +137,7 @@ impl<T: Send + Sync + 'static> Source<T> {
         let undecodable = |_| {
             Error::new(ErrorKind::Undecodable, format!("{} cannot be decoded", identity.address))
         };
-        let value = (self.lens.decode)(raw.json()).map_err(undecodable)?;
+        let value = self.lens.look_at(raw).map_err(undecodable)?;
         Ok(value.and_then(|it| it.downcast().ok()).map(|value| Found { identity, value }))
     }
 }

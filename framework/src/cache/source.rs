@@ -18,6 +18,7 @@ use kube::{
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::raw::Raw;
 use crate::Key;
 
 pub(crate) type Erased = Arc<dyn Any + Send + Sync>;
@@ -70,14 +71,15 @@ pub(crate) struct Scope {
 /// How objects become a source's values.
 #[derive(Clone)]
 pub(crate) struct Lens {
-    pub(super) id: LensId,
-    pub(super) decode: Arc<Decode>,
+    id: LensId,
+    decode: Arc<Decode>,
+    sees_managed_fields: bool,
     pub(super) same: fn(&Erased, &Erased) -> bool,
     pub(super) index: Option<Arc<Index>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum LensId {
+enum LensId {
     Whole(TypeId),
     Custom(u64),
 }
@@ -121,6 +123,7 @@ impl<T: Send + Sync + 'static> Source<T> {
         let lens = Lens {
             id: LensId::Whole(TypeId::of::<T>()),
             decode: Arc::new(|json| Ok(Some(Arc::new(serde_json::from_str::<T>(json)?)))),
+            sees_managed_fields: false,
             same: |_, _| false,
             index: None,
         };
@@ -153,6 +156,13 @@ impl<T: Send + Sync + 'static> Source<T> {
             Some(namespace) => named.namespace(namespace),
             None => named,
         }
+    }
+
+    /// Keeps `metadata.managedFields`. Otherwise it is dropped before an object is decoded, which
+    /// about halves the time and memory that each takes.
+    pub fn with_managed_fields(mut self) -> Self {
+        self.lens.sees_managed_fields = true;
+        self
     }
 
     /// Keeps only what `project` makes of each object, and nothing where it returns `None`. Readers
@@ -192,6 +202,7 @@ impl<T: Send + Sync + 'static> Source<T> {
         let lens = Lens {
             id: LensId::unique(),
             decode: Arc::new(move |json| Ok(decode(json)?.map(|value| Arc::new(value) as Erased))),
+            sees_managed_fields: self.lens.sees_managed_fields,
             same: |a, b| a.downcast_ref::<U>() == b.downcast_ref::<U>(),
             index: None,
         };
@@ -208,6 +219,7 @@ impl<T: Send + Sync + 'static> Source<T> {
         let lens = Lens {
             id: LensId::Whole(TypeId::of::<()>()),
             decode: Arc::new(|_| Ok(None)),
+            sees_managed_fields: false,
             same: |_, _| true,
             index: None,
         };
@@ -227,9 +239,25 @@ impl<T> Clone for Source<T> {
 }
 
 impl Lens {
+    pub(super) fn look_at(&self, raw: &Raw) -> serde_json::Result<Option<Erased>> {
+        match self.sees_managed_fields {
+            true => (self.decode)(&raw.json_with_managed_fields()),
+            false => (self.decode)(raw.json()),
+        }
+    }
+
+    pub(super) fn is_same(&self, other: &Self) -> bool {
+        (self.id, self.sees_managed_fields) == (other.id, other.sees_managed_fields)
+    }
+
     pub(super) fn keeps_nothing(&self) -> bool {
         self.id == LensId::Whole(TypeId::of::<()>())
     }
+}
+
+#[derive(serde::Deserialize)]
+struct Head {
+    metadata: Value,
 }
 
 impl Scope {
@@ -241,8 +269,13 @@ impl Scope {
             .join(",")
     }
 
+    pub(super) fn is_of(&self, resource: &ApiResource) -> bool {
+        // Every read looks through all watches, and the plural tells most apart at once.
+        self.resource.plural == resource.plural && *self.resource == *resource
+    }
+
     pub(super) fn is_same_watch(&self, other: &Self, default_namespace: Option<&str>) -> bool {
-        self.resource == other.resource
+        self.is_of(&other.resource)
             && self.watched_namespace(default_namespace)
                 == other.watched_namespace(default_namespace)
             && (&self.labels, &self.fields, self.fed_by_hand)
@@ -254,11 +287,16 @@ impl Scope {
     }
 
     /// Whether the selectors take an object, as the server would decide.
-    pub(super) fn selects(&self, json: &str) -> bool {
+    pub(super) fn selects(&self, raw: &Raw) -> bool {
         if self.labels.selects_all() && self.fields.is_empty() {
             return true;
         }
-        let object: Value = serde_json::from_str(json).unwrap_or_default();
+        let object = match self.fields.iter().all(|(path, _)| path.starts_with("metadata.")) {
+            true => serde_json::from_str(raw.json())
+                .map(|Head { metadata }| [("metadata", metadata)].into_iter().collect()),
+            false => serde_json::from_str::<Value>(raw.json()),
+        };
+        let object = object.unwrap_or_default();
         let labels =
             serde_json::from_value(object["metadata"]["labels"].clone()).unwrap_or_default();
         let has = |(path, wanted): &(String, String)| match path

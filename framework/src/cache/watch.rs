@@ -40,7 +40,7 @@ struct Watch {
 }
 
 pub(super) async fn run(cache: Weak<Shared>, channel: Arc<Channel>, api: Api<Raw>, seed: u64) {
-    let scope = channel.feed.lock().scope.clone();
+    let scope = channel.scope.clone();
     let mut config = watcher::Config::default().page_size(PAGE_SIZE);
     config.label_selector = Some(scope.labels.to_string()).filter(|it| !it.is_empty());
     config.field_selector = Some(scope.field_selector()).filter(|it| !it.is_empty());

@@ -158,7 +158,7 @@ impl Context {
             .await
         {
             // The reply shows it terminating, and is in the cache.
-            Ok(Some(reply)) if reply.json().contains("\"deletionTimestamp\"") => {}
+            Ok(Some(reply)) if reply.is_deleting => {}
             Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
             _ => self.0.env.cache().forget(address, &target.uid),
         }

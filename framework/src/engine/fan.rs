@@ -122,6 +122,10 @@ impl Fan {
         !self.busy.is_empty()
     }
 
+    pub(super) fn is_ready(&self) -> bool {
+        self.unready.is_empty() && self.unjudged.is_empty()
+    }
+
     /// The outcome of all items together; `None` while some have none and the rest are Ready.
     pub(super) fn outcome(&self, sources: &[Source<()>]) -> Option<Outcome> {
         let mut unready = self

@@ -72,6 +72,11 @@ impl NodeState {
         }
     }
 
+    /// Whether [`Self::outcome`] is Ready, without putting its message together.
+    fn is_ready(&self) -> bool {
+        self.unit.outcome.as_ref().is_some_and(Outcome::is_ready) && self.fan.is_ready()
+    }
+
     pub(super) fn mark(&mut self, cause: Cause) {
         self.unit.mark(cause);
         self.fan.mark_all(cause);
@@ -191,7 +196,7 @@ impl<P> Instance<P> {
                 // What waits for a disabled entry never runs.
                 let is_off = |it: &usize| self.nodes[*it].gate == Gate::Off;
                 is_off(&index)
-                    || self.is_done(graph, index)
+                    || self.is_done(index)
                     || (self.nodes[index].up && graph.nodes[index].ancestors.iter().any(is_off))
             })
         };
@@ -221,11 +226,9 @@ impl<P> Instance<P> {
         tasks
     }
 
-    fn is_done(&self, graph: &Graph<P>, index: usize) -> bool {
+    fn is_done(&self, index: usize) -> bool {
         let state = &self.nodes[index];
-        state.gate == Gate::Open
-            && !state.is_busy()
-            && state.outcome(&graph.nodes[index]).is_some_and(|it| it.is_ready())
+        state.gate == Gate::Open && !state.is_busy() && state.is_ready()
     }
 
     fn gate_up(&self, graph: &Graph<P>, index: usize) -> Gate {
@@ -247,7 +250,7 @@ impl<P> Instance<P> {
                 continue;
             }
             let mut lacking =
-                from.iter().filter(|it| result.is_some() || !self.is_done(graph, **it)).peekable();
+                from.iter().filter(|it| result.is_some() || !self.is_done(**it)).peekable();
             let at_rest = lacking.clone().find(|it| !self.nodes[**it].is_busy());
             match (result, at_rest) {
                 (None, Some(other)) => return Gate::HeldBy(*other),
@@ -266,7 +269,7 @@ impl<P> Instance<P> {
             (index..self.nodes.len()).filter(|it| graph.nodes[*it].ancestors.contains(&index));
         match dependants
             .filter(|it| self.nodes[*it].gate != Gate::Off)
-            .rfind(|it| !self.is_done(graph, *it))
+            .rfind(|it| !self.is_done(*it))
         {
             None => Gate::Open,
             Some(other) if self.nodes[other].is_busy() => Gate::Pending,

@@ -21,6 +21,7 @@ use std::{
 use futures::{
     FutureExt, StreamExt, channel::oneshot, future::BoxFuture, stream::FuturesUnordered,
 };
+use prometheus_client::metrics::gauge::Gauge;
 use serde_json::Value;
 use tokio::time::{Instant, Sleep};
 
@@ -124,6 +125,7 @@ impl<P: Kind> Setup<P> {
         );
         let mut engine = Engine {
             primaries: self.env.cache().open(&self.primaries),
+            queued: self.env.metrics.queued.get_or_create_owned(&[("graph", self.kind.clone())]),
             listener,
             setup: self,
             fence,
@@ -151,6 +153,7 @@ struct Engine<P> {
     /// The instances whose plan may have changed.
     touched: BTreeSet<Key>,
     queue: Queue<UnitId>,
+    queued: Gauge,
     running: FuturesUnordered<BoxFuture<'static, Done>>,
     timers: BTreeSet<(Instant, UnitId)>,
     alarm: Pin<Box<Sleep>>,
@@ -182,10 +185,7 @@ impl<P: Kind> Engine<P> {
                 return Poll::Ready(());
             }
             if !progressed && self.touched.is_empty() && !self.ring(context) {
-                let queued = &self.setup.env.metrics.queued;
-                queued
-                    .get_or_create(&[("graph", self.setup.kind.clone())])
-                    .set(self.queue.len() as i64);
+                self.queued.set(self.queue.len() as i64);
                 return Poll::Pending;
             }
         }

@@ -31,19 +31,14 @@ pub(super) fn source<P: Kind>(
 ) -> Source<Primary<P>> {
     let state_prefix = place::annotation(domain, "");
     of.clone().decode_with(move |json| {
-        let mut body: Value = serde_json::from_str(json)?;
-        let object = Arc::new(P::deserialize(&body)?);
+        let object = Arc::new(serde_json::from_str::<P>(json)?);
         let meta = object.meta();
         let finalizers = meta.finalizers.clone().unwrap_or_default();
-        let mut annotations = meta.annotations.clone().unwrap_or_default();
-        annotations.retain(|name, _| !name.starts_with(&state_prefix));
-        if let Some(fields) = body.as_object_mut() {
-            fields.retain(|name, _| {
-                !matches!(name.as_str(), "status" | "metadata" | "kind" | "apiVersion")
-            });
-        }
+        let annotations = meta.annotations.iter().flatten();
+        let annotations: Vec<_> =
+            annotations.filter(|(name, _)| !name.starts_with(&state_prefix)).collect();
         // A host's copy went through its Rust type, so only a generation compares with the server's.
-        let content = meta.generation.map_or(body, Value::from);
+        let content = meta.generation.map_or_else(|| content(json), |it| Ok(it.into()))?;
         let deleting = meta.deletion_timestamp.is_some();
         Ok(Some(Primary {
             fingerprint: hash(serde_json::to_vec(&(content, &meta.labels, annotations, deleting))?),
@@ -54,4 +49,11 @@ pub(super) fn source<P: Kind>(
             object,
         }))
     })
+}
+
+fn content(json: &str) -> serde_json::Result<Value> {
+    let mut fields: serde_json::Map<_, _> = serde_json::from_str(json)?;
+    fields
+        .retain(|name, _| !matches!(name.as_str(), "status" | "metadata" | "kind" | "apiVersion"));
+    Ok(fields.into())
 }

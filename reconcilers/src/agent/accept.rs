@@ -10,6 +10,8 @@ use crate::{
 #[derive(Default)]
 pub(super) struct Choice<'a> {
     pub(super) excluded: bool,
+    /// The only boot in which the exclusion may stop kube-proxy.
+    pub(super) seen_in_boot: Option<&'a str>,
     pub(super) kubelet_settings: Option<&'a str>,
     /// Changes when the operator is told to try this node again.
     pub(super) attempt: Option<String>,
@@ -65,6 +67,9 @@ impl LocalState {
                 };
                 (proxy.excluded, proxy.owes_stop) =
                     (excluded, (proxy.owes_stop || stops) && !proxy.enabled);
+                if stops || !proxy.owes_stop {
+                    proxy.stop_in_boot = choice.seen_in_boot.filter(|_| stops).map(String::from);
+                }
                 let settled = payload.settled.id.clone();
                 // A label for settings that are no longer offered keeps what the node has.
                 payload

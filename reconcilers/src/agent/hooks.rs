@@ -114,6 +114,11 @@ impl Agent {
     /// As [`Self::start`].
     pub async fn reset(&self) -> Result<()> {
         let mut session = self.open(None).await?.ok_or_else(not_joined)?;
+        // The keys that it was joined with may have been rotated out since.
+        if let Some(payload) = session.state.payload() {
+            let rsa = PublicKeys::from_pem(&session.state.public_keys).unwrap_or_default().rsa;
+            session.state.public_keys = PublicKeys { rsa, ..payload.trusted() }.to_pem();
+        }
         session.state.accepted = None;
         session.save().await
     }

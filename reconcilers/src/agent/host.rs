@@ -116,6 +116,9 @@ pub trait Host: Send + Sync + 'static {
     /// How a service stands.
     async fn inspect(&self, service: Service) -> io::Result<ServiceState>;
 
+    /// What tells this boot from every other, as the kubelet reports it in `status.nodeInfo.bootID`.
+    async fn boot_id(&self) -> io::Result<String>;
+
     /// Acts on a service. Starting one that runs, or stopping one that does not, is success.
     async fn control(&self, service: Service, action: Action) -> io::Result<()>;
 

@@ -2,10 +2,25 @@
 
 use reconvoy::{Error, Result};
 
-use super::{Action, Service, Session, state::Accepted};
+use super::{
+    Action, Service, Session,
+    state::{Accepted, KubeProxy},
+};
 use crate::node_report::HostProxy;
 
 impl Session<'_> {
+    /// Gives up a stop that an earlier boot left undone, since the replacement has yet to start again.
+    pub(super) async fn drop_lapsed_stop(&mut self) -> Result<()> {
+        let KubeProxy { owes_stop: true, stop_in_boot: Some(boot), .. } = &self.state.kube_proxy
+        else {
+            return Ok(());
+        };
+        if *boot != self.boot_id().await? && self.inspect(Service::KubeProxy).await?.is_on() {
+            self.state.kube_proxy = KubeProxy { enabled: true, ..KubeProxy::default() };
+        }
+        Ok(())
+    }
+
     /// One that someone else has started is only reported: the node may need it by now.
     pub(super) async fn keep_kube_proxy(&mut self) -> Result<()> {
         let service = self.inspect(Service::KubeProxy).await?;
@@ -19,7 +34,7 @@ impl Session<'_> {
                 self.control(Service::KubeProxy, Action::Stop).await?;
             }
             self.host.remove_rules().await.map_err(Error::other)?;
-            self.state.kube_proxy.owes_stop = false;
+            (self.state.kube_proxy.owes_stop, self.state.kube_proxy.stop_in_boot) = (false, None);
             return self.save().await;
         }
         if self.state.kube_proxy.enabled

@@ -75,7 +75,8 @@ impl Agent {
             Some(state) => state,
             None => LocalState::rebuild(host).await?,
         };
-        Ok(Some(Session { host, state, saved, _locks: locks }))
+        let mut session = Session { host, state, saved, _locks: locks };
+        session.drop_lapsed_stop().await.map(|()| Some(session))
     }
 }
 
@@ -91,6 +92,10 @@ impl Session<'_> {
 
     async fn inspect(&self, service: Service) -> reconvoy::Result<ServiceState> {
         self.host.inspect(service).await.map_err(Error::other)
+    }
+
+    async fn boot_id(&self) -> reconvoy::Result<String> {
+        self.host.boot_id().await.map_err(Error::other)
     }
 
     async fn control(&self, service: Service, action: Action) -> reconvoy::Result<()> {

@@ -19,6 +19,7 @@ use crate::{
     node_config::{CONFIG_MAP, Data, K8SD_CONFIG_MAP},
     node_report::{
         EXCLUDED, HostProxy, KUBE_PROXY_LABEL, KUBELET_LABEL, NodeReport, REPORT_ANNOTATION,
+        SEEN_IN_BOOT_ANNOTATION,
     },
     stored,
 };
@@ -178,8 +179,14 @@ impl Keeper {
     ) -> Result<Option<String>> {
         let label = |key: &str| node.labels().get(key).map(String::as_str);
         let machine = node.annotations().get(&context.state_annotation("node"));
+        let seen_in_boot = node.annotations().get(SEEN_IN_BOOT_ANNOTATION).map(String::as_str);
+        let has_lapsed = match seen_in_boot.filter(|_| !session.state.kube_proxy.excluded) {
+            Some(boot) => boot != session.boot_id().await?,
+            None => false,
+        };
         let choice = Choice {
-            excluded: label(KUBE_PROXY_LABEL) == Some(EXCLUDED),
+            excluded: label(KUBE_PROXY_LABEL) == Some(EXCLUDED) && !has_lapsed,
+            seen_in_boot,
             kubelet_settings: label(KUBELET_LABEL),
             attempt: machine.filter(|it| it.contains("Configuring")).map(|it| crate::digest(it)),
         };

@@ -81,6 +81,8 @@ pub(super) struct KubeProxy {
     pub(super) excluded: bool,
     /// It has yet to be stopped, or its rules to be removed.
     pub(super) owes_stop: bool,
+    /// The boot outside which that stop would leave the node without routing.
+    pub(super) stop_in_boot: Option<String>,
 }
 
 impl LocalState {

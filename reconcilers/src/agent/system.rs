@@ -194,6 +194,11 @@ impl Host for SystemHost {
         })
     }
 
+    async fn boot_id(&self) -> io::Result<String> {
+        let path = Path::new("/proc/sys/kernel/random/boot_id");
+        fs::read_to_string(path).map(|it| it.trim().into()).map_err(about(path))
+    }
+
     async fn control(&self, service: Service, action: Action) -> io::Result<()> {
         let (program, name) = match &self.snap {
             Some(snap) => ("snap", format!("{snap}.{}", service.name())),

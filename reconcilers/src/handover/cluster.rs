@@ -132,8 +132,14 @@ impl Cluster {
                 Ok(Stage::Reconfiguring)
             });
         }
-        if !stage.is_under_way() && plan.course.reconfiguration.is_some() {
-            store(plan, Course { reconfiguration: None, ..plan.course.clone() }, context).await?;
+        if !stage.is_under_way() {
+            // A second leader may have written it again just before the stage changed.
+            let kept = if matches!(stage, Stage::Proxy | Stage::Unknown) {
+                Course::default()
+            } else {
+                plan.course.clone()
+            };
+            store(plan, Course { reconfiguration: None, ..kept }, context).await?;
         }
         if !is_managed && stage != Stage::Reconfiguring {
             return Ok(Err(

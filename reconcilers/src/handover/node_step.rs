@@ -44,7 +44,7 @@ pub(super) struct KubeProxy {
     pub(super) follows: bool,
     pub(super) present: bool,
     pub(super) serves: bool,
-    /// A host service that runs although it was stopped.
+    /// A host service that runs although it was stopped, or whose node rebooted before it was.
     pub(super) is_stray: bool,
     /// It runs in a mode whose rules have to go.
     pub(super) needs_sweeping: bool,

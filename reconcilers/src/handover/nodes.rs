@@ -16,7 +16,7 @@ use super::{
 use crate::{
     ClusterNetwork,
     cilium::Profile,
-    node_report::{EXCLUDED, KUBE_PROXY_LABEL, KUBELET_LABEL},
+    node_report::{EXCLUDED, KUBE_PROXY_LABEL, KUBELET_LABEL, SEEN_IN_BOOT_ANNOTATION},
     observe::{NodeView, Sources},
 };
 
@@ -234,6 +234,15 @@ async fn advance(
         json!({"metadata": {"labels": labels, "annotations": {RETRY_ANNOTATION: null}}});
     if let NodeState::Configuring { settings, .. } = &next {
         patch["metadata"]["labels"][KUBELET_LABEL] = json!(settings);
+    }
+    // It stays for as long as the node's agent may have yet to act on the label.
+    if !matches!(next, NodeState::Overlap | NodeState::Readmitting) {
+        patch["metadata"]["annotations"][SEEN_IN_BOOT_ANNOTATION] = json!(null);
+    } else if !machine.state().pins().excludes_kube_proxy
+        && node.report.is_some()
+        && !node.boot.is_empty()
+    {
+        patch["metadata"]["annotations"][SEEN_IN_BOOT_ANNOTATION] = json!(node.boot);
     }
     let cordon = match &next {
         next if next.is_switching() && !node.cordoned && !machine.state().is_switching() => {

@@ -58,7 +58,7 @@ pub(super) fn see(
                 follows,
                 present: runs,
                 serves: runs && follows && node.ready,
-                is_stray: runs && follows && report.excluded,
+                is_stray: runs && if report.excluded { follows } else { node.has_rebooted },
                 cleaned: follows && report.kube_proxy == HostProxy::Stopped,
                 ..KubeProxy::default()
             }

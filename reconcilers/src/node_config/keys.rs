@@ -35,6 +35,10 @@ fn encode(label: &str, der: Vec<u8>) -> String {
     pem::encode_config(&Pem::new(label, der), EncodeConfig::new().set_line_ending(LineEnding::LF))
 }
 
+fn public_pem(ed25519: &[u8]) -> String {
+    encode("PUBLIC KEY", [&PUBLIC_PREFIX[..], ed25519].concat())
+}
+
 pub(crate) fn key_id(public: &[u8]) -> String {
     ring::digest::digest(&ring::digest::SHA256, public).as_ref()[..4]
         .iter()
@@ -78,7 +82,7 @@ impl SigningKey {
 
     /// The public key, for nodes.
     pub fn public_pem(&self) -> String {
-        encode("PUBLIC KEY", [&PUBLIC_PREFIX[..], self.public()].concat())
+        public_pem(self.public())
     }
 
     /// Eight hex digits that name it.
@@ -122,6 +126,11 @@ impl PublicKeys {
             }
         }
         Some(keys).filter(|it| *it != Self::default()).ok_or_else(refusal)
+    }
+
+    pub(crate) fn to_pem(&self) -> String {
+        let ours = self.ed25519.iter().map(|key| public_pem(key));
+        ours.chain(self.rsa.iter().map(|key| encode("RSA PUBLIC KEY", key.clone()))).collect()
     }
 
     pub(crate) fn ids(&self) -> Vec<String> {

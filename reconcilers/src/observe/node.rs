@@ -8,7 +8,10 @@ use serde::Deserialize;
 use super::{Condition, Metadata, is_ready, major_minor};
 use crate::{
     handover::{CORDON_ANNOTATION, NodeState, RETRY_ANNOTATION, SKIP_ANNOTATION},
-    node_report::{EXCLUDED, HostProxy, KUBE_PROXY_LABEL, NodeReport, REPORT_ANNOTATION},
+    node_report::{
+        EXCLUDED, HostProxy, KUBE_PROXY_LABEL, NodeReport, REPORT_ANNOTATION,
+        SEEN_IN_BOOT_ANNOTATION,
+    },
 };
 
 #[derive(PartialEq)]
@@ -21,6 +24,9 @@ pub(crate) struct NodeView {
     pub(crate) retry: bool,
     pub(crate) skipped: bool,
     pub(crate) report: Option<NodeReport>,
+    pub(crate) boot: String,
+    /// It has rebooted since the replacement was seen to run on it.
+    pub(crate) has_rebooted: bool,
     kubelet: String,
     kernel: Option<(u32, u32)>,
 }
@@ -51,6 +57,8 @@ struct Status {
 struct Info {
     kubelet_version: String,
     kernel_version: String,
+    #[serde(rename = "bootID")]
+    boot: String,
 }
 
 impl NodeView {
@@ -71,7 +79,11 @@ impl NodeView {
             retry: annotations.contains_key(RETRY_ANNOTATION),
             skipped: annotations.get(SKIP_ANNOTATION).is_some_and(|it| it != "false"),
             report: report.filter(|it| it.version == NodeReport::VERSION),
+            has_rebooted: annotations
+                .get(SEEN_IN_BOOT_ANNOTATION)
+                .is_some_and(|it| *it != status.node_info.boot),
             states: annotations.into_iter().filter(|(key, _)| is_state(key)).collect(),
+            boot: status.node_info.boot,
             kubelet: status.node_info.kubelet_version,
             kernel: major_minor(&status.node_info.kernel_version),
         })

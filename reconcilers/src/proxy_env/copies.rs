@@ -1,8 +1,12 @@
 //! The Secrets and ConfigMaps that we copy into workloads' namespaces, and their removal.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
-use k8s_openapi::api::core::v1::{ConfigMap, Pod, Secret};
+use k8s_openapi::api::core::v1::{ConfigMap, Pod, PodSpec, Secret};
 use kube::{Api, api::ListParams, core::Expression};
 use reconvoy::{
     Context, ErrorKind, Found, Key, Outcome, Result, Source, SubReconciler, async_trait,
@@ -64,7 +68,7 @@ impl Copies {
 
     /// Deletes the copies that nothing uses, and returns one that is left.
     async fn sweep(&self, context: &Context) -> Result<Option<Key>> {
-        let mut left = None;
+        let (mut left, mut in_use) = (None, BTreeMap::new());
         for source in [&self.secrets, &self.config_maps] {
             let copies = match context.read(source).await {
                 // Without that right we cannot have made any.
@@ -72,7 +76,7 @@ impl Copies {
                 reader => reader?.list(),
             };
             for copy in copies {
-                if self.is_needed(&copy, context).await? {
+                if self.is_needed(&copy, &mut in_use, context).await? {
                     left = Some(copy.key().clone());
                 } else {
                     context.delete(&copy).await?;
@@ -82,7 +86,13 @@ impl Copies {
         Ok(left)
     }
 
-    async fn is_needed(&self, copy: &Found<()>, context: &Context) -> Result<bool> {
+    /// `in_use` keeps what each namespace's pods refer to, so that they are listed once a pass.
+    async fn is_needed(
+        &self,
+        copy: &Found<()>,
+        in_use: &mut BTreeMap<String, BTreeSet<String>>,
+        context: &Context,
+    ) -> Result<bool> {
         let key = copy.key();
         for source in &self.workloads {
             if context.read(source).await?.has(&key.to_string()) {
@@ -93,17 +103,31 @@ impl Copies {
             return Ok(true);
         }
         // A pod of an earlier revision needs it for as long as its containers may restart.
-        let pods = Api::<Pod>::namespaced(context.client(), key.namespace().unwrap_or_default());
-        let uses = |pod: Pod| json!(pod.spec).to_string().contains(key.name()).then_some(());
-        let is_used =
-            !pages::collect(&pods, ListParams::default().fields(pages::UNFINISHED), 1, uses)
-                .await?
-                .is_empty();
+        let namespace = key.namespace().unwrap_or_default();
+        if !in_use.contains_key(namespace) {
+            let (pods, mut names) =
+                (Api::<Pod>::namespaced(context.client(), namespace), BTreeSet::new());
+            pages::collect(&pods, ListParams::default().fields(pages::UNFINISHED), 1, |pod| {
+                names.extend(pod.spec.into_iter().flat_map(references));
+                None::<()>
+            })
+            .await?;
+            in_use.insert(namespace.into(), names);
+        }
+        let is_used = in_use.get(namespace).is_some_and(|names| names.contains(key.name()));
         if is_used {
             context.recheck_after(POLL);
         }
         Ok(is_used)
     }
+}
+
+/// The Secrets and ConfigMaps that a pod refers to in the ways that we inject them.
+fn references(pod: PodSpec) -> impl Iterator<Item = String> {
+    let containers = pod.containers.into_iter().chain(pod.init_containers.into_iter().flatten());
+    let variables = containers.flat_map(|it| it.env).flatten();
+    let secrets = variables.filter_map(|it| Some(it.value_from?.secret_key_ref?.name));
+    secrets.chain(pod.volumes.into_iter().flatten().filter_map(|it| Some(it.config_map?.name)))
 }
 
 #[async_trait]

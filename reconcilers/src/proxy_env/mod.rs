@@ -147,6 +147,7 @@ impl ProxyEnv {
 fn workloads<K: Kind>(identity: &Arc<Identity>) -> Source<Workload> {
     let (identity, is_job) = (identity.clone(), K::kind(&()) == "Job");
     Source::<K>::all()
+        .with_managed_fields()
         .project(move |shape: Shape| Workload::project(&shape, is_job, &identity))
         .index(Workload::copies)
 }

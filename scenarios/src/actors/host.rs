@@ -86,6 +86,13 @@ impl Host for SimulatedHost {
         self.on(None, move |world, node| Some(machine(world, node)?.service(service))).await
     }
 
+    async fn boot_id(&self) -> io::Result<String> {
+        self.on(None, |world, node| {
+            world.get("nodes", "", node)?["status"]["nodeInfo"]["bootID"].as_str().map(String::from)
+        })
+        .await
+    }
+
     async fn control(&self, service: Service, action: Action) -> io::Result<()> {
         let by = self.daemon.name();
         self.on(Some(format!("{action:?} {}", service.name())), move |world, node| {

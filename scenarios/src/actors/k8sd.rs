@@ -159,7 +159,7 @@ async fn take(host: &SimulatedHost, data: Data) -> io::Result<()> {
         let reader = host.daemon.name();
         return host
             .on(None, move |world, node| {
-                invariants::config_refused(world, node, reader);
+                invariants::config_refused(world, node, reader, &data);
                 Some(())
             })
             .await;

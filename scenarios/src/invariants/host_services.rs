@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use reconvoy_reconcilers::{
     agent::Service,
-    node_config::{CONFIG_MAP, K8SD_CONFIG_MAP},
+    node_config::{CONFIG_MAP, Data, K8SD_CONFIG_MAP},
 };
 use reconvoy_sim::{Change, Model, Moment, World};
 
@@ -22,8 +22,9 @@ pub(super) struct Publications;
 
 #[derive(Default)]
 struct Seen {
-    /// When the operator wrote the present `k8sd-config`, if it did.
-    published_by_operator: Option<Moment>,
+    /// Each content of `k8sd-config` that the operator was the last to write, and when. A reader
+    /// that lags may refuse one that has been replaced since.
+    published_by_operator: BTreeMap<Data, Moment>,
     joined: BTreeMap<String, Moment>,
     /// The last node whose kubelet was restarted because its label said so, when, and who caused it.
     last_restart: Option<(String, Moment, String)>,
@@ -38,7 +39,10 @@ impl Model for Publications {
             world.state_mut::<Seen>().joined.insert(name.into(), change.at);
         } else if change.is("configmaps") && name == K8SD_CONFIG_MAP {
             let is_ours = by.starts_with("operator");
-            world.state_mut::<Seen>().published_by_operator = is_ours.then_some(change.at);
+            let data = serde_json::from_value(change.object()["data"].clone()).unwrap_or_default();
+            let published = &mut world.state_mut::<Seen>().published_by_operator;
+            let _ =
+                if is_ours { published.insert(data, change.at) } else { published.remove(&data) };
             let says_off =
                 change.after.as_ref().is_some_and(|it| it["data"]["kube-proxy-enabled"] == "false");
             let hosts =
@@ -62,13 +66,14 @@ impl Model for Publications {
 
 /// The operator is to blame only for a reader that it could know of: one that had been there for a
 /// while, and does not pass for a Reconvoy agent.
-pub(crate) fn config_refused(world: &mut World, node: &str, reader: &str) {
+pub(crate) fn config_refused(world: &mut World, node: &str, reader: &str, data: &Data) {
     let is_silent = world
         .get("nodes", "", node)
         .is_some_and(|it| it.annotation("reconvoy.dev/agent").is_none());
     let seen = world.state_mut::<Seen>();
     let was_known = seen
         .published_by_operator
+        .get(data)
         .zip(seen.joined.get(node))
         .is_some_and(|(at, joined)| *joined == Moment::START || at.since(*joined) > NOTICE);
     let culprit = if is_silent && was_known { "the operator" } else { reader };

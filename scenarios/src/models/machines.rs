@@ -233,7 +233,8 @@ impl Model for HostServices {
                 .remove(name)
                 .into_iter()
                 .for_each(|mut it| it.order(Order::End));
-        } else if change.alters("/status/nodeInfo/bootID")
+        } else if change.before.is_some()
+            && change.alters("/status/nodeInfo/bootID")
             && let Some(machine) = machine(world, name)
         {
             machine.is_on = true;

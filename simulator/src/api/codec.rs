@@ -75,7 +75,7 @@ impl ApiServer {
         if written_as == &*resource.api_version && stored.edition == resource.edition() {
             return Ok(stored.clone());
         }
-        let mut body = stored.body.clone();
+        let mut body = stored.to_json();
         // The CRD may have changed since: reading prunes and defaults by today's schema.
         if let Some(version) = self.registry.in_version(&resource.id, written_as) {
             decode(version, &mut body).map_err(|why| ApiError::internal(&why))?;

@@ -1,5 +1,6 @@
 //! The API server, as a synchronous state machine that knows nothing of transports or timers.
 
+pub(crate) mod change;
 mod codec;
 pub(crate) mod error;
 pub(crate) mod fields;
@@ -18,8 +19,9 @@ use std::sync::Arc;
 use serde_json::json;
 
 use self::{
+    change::Actor,
     error::{ApiError, Result},
-    object::{Actor, Object},
+    object::Object,
     registry::{Registry, Resource},
     store::Store,
     webhook::Webhooks,

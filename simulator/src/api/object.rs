@@ -1,4 +1,4 @@
-//! One stored version of one object, and the change from one version to the next.
+//! One stored version of one object.
 
 use std::{
     fmt, ops,
@@ -7,16 +7,22 @@ use std::{
 
 use bytes::Bytes;
 use serde::{Serialize, Serializer, de::DeserializeOwned, ser::SerializeMap};
-use serde_json::Value;
+use serde_json::{Value, value::RawValue};
 
 use super::fields::Managers;
-use crate::{Moment, json::Json};
+use crate::json::{self, Json};
+
+const USUAL_BYTES: usize = 8192;
 
 /// One version of an API object. Index it like JSON: `pod["spec"]["nodeName"]`.
 #[derive(Clone)]
 pub struct Object {
-    /// Everything but `managedFields`, which is kept parsed and only printed on demand.
-    pub(crate) body: Value,
+    base: Arc<Base>,
+    /// Most writes change only these two, and so share the rest with the version before.
+    metadata: Option<Value>,
+    status: Option<Value>,
+    whole: OnceLock<Value>,
+    /// `managedFields` is kept parsed, and only printed on demand.
     pub(crate) managers: Managers,
     /// The edition of its CRD under which this was pruned and defaulted.
     pub(crate) edition: u64,
@@ -26,24 +32,61 @@ pub struct Object {
     encoded: OnceLock<Bytes>,
 }
 
+#[derive(Clone)]
+struct Base {
+    body: Value,
+    name: Box<str>,
+    namespace: Box<str>,
+    uid: Box<str>,
+    encoded_spec: OnceLock<Option<Box<RawValue>>>,
+}
+
 impl Object {
     pub(crate) fn new(body: Value, managers: Managers, edition: u64) -> Self {
-        Self { body, managers, edition, residue: Vec::new(), encoded: OnceLock::new() }
+        let [name, namespace, uid] =
+            ["name", "namespace", "uid"].map(|field| body["metadata"][field].text().into());
+        let base = Arc::new(Base { body, name, namespace, uid, encoded_spec: OnceLock::new() });
+        let (metadata, status, whole, residue, encoded) = Default::default();
+        Self { base, metadata, status, whole, managers, edition, residue, encoded }
+    }
+
+    /// Another version with the same name and spec.
+    pub(crate) fn revised(&self, status: Option<Value>, managers: Managers) -> Self {
+        let (whole, residue, encoded) = Default::default();
+        Self {
+            base: self.base.clone(),
+            metadata: Some(self["metadata"].clone()),
+            status: status.or_else(|| self.status.clone()),
+            whole,
+            managers,
+            edition: self.edition,
+            residue,
+            encoded,
+        }
+    }
+
+    /// Sets a field of the metadata that is no part of the object's identity.
+    pub(crate) fn stamp(&mut self, field: &str, value: String) {
+        (self.whole, self.encoded) = Default::default();
+        match &mut self.metadata {
+            Some(metadata) => metadata.set(field, value),
+            None => Arc::make_mut(&mut self.base).body.field("metadata").set(field, value),
+        }
     }
 
     /// The object's name.
     pub fn name(&self) -> &str {
-        self["metadata"]["name"].text()
+        &self.base.name
     }
 
     /// Its namespace; empty for a cluster-scoped object.
     pub fn namespace(&self) -> &str {
-        self["metadata"]["namespace"].text()
+        &self.base.namespace
     }
 
     /// Its UID.
     pub fn uid(&self) -> &str {
-        self["metadata"]["uid"].text()
+        &self.base.uid
     }
 
     /// The value of a label.
@@ -69,7 +112,10 @@ impl Object {
 
     /// The object as JSON, without `managedFields`.
     pub fn json(&self) -> &Value {
-        &self.body
+        match self.metadata {
+            Some(_) => self.whole.get_or_init(|| self.to_json()),
+            None => &self.base.body,
+        }
     }
 
     /// The object as a typed resource, without `managedFields`.
@@ -77,7 +123,44 @@ impl Object {
     /// # Errors
     /// If it does not have the shape of a `K`.
     pub fn parse<K: DeserializeOwned>(&self) -> Result<K, serde_json::Error> {
-        K::deserialize(&self.body)
+        K::deserialize(self.json())
+    }
+
+    pub(crate) fn to_json(&self) -> Value {
+        self.fields().map(|(name, value)| (name.clone(), value.clone())).collect()
+    }
+
+    /// JSON that says which object this is, and may be out of date in everything else.
+    pub(crate) fn header(&self) -> &Value {
+        &self.base.body
+    }
+
+    pub(crate) fn fields(&self) -> impl Iterator<Item = (&String, &Value)> {
+        self.base.body.entries().map(|(name, value)| (name, self.revision(name).unwrap_or(value)))
+    }
+
+    pub(crate) fn pointer(&self, pointer: &str) -> Option<&Value> {
+        let Some(path) = pointer.strip_prefix('/') else { return self.json().pointer(pointer) };
+        let (first, rest) = path.split_at(path.find('/').unwrap_or(path.len()));
+        match self.revision(first) {
+            Some(value) => json::pointed(value, rest),
+            None => json::pointed(&self.base.body, pointer),
+        }
+    }
+
+    /// The value at a dotted path such as `spec.nodeName` or `.spec.replicas`.
+    pub(crate) fn dotted(&self, path: &str) -> &Value {
+        let mut steps = path.split('.').filter(|step| !step.is_empty());
+        let first = &self[steps.next().unwrap_or_default()];
+        steps.fold(first, |value, step| &value[step])
+    }
+
+    fn revision(&self, field: &str) -> Option<&Value> {
+        match field {
+            "metadata" => self.metadata.as_ref(),
+            "status" => self.status.as_ref(),
+            _ => None,
+        }
     }
 
     pub(crate) fn key(&self) -> String {
@@ -98,7 +181,12 @@ impl Object {
 
     /// The JSON that clients get, printed once however many of them ask.
     pub(crate) fn encoded(&self) -> Bytes {
-        self.encoded.get_or_init(|| serde_json::to_vec(self).unwrap_or_default().into()).clone()
+        let encode = || {
+            let mut bytes = Vec::with_capacity(USUAL_BYTES);
+            serde_json::to_writer(&mut bytes, self).ok();
+            Bytes::copy_from_slice(&bytes)
+        };
+        self.encoded.get_or_init(encode).clone()
     }
 
     pub(crate) fn metadata(&self) -> impl Serialize {
@@ -111,9 +199,9 @@ impl Object {
     }
 
     pub(crate) fn at_version(&self, version: u64) -> Self {
-        let mut body = self.body.clone();
-        body.field("metadata").set("resourceVersion", version.to_string());
-        Self::new(body, self.managers.clone(), self.edition)
+        let mut object = self.revised(None, self.managers.clone());
+        object.stamp("resourceVersion", version.to_string());
+        object
     }
 }
 
@@ -126,7 +214,7 @@ impl ops::Index<&str> for Object {
     type Output = Value;
 
     fn index(&self, field: &str) -> &Value {
-        &self.body[field]
+        self.revision(field).unwrap_or_else(|| &self.base.body[field])
     }
 }
 
@@ -140,9 +228,13 @@ impl fmt::Debug for Object {
 impl Serialize for Object {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut map = serializer.serialize_map(None)?;
-        for (name, value) in self.body.entries() {
+        for (name, value) in self.fields() {
             match name.as_str() {
                 "metadata" => map.serialize_entry(name, &Metadata(self))?,
+                "spec" => {
+                    let encode = || serde_json::value::to_raw_value(value).ok();
+                    map.serialize_entry(name, self.base.encoded_spec.get_or_init(encode))?
+                }
                 _ => map.serialize_entry(name, value)?,
             }
         }
@@ -162,73 +254,5 @@ impl Serialize for Metadata<'_> {
             map.serialize_entry("managedFields", &self.0.managers)?;
         }
         map.end()
-    }
-}
-
-/// Who made a change.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
-pub enum Actor {
-    /// A simulated process, or a program that it ran: the code under test.
-    Process(Arc<str>),
-    /// Part of the environment: a built-in controller, a model, or a step of the scenario.
-    Environment(&'static str),
-}
-
-impl Actor {
-    /// The process's name, or the environment's field manager.
-    pub fn name(&self) -> &str {
-        match self {
-            Self::Process(name) => name,
-            Self::Environment(name) => name,
-        }
-    }
-
-    /// Whether this is the code under test.
-    pub fn is_process(&self) -> bool {
-        matches!(self, Self::Process(_))
-    }
-}
-
-/// One write that changed the cluster.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Change {
-    /// The resource as kubectl names it: `pods`, `daemonsets.apps`.
-    pub resource: Arc<str>,
-    /// The object before; `None` if it was created.
-    pub before: Option<Arc<Object>>,
-    /// The object afterwards; `None` if it is gone.
-    pub after: Option<Arc<Object>>,
-    /// Who wrote.
-    pub actor: Actor,
-    /// When.
-    pub at: Moment,
-    pub(crate) version: u64,
-    pub(crate) latest: Arc<Object>,
-}
-
-impl Change {
-    /// The object afterwards, or as it last was if it is gone.
-    pub fn object(&self) -> &Arc<Object> {
-        &self.latest
-    }
-
-    /// Whether this is a change to the named resource.
-    pub fn is(&self, resource: &str) -> bool {
-        *self.resource == *resource
-    }
-
-    /// Whether this change began the object's deletion, with or without finishing it.
-    pub fn begins_deletion(&self) -> bool {
-        self.before.as_ref().is_some_and(|before| !before.is_deleting())
-            && self.after.as_ref().is_none_or(|after| after.is_deleting())
-    }
-
-    /// Whether the value at a JSON pointer differs; an object that is absent has none.
-    pub fn alters(&self, pointer: &str) -> bool {
-        let [before, after] = [&self.before, &self.after]
-            .map(|it| it.as_ref().and_then(|it| it.body.pointer(pointer)));
-        before != after
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::kinds::names;
-use crate::json::{Json, dotted};
+use crate::json::Json;
 
 /// A conjunction of requirements on labels.
 #[derive(Clone, Debug, Default)]
@@ -97,8 +97,8 @@ impl Selector {
             .map(Self)
     }
 
-    pub(crate) fn matches_fields(&self, object: &Value) -> bool {
-        self.0.iter().all(|it| match dotted(object, &it.key) {
+    pub(crate) fn matches_fields(&self, object: &crate::Object) -> bool {
+        self.0.iter().all(|it| match object.dotted(&it.key) {
             Value::String(text) => it.accepts(Some(text)),
             Value::Null if matches!(&*it.key, "spec.unschedulable" | "spec.hostNetwork") => {
                 it.accepts(Some("false"))

@@ -7,7 +7,10 @@ use std::{
     time::Duration,
 };
 
-use super::object::{Actor, Change, Object, key};
+use super::{
+    change::{Actor, Change},
+    object::{Object, key},
+};
 use crate::{Moment, json::Json};
 
 /// Like the watch cache, a resource remembers its last changes however old they are.
@@ -125,7 +128,7 @@ impl Store {
         at: Moment,
     ) -> Arc<Object> {
         self.version += 1;
-        object.body.field("metadata").set("resourceVersion", self.version.to_string());
+        object.stamp("resourceVersion", self.version.to_string());
         let object = Arc::new(object);
         let table = self.tables.entry(resource.clone()).or_default();
         let before = table.objects.insert(object.key(), object.clone());

@@ -81,6 +81,12 @@ impl Webhooks {
         self
     }
 
+    /// Whether any admission webhook is asked about this resource.
+    pub(crate) fn covers(&self, id: &str) -> bool {
+        self.mutating.iter().any(|(it, _)| it == id)
+            || self.validating.iter().any(|(it, _)| it == id)
+    }
+
     /// Returns whether any webhook ran.
     pub(crate) fn run_mutating(
         &self,

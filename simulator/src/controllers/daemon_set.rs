@@ -121,11 +121,10 @@ fn pods_on(world: &mut World, set: &Object, node: &str) -> Vec<Arc<Object>> {
 fn sync_node(world: &mut World, set: &Arc<Object>, name: &str) -> Result<()> {
     let spec = &set["spec"]["template"]["spec"];
     let node = world.get("nodes", "", name).cloned();
-    let tolerations = placement::daemon_tolerations(spec);
     let fits = |effects: &[&str]| {
         node.as_ref().is_some_and(|it| {
             placement::selects(spec, it.json())
-                && placement::tolerates(&tolerations, it.json(), effects)
+                && placement::daemon_tolerates(spec, it.json(), effects)
         })
     };
     let (wanted, may_stay) = (fits(&["NoSchedule", "NoExecute"]), fits(&["NoExecute"]));

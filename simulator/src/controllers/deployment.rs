@@ -60,7 +60,7 @@ fn sync(world: &mut World, deployment: &Arc<Object>) -> Result<()> {
     let stamp = json!({"metadata": {"annotations": {REVISION: number.to_string()}}});
     for object in new.iter().chain([deployment]).filter(|it| revision(it) != number) {
         // Through the status, as the real one does: otherwise the generation would rise.
-        writer(world).send(&object.body, "status", Patch::Merge(stamp.clone()))?;
+        writer(world).send(object.header(), "status", Patch::Merge(stamp.clone()))?;
     }
     let target = if deployment["spec"]["strategy"]["type"] == "Recreate" {
         old.iter().try_for_each(|set| resize(world, set, 0))?;

@@ -93,9 +93,11 @@ fn sync_pod(world: &mut World, node: &str, uid: &str) {
         // The first sight of a deletion overtakes whatever was pending.
         if !(waiting && known.is_deleting()) {
             let delay = world.delay(200..=3000);
-            let mut deleting = Object::clone(live.as_ref().unwrap_or(&known));
-            deleting.body.field("metadata").fill("deletionTimestamp", world.server.timestamp());
-            schedule(world, node, deleting.into(), delay, tear_down);
+            let mut deleting = live.unwrap_or(known);
+            if !deleting.is_deleting() {
+                Arc::make_mut(&mut deleting).stamp("deletionTimestamp", world.server.timestamp());
+            }
+            schedule(world, node, deleting, delay, tear_down);
         }
         return;
     };

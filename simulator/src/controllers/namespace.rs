@@ -27,7 +27,7 @@ fn sync(world: &mut World, namespace: &Arc<Object>) -> Result<()> {
         let mut remaining = content.iter().filter(|object| !object.is_deleting());
         return remaining.try_for_each(|object| writer(world).delete(object));
     }
-    let mut body = namespace.body.clone();
+    let mut body = namespace.to_json();
     let finalizers =
         namespace["spec"]["finalizers"].items().iter().filter(|it| *it != "kubernetes");
     body.field("spec").set("finalizers", finalizers.cloned().collect::<Vec<_>>());

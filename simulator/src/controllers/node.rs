@@ -32,11 +32,13 @@ impl World {
     /// If the name is taken or is not a valid one.
     pub fn join_node(&mut self, name: &str) -> Result<Arc<Object>, ApiError> {
         let labels = json!({"kubernetes.io/hostname": name, "kubernetes.io/os": "linux"});
+        let boot = format!("{:032x}", xxhash_rust::xxh3::xxh3_128(name.as_bytes()));
+        let info = json!({"kubeletVersion": BUILTIN.table["version"], "operatingSystem": "linux", "bootID": boot});
         self.write_as("kubelet").create(json!({
             "apiVersion": "v1",
             "kind": "Node",
             "metadata": {"name": name, "labels": labels},
-            "status": {"nodeInfo": {"kubeletVersion": BUILTIN.table["version"], "operatingSystem": "linux"}},
+            "status": {"nodeInfo": info},
         }))
     }
 

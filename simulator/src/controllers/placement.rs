@@ -47,9 +47,13 @@ impl World {
     /// Whether a DaemonSet, as it is now, would put a pod on a node. The node need not exist yet.
     pub fn would_place(daemon_set: &Object, node: &Value) -> bool {
         let spec = &daemon_set["spec"]["template"]["spec"];
-        selects(spec, node)
-            && tolerates(&daemon_tolerations(spec), node, &["NoSchedule", "NoExecute"])
+        selects(spec, node) && daemon_tolerates(spec, node, &["NoSchedule", "NoExecute"])
     }
+}
+
+pub(super) fn daemon_tolerates(spec: &Value, node: &Value, effects: &[&str]) -> bool {
+    tolerates(spec["tolerations"].items(), node, effects)
+        || tolerates(&daemon_tolerations(spec), node, effects)
 }
 
 /// A daemon's tolerations, with those that its controller adds.

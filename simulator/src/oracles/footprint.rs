@@ -59,7 +59,7 @@ pub(crate) fn stable_name(resource: &str, object: &Arc<Object>) -> String {
 fn essence(resource: &str, object: &Object) -> Value {
     const HISTORY: [&str; 2] =
         ["deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation"];
-    let (mut body, metadata) = (object.body.clone(), &object["metadata"]);
+    let (mut body, metadata) = (object.to_json(), &object["metadata"]);
     let annotations =
         metadata["annotations"].entries().filter(|(key, _)| !HISTORY.contains(&key.as_str()));
     body.set("metadata", json!({

@@ -72,8 +72,8 @@ fn without_login(value: &Value) -> Value {
 
 pub(crate) fn fields(change: &Change) -> Vec<Field> {
     let Some(after) = &change.after else { return Vec::new() };
-    let before = change.before.as_ref().map_or(&Value::Null, |before| &before.body);
-    let fields = between(before, &after.body)
+    let before = change.before.as_ref().map_or(&Value::Null, |before| before.json());
+    let fields = between(before, after.json())
         .into_iter()
         .filter(|it| !BOOKKEEPING.contains(&it.path.as_str()));
     fields.map(|field| if change.is("secrets") { field.masked() } else { field }).collect()

@@ -165,6 +165,7 @@ fn write_wrapped(
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const OTHER_FAILURES: usize = 10;
         let (name, runs, wall) = (&self.scenario, self.runs, self.wall_time.as_secs_f64());
         let faults = self.story.faults;
         match self.failures.first() {
@@ -195,6 +196,12 @@ impl fmt::Display for Report {
                 if !first.replay.is_empty() {
                     writeln!(f, "Replay: {}", first.replay)?;
                 }
+                let others = self.failures.iter().skip(1).take(OTHER_FAILURES);
+                write_wrapped(
+                    f,
+                    "Next to fail:",
+                    others.map(|it| format!("seed {} ({})", it.seed, it.violation.invariant)),
+                )?;
                 writeln!(
                     f,
                     "FAIL {name}: {} of {runs} run(s) failed in {wall:.1} s",

@@ -76,12 +76,12 @@ impl<'a> Writer<'a> {
 
     /// Edits an object with a JSON merge patch.
     pub fn merge(&mut self, object: &Object, patch: Value) -> Result<Arc<Object>> {
-        self.send(&object.body, "", Patch::Merge(patch))
+        self.send(object.header(), "", Patch::Merge(patch))
     }
 
     /// Edits an object's status with a JSON merge patch of the status alone.
     pub fn merge_status(&mut self, object: &Object, status: Value) -> Result<Arc<Object>> {
-        self.send(&object.body, "status", Patch::Merge(json!({"status": status})))
+        self.send(object.header(), "status", Patch::Merge(json!({"status": status})))
     }
 
     /// Deletes an object, gracefully if it is a pod.
@@ -101,7 +101,7 @@ impl<'a> Writer<'a> {
             preconditions: json!({"uid": object.uid()}),
             ..DeleteOptions::default()
         };
-        self.on(&object.body, "", |server, target, caller| {
+        self.on(object.header(), "", |server, target, caller| {
             server.delete(target, &options, caller).map(drop)
         })
     }
@@ -111,15 +111,14 @@ impl<'a> Writer<'a> {
         if object["status"] == status {
             return Ok(());
         }
-        let mut body = object.body.clone();
-        body.set("status", status);
-        body.field("metadata").set("resourceVersion", self.current_version(object));
-        self.put(body, "status").map(drop)
+        self.on(object.header(), "status", |server, target, caller| {
+            server.replace_status(target, object.uid(), status, caller)
+        })
     }
 
     pub(crate) fn bind(&mut self, pod: &Object, node: &str) -> Result<()> {
         let binding = json!({"target": {"name": node}});
-        self.on(&pod.body, "binding", |server, target, caller| {
+        self.on(pod.header(), "binding", |server, target, caller| {
             server.bind(target, &binding, caller)
         })
     }
@@ -128,13 +127,6 @@ impl<'a> Writer<'a> {
         self.on(&header(&object), subresource, |server, target, caller| {
             Ok(server.update(target, object, caller)?.object)
         })
-    }
-
-    fn current_version(&self, object: &Object) -> Option<String> {
-        let server = &self.world.server;
-        let resource =
-            server.registry.by_kind(object["apiVersion"].text(), object["kind"].text())?;
-        Some(server.store.by_key(&resource.id, &object.key())?.version().to_owned())
     }
 
     /// Applies a manifest that may have been exported from another cluster.

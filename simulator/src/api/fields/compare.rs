@@ -43,6 +43,12 @@ impl Difference {
         found
     }
 
+    pub(super) fn of_field(name: &str, old: &Value, new: &Value, parent: &Schema) -> Self {
+        let mut found = Self::default();
+        found.adopt(field_step(name), Self::between(Some(old), Some(new), parent.entry(name)));
+        found
+    }
+
     fn compare_entries(&mut self, old: &Value, new: &Value, schema: &Schema) {
         let gone = old.entries().filter(|(name, _)| new.get(name).is_none());
         for (name, _) in new.entries().chain(gone) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize, Serializer, ser::SerializeMap};
 use serde_json::Value;
 
-use super::set::FieldSet;
+use super::{owned::Owned, set::FieldSet};
 use crate::json::Json;
 
 /// Beyond this many, the oldest Update entries are folded into one.
@@ -25,7 +25,7 @@ pub(crate) struct Entry {
     pub(super) api_version: Arc<str>,
     pub(super) subresource: Arc<str>,
     pub(super) time: Option<Arc<str>>,
-    pub(crate) fields: Arc<FieldSet>,
+    pub(crate) fields: Owned,
 }
 
 impl Entry {
@@ -47,12 +47,6 @@ impl Entry {
             && self.operation == other.operation
             && self.subresource == other.subresource
             && (self.operation == Operation::Apply || self.api_version == other.api_version)
-    }
-
-    pub(super) fn release(&mut self, fields: &FieldSet) {
-        if self.fields.overlaps(fields) {
-            Arc::make_mut(&mut self.fields).subtract(fields);
-        }
     }
 
     pub(super) fn describe(&self) -> String {
@@ -153,7 +147,7 @@ impl Managers {
         let ancient = self.0.iter().position(|entry| &*entry.manager == ANCIENT).unwrap_or(first);
         let mut bucket = self.0.remove(ancient);
         let oldest = self.0.remove(first);
-        Arc::make_mut(&mut bucket.fields).add(&oldest.fields);
+        bucket.fields.acquire(&oldest.fields);
         self.insert(Entry {
             manager: ANCIENT.into(),
             subresource: "".into(),

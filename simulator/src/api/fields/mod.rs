@@ -3,6 +3,7 @@
 mod compare;
 mod managers;
 mod merge;
+mod owned;
 mod set;
 
 use serde_json::{Value, json};
@@ -35,18 +36,25 @@ pub(crate) struct Write<'a> {
 impl Write<'_> {
     /// Gives the writer the fields that it changed.
     pub(crate) fn update(&self, managers: &mut Managers, old: &Value, new: &Value) {
+        self.record(managers, self.difference(old, new), old, new);
+    }
+
+    /// The same for a write to the status alone, of a kind that has no conversion.
+    pub(crate) fn update_status(&self, managers: &mut Managers, old: &Value, new: &Value) {
+        let difference = Difference::of_field("status", old, new, &self.resource.schema);
+        self.record(managers, difference, &Value::Null, &Value::Null);
+    }
+
+    fn record(&self, managers: &mut Managers, difference: Difference, old: &Value, new: &Value) {
         let mut ours = self.entry(Operation::Update);
-        let difference = self.difference(old, new);
         self.take_from_others(managers, &ours, &difference, old, new);
         let mut written = difference.written;
         written.strip_identity();
         if written.is_empty() {
             return;
         }
-        if let Some(previous) = managers.take(&ours) {
-            written.add(&previous.fields);
-        }
-        ours.fields = written.into();
+        ours.fields = managers.take(&ours).map(|previous| previous.fields).unwrap_or_default();
+        ours.fields.acquire(&written);
         managers.insert(ours);
     }
 
@@ -126,9 +134,9 @@ impl Write<'_> {
         managers.revise(|entry| {
             let converted = self.seen_by(entry, old, new);
             let difference = converted.as_ref().unwrap_or(difference);
-            entry.release(&difference.removed);
+            entry.fields.release(&difference.removed);
             if !entry.is_same_manager(ours) {
-                entry.release(&difference.written);
+                entry.fields.release(&difference.written);
             }
         });
     }

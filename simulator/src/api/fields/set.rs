@@ -107,6 +107,12 @@ impl FieldSet {
         });
     }
 
+    pub(super) fn covers(&self, other: &Self) -> bool {
+        (self.member || !other.member)
+            && (other.children.iter())
+                .all(|(step, theirs)| self.children.get(step).is_some_and(|it| it.covers(theirs)))
+    }
+
     pub(super) fn overlaps(&self, other: &Self) -> bool {
         (self.member && other.member)
             || (other.children.iter())

@@ -20,8 +20,8 @@ pub(crate) use self::{
 };
 use super::{
     ApiServer, Caller, Target,
+    change::Actor,
     error::{ApiError, Result},
-    object::Actor,
     verbs::{Deleted, Filter, ListOptions, Patch, Watch, WatchOptions, Written},
 };
 use crate::json::Json;

@@ -116,7 +116,8 @@ pub(super) fn protect_claim(claim: &mut Value, old: Option<&Value>, _: &Store) {
 
 pub(super) fn validate_claim(claim: &Value, old: Option<&Value>, out: &mut Problems) {
     const STORAGE: &str = "spec.resources.requests.storage";
-    let size = |claim: &Value| quantity::nanos(crate::json::dotted(claim, STORAGE).text());
+    let size =
+        |claim: &Value| quantity::nanos(claim["spec"]["resources"]["requests"]["storage"].text());
     if claim["spec"]["accessModes"].is_null() {
         out.required("spec.accessModes");
     }

@@ -17,6 +17,7 @@ pub(crate) use self::{
     config::convert_event,
     crd::CRD_FINALIZER,
     table::{CUSTOM, strategy},
+    workloads::validate_status,
 };
 use super::{
     Target,
@@ -91,14 +92,15 @@ pub(crate) fn reset_fields(resource: &Resource, subresource: &str) -> &'static [
 pub(crate) fn confine(resource: &Resource, subresource: &str, body: &mut Value, old: &Value) {
     if subresource == "status" && resource.custom.is_some() {
         let status = body.as_object_mut().and_then(|map| map.remove("status"));
-        *body = old.clone();
-        body.unset("status");
+        let kept = old.entries().filter(|(name, _)| *name != "status");
+        *body = kept.map(|(name, value)| (name.clone(), value.clone())).collect();
         body.make_map().extend(status.map(|status| ("status".to_owned(), status)));
         return;
     }
     for path in reset_fields(resource, subresource) {
         match path.split_once('.') {
             Some((outer, inner)) => body.field(outer).set(inner, old[outer][inner].clone()),
+            None if body[path].is_object() && body[path] == old[path] => {}
             None => body.set(path, old[path].clone()),
         }
     }
@@ -140,7 +142,7 @@ pub(crate) fn validate(target: Target, body: &Value, old: Option<&Value>, out: &
             }
         }
         None if target.subresource == "status" => {
-            workloads::validate_status(&resource.id, body, out)
+            validate_status(&resource.id, &body["status"], out)
         }
         None => (resource.strategy.validate)(body, old, out),
     }

@@ -196,8 +196,8 @@ pub(super) fn validate_budget(budget: &Value, _: Option<&Value>, out: &mut Probl
     metadata::validate_selector(&spec["selector"], &At::Root.field("spec.selector"), out);
 }
 
-pub(super) fn validate_status(resource: &str, object: &Value, out: &mut Problems) {
-    let (status, at) = (&object["status"], At::Root.field("status"));
+pub(crate) fn validate_status(resource: &str, status: &Value, out: &mut Problems) {
+    let at = At::Root.field("status");
     for (field, count) in status.entries() {
         out.not_negative(at.field(field), count);
     }

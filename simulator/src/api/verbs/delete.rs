@@ -9,9 +9,10 @@ use super::Draft;
 use crate::{
     api::{
         ApiServer, Caller, Target,
+        change::Actor,
         error::{ApiError, Problems, Result},
         kinds,
-        object::{Actor, Object},
+        object::Object,
         webhook::Admission,
     },
     json::Json,
@@ -53,13 +54,13 @@ impl ApiServer {
         }
         let live = self.get(target)?;
         options.check_preconditions(target, &live)?;
-        let ask = Admission {
-            object: None,
-            old: Some(&live.body),
-            subresource: "",
-            dry_run: caller.dry_run,
-        };
-        self.webhooks.run_validating(&resource.id, ask)?;
+        if self.webhooks.covers(&resource.id) {
+            let (old, dry_run) = (Some(live.json()), caller.dry_run);
+            self.webhooks.run_validating(
+                &resource.id,
+                Admission { object: None, old, subresource: "", dry_run },
+            )?;
+        }
 
         let graceful = &*resource.id == "pods";
         let grace = if graceful { options.grace_period(&live) } else { 0 };
@@ -67,7 +68,7 @@ impl ApiServer {
         if earlier_grace > 0 && options.grace_period_seconds.is_none_or(|it| it >= earlier_grace) {
             return Ok(Deleted::Pending(live));
         }
-        let mut body = live.body.clone();
+        let mut body = live.to_json();
         options.set_collector_finalizers(target, body.field("metadata"));
         if !live.is_deleting() {
             (resource.strategy.begin_deletion)(&mut body);

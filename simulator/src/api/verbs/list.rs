@@ -40,8 +40,8 @@ impl Filter {
     }
 
     pub(super) fn matches(&self, object: &Object) -> bool {
-        self.labels.matches(&object["metadata"]["labels"])
-            && self.fields.matches_fields(&object.body)
+        (self.labels.is_empty() || self.labels.matches(&object["metadata"]["labels"]))
+            && self.fields.matches_fields(object)
     }
 }
 

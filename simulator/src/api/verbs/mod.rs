@@ -7,6 +7,7 @@ mod list;
 mod patch;
 mod pods;
 mod scale;
+mod status;
 mod strategic;
 mod update;
 mod watch;
@@ -90,7 +91,7 @@ impl ApiServer {
             None => write.update(&mut managers, &blank(target), &body),
             // Tracking was switched off for this object, and only an apply resumes it.
             Some(_) if managers.is_empty() => {}
-            Some(live) => write.update(&mut managers, &live.body, &body),
+            Some(live) => write.update(&mut managers, live.json(), &body),
         });
         Ok(Draft { body, managers })
     }
@@ -141,13 +142,16 @@ impl ApiServer {
         let edition = if converted { 0 } else { storage.edition() };
         let mut object = Object::new(self.convert(draft.body, &storage)?, draft.managers, edition);
         object.residue = residue;
-        if caller.actor.is_process() && weight(&object.body) > MAX_STORED_BYTES {
+        if caller.actor.is_process() && weight(object.json()) > MAX_STORED_BYTES {
             return Err(ApiError::unclassified("etcdserver: request is too large"));
         }
         let stored = match self.store.get(id, object.namespace(), object.name()) {
             Some(live)
-                if (&live.body, &live.managers, &live.residue)
-                    == (&object.body, &object.managers, &object.residue) =>
+                if (&live.managers, &live.residue) == (&object.managers, &object.residue)
+                    && live.fields().count() == object.fields().count()
+                    && live
+                        .fields()
+                        .all(|(name, value)| object.json().get(name) == Some(value)) =>
             {
                 live.clone()
             }

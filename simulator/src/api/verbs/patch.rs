@@ -75,7 +75,7 @@ impl ApiServer {
             _ => {}
         }
         let live = self.get(target)?;
-        let mut body = if with_managers { live.with_managed_fields() } else { live.body.clone() };
+        let mut body = if with_managers { live.with_managed_fields() } else { live.to_json() };
         patch.edit(&mut body, &resource.schema)?;
         let draft = self.draft(target, body, Some(&live), caller).or_else(|error| {
             // The request was well formed; it is the result that is not.
@@ -133,7 +133,7 @@ impl ApiServer {
         caller: &Caller,
     ) -> Result<Draft> {
         let blank = blank(target);
-        let old = live.map_or(&blank, |live| &live.body);
+        let old = live.map_or(&blank, Object::json);
         let mut managers = live.map(|live| live.managers.clone()).unwrap_or_default();
         if managers.is_empty() {
             self.managing(target, "before-first-apply", |it| it.update(&mut managers, &blank, old));

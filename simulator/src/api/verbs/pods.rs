@@ -36,7 +36,7 @@ impl ApiServer {
         if let Some(why) = refusal {
             return Err(ApiError::conflict(target.resource, target.name, &why));
         }
-        let mut body = pod.body.clone();
+        let mut body = pod.to_json();
         body.field("spec").set("nodeName", node);
         let scheduled = json!({"type": "PodScheduled", "status": "True", "lastProbeTime": null});
         set_condition(body.field("status"), scheduled, &self.timestamp());

@@ -12,7 +12,7 @@ use crate::{
         schema::BUILTIN,
         selector::Selector,
     },
-    json::{Json, dotted},
+    json::Json,
 };
 
 impl ApiServer {
@@ -53,7 +53,7 @@ fn path<'a>(resource: &'a Resource, which: &str, builtin: &'a str) -> &'a str {
 }
 
 fn view(resource: &Resource, object: &Object) -> Value {
-    let at = |which, builtin| dotted(&object.body, path(resource, which, builtin));
+    let at = |which, builtin| object.dotted(path(resource, which, builtin));
     let mut scale = json!({
         "apiVersion": "autoscaling/v1",
         "kind": "Scale",

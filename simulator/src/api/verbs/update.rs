@@ -51,7 +51,7 @@ impl ApiServer {
         mut draft: Draft,
         caller: &Caller,
     ) -> Result<Arc<Object>> {
-        let (resource, body, old) = (target.resource, &mut draft.body, &live.body);
+        let (resource, body, old) = (target.resource, &mut draft.body, live.json());
         self.mutate(target, body, Some(old), caller)?;
         // This comes before the resets below, so a write that those undo can still move a time.
         if draft.managers.owns_the_same(&live.managers) && body == old {

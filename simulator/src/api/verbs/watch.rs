@@ -8,9 +8,10 @@ use serde_json::{Value, json};
 use super::Filter;
 use crate::api::{
     ApiServer, Target,
+    change::Change,
     error::{ApiError, Result},
     http::View,
-    object::{Change, Object},
+    object::Object,
     registry::Resource,
 };
 

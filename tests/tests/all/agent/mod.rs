@@ -39,6 +39,7 @@ struct Machine {
     services: BTreeMap<Service, ServiceState>,
     log: Vec<String>,
     is_full: bool,
+    reboots: u32,
 }
 
 impl Memory {
@@ -78,6 +79,10 @@ impl Host for Memory {
 
     async fn inspect(&self, service: Service) -> io::Result<ServiceState> {
         Ok(self.get().services.get(&service).cloned().unwrap_or(ServiceState::new(false, None)))
+    }
+
+    async fn boot_id(&self) -> io::Result<String> {
+        Ok(format!("boot-{}", self.get().reboots))
     }
 
     async fn control(&self, service: Service, action: Action) -> io::Result<()> {

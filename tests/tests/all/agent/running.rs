@@ -95,6 +95,46 @@ async fn a_key_is_rotated_without_touching_a_node() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_reset_does_not_bring_back_a_key_that_was_rotated_out() {
+    let lab = Lab::new(dns("10.0.0.1")).await;
+    let (host, new) = (lab.node("a").await, SigningKey::generate().unwrap());
+    let signed_by_old = lab.config().await;
+    let old = format!("{}.pem", lab.report("a").await["keys"][0].as_str().unwrap());
+    for patch in [json!({"stringData": {"new.pem": new.to_pem()}}), json!({"data": {old: null}})] {
+        lab.rest.merge(KEYS, patch).await;
+        wait(5).await;
+    }
+    lab.operator.abort();
+    Agent::new(host).reset().await.unwrap();
+    lab.rest.merge(CONFIG, json!({"data": signed_by_old})).await;
+    wait(1).await;
+    assert!(lab.report("a").await["problem"].as_str().unwrap().contains("no trusted key"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_label_from_an_earlier_boot_does_not_stop_kube_proxy() {
+    let spec = json!({"kubeProxy": {"enabled": true, "runsAs": "HostService"}, "cilium": {"external": true}});
+    let lab = Lab::new(spec).await;
+    let host = lab.node("a").await;
+    let report_boot = async |boot: &str| {
+        lab.rest
+            .merge("/api/v1/nodes/a/status", json!({"status": {"nodeInfo": {"bootID": boot}}}))
+            .await;
+    };
+    report_boot("boot-0").await;
+    host.get().reboots = 1;
+    lab.set(json!({"kubeProxy": {"enabled": false}})).await;
+    wait(120).await;
+    assert_eq!(host.count("Stop kube-proxy"), 0);
+
+    report_boot("boot-1").await;
+    wait(5).await;
+    assert_eq!(host.count("Stop kube-proxy"), 0, "the node is checked anew first");
+    wait(120).await;
+    assert_eq!(host.count("Stop kube-proxy"), 1);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_service_follows_its_file_and_an_unreadable_state_stops_everything() {
     let lab = Lab::new(dns("10.0.0.1")).await;
     let host = lab.node("a").await;

@@ -35,6 +35,9 @@ fn passes(
 #[case::a_slot_inherited_from_a_stale_cache("proxy-bad-value", 430)]
 #[case::k8sd_joins_before_cilium_takes_the_ports("mixed-version", 34)]
 #[case::a_joiner_whose_cni_is_not_up_yet("byo-cni", 1914)]
+#[case::a_course_written_by_a_second_leader("handover-back", 1733)]
+#[case::a_reboot_between_the_label_and_the_stop("mixed-version", 1474)]
+#[case::a_reader_that_lags_behind_the_publisher("mixed-version", 10133)]
 fn passes_again(#[case] name: &str, #[case] seed: u64) {
     let report = Search::new().first_seed(seed).seeds(1).run(&scenario(name));
     assert!(report.passed(), "{report}");
