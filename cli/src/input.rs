@@ -41,6 +41,6 @@ pub(crate) fn text(file: &Path) -> Result<String, Failure> {
 /// A valid `ClusterNetwork`, and the state that it leads to.
 pub(crate) fn network(file: &Path) -> Result<(ClusterNetwork, config::EndState), Failure> {
     let network = config::parse(&text(file)?).map_err(|error| refused(file, [error]))?;
-    let end = config::check(&network).map_err(|problems| refused(file, problems))?;
+    let end = config::check(&network).map_err(|error| refused(file, error.to_string().lines()))?;
     Ok((network, end))
 }

@@ -38,8 +38,8 @@ impl Default for Manifests {
 
 impl Manifests {
     /// What can be left out. `proxy-secrets` is the part of `proxy-env` that reads Secrets.
-    pub const FEATURES: [&str; 6] =
-        ["proxy-env", "proxy-secrets", "handover", "cilium", "kube-proxy", "node-config"];
+    pub const FEATURES: &[&str] =
+        &["proxy-env", "proxy-secrets", "handover", "cilium", "kube-proxy", "node-config"];
 
     /// Sets the operator's image, which the project's `Containerfile` builds.
     pub fn image(self, image: &str) -> Self {
@@ -137,7 +137,7 @@ impl Manifests {
     /// It needs no CNI, no Service and no cluster DNS, since it may have to install or repair them.
     fn deployment(&self) -> Value {
         let disabled =
-            Self::FEATURES.into_iter().filter(|it| *it != "proxy-secrets" && !self.has(it));
+            Self::FEATURES.iter().copied().filter(|it| *it != "proxy-secrets" && !self.has(it));
         let own_repository = [cilium::DEFAULT_CHART.to_owned()];
         let sources =
             if self.chart_sources.is_empty() { &own_repository[..] } else { &self.chart_sources };

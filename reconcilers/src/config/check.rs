@@ -30,11 +30,16 @@ pub struct EndState {
     pub warnings: Vec<String>,
 }
 
+/// What is wrong with a `ClusterNetwork`: a line for each invalid section, naming the field and the remedy.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{}", .0.join("\n"))]
+pub struct CheckError(Vec<String>);
+
 /// Validates a `ClusterNetwork` without a cluster, and works out its end state.
 ///
 /// # Errors
-/// One line for each invalid section, naming the field and the remedy.
-pub fn check(network: &ClusterNetwork) -> Result<EndState, Vec<String>> {
+/// If a section is invalid.
+pub fn check(network: &ClusterNetwork) -> Result<EndState, CheckError> {
     let (spec, mut warnings) = (&network.spec, Vec::new());
     let (proxy, settings) = match (
         Section::from_spec(spec, &mut warnings).and_then(|it| it.preview(None)),
@@ -45,7 +50,7 @@ pub fn check(network: &ClusterNetwork) -> Result<EndState, Vec<String>> {
             let mut problems: Vec<_> =
                 proxy.err().into_iter().chain(settings.err()).map(|it| it.to_string()).collect();
             problems.dedup();
-            return Err(problems);
+            return Err(CheckError(problems));
         }
     };
     let replaced = settings.kube_proxy.enabled == Some(false);

@@ -6,6 +6,6 @@ mod file;
 
 pub(crate) use self::accept::Config;
 pub use self::{
-    check::{EndState, check},
+    check::{CheckError, EndState, check},
     file::{FileError, parse},
 };

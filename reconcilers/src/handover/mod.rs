@@ -84,6 +84,6 @@ pub fn transitions() -> impl Iterator<Item = Transition> {
 }
 
 /// The machines of the cluster and of a node, as Mermaid state diagrams.
-pub fn diagrams() -> [String; 2] {
-    [Machine::<Stage>::mermaid(), Machine::<NodeState>::mermaid()]
+pub fn diagrams() -> Vec<String> {
+    vec![Machine::<Stage>::mermaid(), Machine::<NodeState>::mermaid()]
 }

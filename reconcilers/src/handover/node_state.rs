@@ -63,9 +63,11 @@ pub(crate) enum NodeState {
         then: Box<Self>,
     },
     /// kube-proxy has come back uninvited and may keep the agent from starting, so the agent
-    /// restarts without its health listeners. The node is out of order already, and needs no slot.
+    /// restarts without its health listeners. The node is out of order already, so it waits for no
+    /// slot. One that it had it keeps, since the trouble may be of our making.
     Rescuing {
         replace: Option<String>,
+        slot: bool,
     },
     /// The agent did not come up with the replacement, and restarts without. The rollout stays
     /// halted until the node is retried or the spec has another generation.
@@ -165,7 +167,7 @@ impl NodeState {
     }
 
     pub(super) fn holds_slot(&self) -> bool {
-        !self.is_at_rest() && !matches!(self, Rescuing { .. })
+        !self.is_at_rest() && !matches!(self, Rescuing { slot: false, .. })
     }
 
     /// Whether it is between kube-proxy and the replacement, and so cordoned.
@@ -181,7 +183,7 @@ impl NodeState {
             | TakingPorts { replace }
             | ReleasingPorts { replace }
             | StoppingKpr { replace }
-            | Rescuing { replace }
+            | Rescuing { replace, .. }
             | Retreating { replace, .. } => replace.as_ref(),
             _ => None,
         }
@@ -194,7 +196,7 @@ impl NodeState {
         | TakingPorts { replace }
         | ReleasingPorts { replace }
         | StoppingKpr { replace }
-        | Rescuing { replace }
+        | Rescuing { replace, .. }
         | Retreating { replace, .. } = &mut state
         {
             *replace = uid.map(String::from);

@@ -85,6 +85,7 @@ impl NodeState {
             if holds { Step::Move(next) } else { Step::Await(awaited) }
         };
         let soak = |then: &Self| Soaking { then: then.clone().into() };
+        let resume = if self.holds_slot() { Step::Move } else { Step::Begin };
         if let Some(turned) = self.turned(seen) {
             return Step::Move(turned);
         }
@@ -97,15 +98,15 @@ impl NodeState {
             && proxy.serves
             && !seen.agent_serves()
         {
-            return Step::Move(Rescuing { replace: None });
+            return Step::Move(Rescuing { replace: None, slot: self.holds_slot() });
         }
         match self {
             AtRest | Kpr { .. } | Late => self.at_rest(seen),
-            Rescuing { .. } if !seen.stage.heads_for_replacement() => Step::Begin(Readmitting),
+            Rescuing { .. } if !seen.stage.heads_for_replacement() => resume(Readmitting),
             Rescuing { .. } => self.restart(
                 seen,
                 if seen.prepared {
-                    Step::Begin(Overlap)
+                    resume(Overlap)
                 } else {
                     Step::Await("kube-proxy's affinity to be repaired")
                 },

@@ -9,7 +9,7 @@ use super::{
     ProxyEnv, ProxySettings,
     edit::Edit,
     offer::Offer,
-    shape::Shape,
+    shape::{PodSpec, Shape},
     workload::{Workload, items},
     write::Write,
 };
@@ -36,9 +36,12 @@ fn shape(manifest: &Value) -> Result<Option<Shape>, ManifestError> {
     {
         return Ok(None);
     }
-    let shape = Shape::deserialize(manifest).ok().filter(|it| it.template().is_some());
+    let is_sound = |it: &Shape| {
+        it.template().is_some_and(|(_, it)| serde_json::from_str::<PodSpec>(it.spec.get()).is_ok())
+    };
+    let shape = Shape::deserialize(manifest).ok().filter(is_sound);
     shape.map(Some).ok_or_else(|| {
-        refused(manifest, "it needs a pod template, and labels and annotations that are strings")
+        refused(manifest, "it needs a pod template with lists where they belong, and labels and annotations that are strings")
     })
 }
 

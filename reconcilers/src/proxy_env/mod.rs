@@ -4,6 +4,7 @@ mod copies;
 mod edit;
 mod history;
 mod inputs;
+mod managed;
 mod manifest;
 mod no_proxy;
 mod offer;

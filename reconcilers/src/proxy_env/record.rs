@@ -3,7 +3,7 @@
 //! In the pod template it comes back with the entries on `kubectl rollout undo`, and survives an
 //! export. On the workload itself it lists the entries that were taken over, which restarts nothing.
 
-use std::collections::BTreeMap;
+use std::{borrow::Cow, collections::BTreeMap};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -24,9 +24,20 @@ struct Stored<T> {
 }
 
 pub(super) fn digest(entry: &Value) -> u32 {
-    let mut entry = entry.clone();
-    entry.sort_all_objects();
-    xxhash_rust::xxh3::xxh3_64(entry.to_string().as_bytes()) as u32
+    // Another crate of the build may have made serde_json keep the order of insertion.
+    let mut entry = Cow::Borrowed(entry);
+    if !is_sorted(&entry) {
+        entry.to_mut().sort_all_objects();
+    }
+    xxhash_rust::xxh3::xxh3_64(&serde_json::to_vec(&entry).unwrap_or_default()) as u32
+}
+
+fn is_sorted(value: &Value) -> bool {
+    match value {
+        Value::Object(map) => map.keys().is_sorted() && map.values().all(is_sorted),
+        Value::Array(items) => items.iter().all(is_sorted),
+        _ => true,
+    }
 }
 
 impl Record {

@@ -100,7 +100,10 @@ impl<'a> Pass<'a> {
         }
         if edit.restarts() {
             self.await_turn(&edit, in_flight).await?;
-            (offer, edit) = self.plan(true).await?;
+            let has_imports = workload.containers.iter().any(|it| !it.imports.is_empty());
+            if has_imports || self.settings.has_credentials() {
+                (offer, edit) = self.plan(true).await?;
+            }
         }
         let written = self.carry_out(&offer, &edit, in_flight).await;
         if edit.restarts()

@@ -1,6 +1,6 @@
 //! The parts of a workload's JSON that are parsed at all, and what they say of its health.
 
-use std::collections::BTreeMap;
+use std::{borrow::Cow, collections::BTreeMap};
 
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
@@ -58,6 +58,41 @@ pub(super) struct Template {
     pub(super) metadata: Option<Metadata>,
     /// Parsed only for a workload that concerns us.
     pub(super) spec: Box<RawValue>,
+}
+
+/// The items of a list, not decoded yet. A manifest may have null for none.
+pub(super) type Items<'a> = Option<Vec<&'a RawValue>>;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct PodSpec<'a> {
+    #[serde(borrow)]
+    pub(super) init_containers: Option<Vec<ContainerSpec<'a>>>,
+    #[serde(borrow)]
+    pub(super) containers: Option<Vec<ContainerSpec<'a>>>,
+    #[serde(borrow)]
+    pub(super) volumes: Items<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct ContainerSpec<'a> {
+    pub(super) name: String,
+    #[serde(borrow)]
+    pub(super) env: Items<'a>,
+    #[serde(borrow)]
+    pub(super) volume_mounts: Items<'a>,
+    pub(super) env_from: Value,
+}
+
+/// What tells the items of those lists apart.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct ItemKeys<'a> {
+    #[serde(borrow)]
+    pub(super) name: Cow<'a, str>,
+    #[serde(borrow)]
+    pub(super) mount_path: Cow<'a, str>,
 }
 
 #[derive(Default, Deserialize)]

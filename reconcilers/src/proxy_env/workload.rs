@@ -1,13 +1,14 @@
 //! The little that is kept of each workload, and nothing of one that never opted in.
 
 use kube::core::SelectorExt;
-use serde_json::Value;
+use serde_json::{Value, value::RawValue};
 
 use super::{
     ADD_ANNOTATION, CA_FOLDER, CA_NAMES, CA_VOLUME, Identity, OMIT_ANNOTATION, PROXY_NAMES,
-    ownership::{Location, Ownership, Standing},
+    managed::Location,
+    ownership::{Ownership, Standing},
     record::{self, Record},
-    shape::{Health, Shape, Texts},
+    shape::{ContainerSpec, Health, ItemKeys, Items, PodSpec, Shape, Texts},
 };
 
 /// A Deployment, DaemonSet, StatefulSet, CronJob or Job, as far as injection cares.
@@ -85,6 +86,10 @@ pub(super) fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }
 
+fn decoded(item: &RawValue) -> Value {
+    serde_json::from_str(item.get()).unwrap_or_default()
+}
+
 fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
@@ -150,11 +155,12 @@ impl Workload {
             pointer,
             records.map(Option::unwrap_or_default),
         );
-        let spec: Value = serde_json::from_str(template.spec.get()).ok()?;
-        let containers = ["initContainers", "containers"].into_iter().flat_map(|list| {
+        let spec: PodSpec = serde_json::from_str(template.spec.get()).ok()?;
+        let lists = [("initContainers", &spec.init_containers), ("containers", &spec.containers)];
+        let containers = lists.into_iter().flat_map(|(list, all)| {
             let ownership = &ownership;
-            items(&spec[list])
-                .iter()
+            all.iter()
+                .flatten()
                 .enumerate()
                 .map(move |(index, it)| Container::of(it, (list, index), ownership))
         });
@@ -170,8 +176,8 @@ impl Workload {
             opted_in,
             adjustments: [ADD_ANNOTATION, OMIT_ANNOTATION].map(annotated),
             containers: containers.collect(),
-            volumes: List::of(&spec, None, ("volumes", "name"), &ownership, |it| {
-                it["name"] == CA_VOLUME
+            volumes: List::of(&spec.volumes, None, ("volumes", "name"), &ownership, |it| {
+                it.name == CA_VOLUME
             }),
             template_notes,
             notes,
@@ -215,17 +221,16 @@ impl Workload {
 }
 
 impl Container {
-    fn of(container: &Value, place: (&'static str, usize), ownership: &Ownership) -> Self {
-        let name = text(&container["name"]);
-        let list = |field, is_relevant: fn(&Value) -> bool| {
-            List::of(container, Some((place.0, name)), field, ownership, is_relevant)
+    fn of(container: &ContainerSpec, place: (&'static str, usize), ownership: &Ownership) -> Self {
+        let name = container.name.as_str();
+        let list = |all, field, is_relevant: fn(&ItemKeys) -> bool| {
+            List::of(all, Some((place.0, name)), field, ownership, is_relevant)
         };
-        let refers = |entry: &Value| {
-            let value = text(&entry["value"]);
-            value.contains("$(")
-                && PROXY_NAMES
-                    .iter()
-                    .any(|name| value.to_uppercase().contains(&format!("$({name})")))
+        let refers = |entry: &&RawValue| {
+            entry.get().contains("$(") && {
+                let value = text(&decoded(entry)["value"]).to_uppercase();
+                PROXY_NAMES.iter().any(|name| value.contains(&format!("$({name})")))
+            }
         };
         let import = |item: &Value| Import {
             is_secret: !item["secretRef"].is_null(),
@@ -235,35 +240,36 @@ impl Container {
         Self {
             name: name.into(),
             place,
-            env: list(("env", "name"), |it| {
-                PROXY_NAMES
-                    .iter()
-                    .chain(&CA_NAMES)
-                    .any(|name| name.eq_ignore_ascii_case(text(&it["name"])))
+            env: list(&container.env, ("env", "name"), |it| {
+                PROXY_NAMES.iter().chain(&CA_NAMES).any(|name| name.eq_ignore_ascii_case(&it.name))
             }),
-            mounts: list(("volumeMounts", "mountPath"), |it| it["mountPath"] == CA_FOLDER),
-            imports: items(&container["envFrom"]).iter().map(import).collect(),
-            first_reference: items(&container["env"]).iter().position(refers),
+            mounts: list(&container.volume_mounts, ("volumeMounts", "mountPath"), |it| {
+                it.mount_path == CA_FOLDER
+            }),
+            imports: items(&container.env_from).iter().map(import).collect(),
+            first_reference: container.env.iter().flatten().position(refers),
         }
     }
 }
 
 impl List {
     fn of(
-        holder: &Value,
+        all: &Items,
         container: Option<(&str, &str)>,
         (list, key): (&str, &str),
         ownership: &Ownership,
-        is_relevant: impl Fn(&Value) -> bool,
+        is_relevant: fn(&ItemKeys) -> bool,
     ) -> Self {
-        let entry = |(position, item): (usize, &Value)| {
+        let entry = |(position, item): (usize, &&RawValue)| {
+            let item = &decoded(item);
             let (at, digest) =
                 (Location { container, list, key, name: text(&item[key]) }, record::digest(item));
-            let (in_our_apply, has_other_holders) = ownership.holders(&at);
+            let holders = ownership.holders(&at);
+            let (in_our_apply, has_other_holders) = holders.ours_and_others();
             let copy = item["valueFrom"]["secretKeyRef"]["name"]
                 .as_str()
                 .or(item["configMap"]["name"].as_str());
-            let standing = ownership.standing(&at, item, digest);
+            let standing = ownership.standing(&at, &holders, item, digest);
             Entry {
                 position,
                 name: at.name.into(),
@@ -274,7 +280,9 @@ impl List {
                 has_other_holders,
             }
         };
-        let all = items(&holder[list]);
+        let all = all.as_deref().unwrap_or_default();
+        let is_relevant =
+            |it: &RawValue| serde_json::from_str(it.get()).is_ok_and(|it| is_relevant(&it));
         Self {
             length: all.len(),
             entries: all.iter().enumerate().filter(|(_, it)| is_relevant(it)).map(entry).collect(),

@@ -108,6 +108,14 @@ impl Selector {
         })
     }
 
+    /// The one value that a key must have, if there is such a value.
+    pub(crate) fn pinned(&self, key: &str) -> Option<&str> {
+        let pins = |it: &&Requirement| {
+            it.key == key && it.operator == Operator::In && it.values.len() == 1
+        };
+        self.0.iter().find(pins)?.values.first().map(String::as_str)
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

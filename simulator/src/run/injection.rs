@@ -26,7 +26,8 @@ impl Run<'_> {
         self.beats.push(beat);
         self.pasts.push(self.world.server.store.version());
         // Faults whose beat a shorter run never reached strike when it is at rest.
-        let rested = self.beats[..number].contains(&Beat::Rest);
+        let rested = self.has_rested;
+        self.has_rested |= beat == Beat::Rest;
         let is_due = |it: &&Planned| {
             !rested && (it.beat == number || (beat == Beat::Rest && it.beat > number))
         };
@@ -55,11 +56,7 @@ impl Run<'_> {
             it.beat == number
                 && matches!(it.fault, Fault::CrashBeforeWrite | Fault::CrashAfterWrite)
         };
-        let crash = plan
-            .faults
-            .iter()
-            .find(is_crash)
-            .filter(|_| !self.closing && !self.beats.contains(&Beat::Rest));
+        let crash = plan.faults.iter().find(is_crash).filter(|_| !self.closing && !self.has_rested);
         self.leader = member;
         self.beat(Beat::Write, None);
         let lands = crash.is_none_or(|it| it.fault == Fault::CrashAfterWrite);

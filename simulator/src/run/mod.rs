@@ -43,6 +43,7 @@ pub(crate) struct Run<'a> {
     scheduled: u64,
     /// Faults are placed by counting beats: steps, and writes by processes.
     beats: Vec<Beat>,
+    has_rested: bool,
     /// The member that wrote last, and so the one worth disturbing.
     leader: usize,
     /// Until then a step or a fault is still to come or under way.
@@ -93,6 +94,7 @@ pub(crate) fn simulate(sim: &Sim, plan: &Plan) -> Outcome {
         tasks: BTreeMap::new(),
         scheduled: 0,
         beats: Vec::new(),
+        has_rested: false,
         leader: 0,
         busy_until: Moment::START,
         closing: false,

@@ -99,7 +99,9 @@ impl Journal {
         self.count += 1;
         if self.count.is_multiple_of(REMEMBERED) {
             let oldest = self.count - REMEMBERED;
-            self.entries.retain(|it| it.number >= oldest || !matches!(it.event, Event::Write(_)));
+            let position = |number| self.entries.partition_point(|it| it.number < number);
+            let aged = position(oldest.saturating_sub(REMEMBERED))..position(oldest);
+            self.entries.extract_if(aged, |it| matches!(it.event, Event::Write(_))).for_each(drop);
         }
     }
 

@@ -3,6 +3,7 @@
 mod agent;
 mod controllers;
 mod framework;
+mod fuzz;
 mod invariants;
 mod network;
 mod proxy;

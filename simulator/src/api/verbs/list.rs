@@ -69,7 +69,16 @@ impl ApiServer {
                 decode(token).ok_or_else(|| ApiError::bad_request("invalid continue token"))?
             }
         };
-        let snapshot = self.store.list_at(&target.resource.id, target.namespace, &after, version);
+        let is_latest = version == self.store.version() && after.is_empty();
+        let snapshot = match options.filter.fields.pinned("spec.nodeName") {
+            // The real server has this index too.
+            Some(node) if is_latest && &*target.resource.id == "pods" => {
+                let is_in_scope =
+                    |pod: &&Arc<Object>| ["", pod.namespace()].contains(&target.namespace);
+                Some(self.store.pods_on(node).filter(is_in_scope).cloned().collect())
+            }
+            _ => self.store.list_at(&target.resource.id, target.namespace, &after, version),
+        };
         let snapshot = snapshot.ok_or_else(|| {
             ApiError::expired("The resourceVersion for the provided list is too old.")
         })?;

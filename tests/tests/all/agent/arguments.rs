@@ -87,8 +87,7 @@ fn any_file_is_edited_or_refused() {
     let pieces = [
         "--a", "--b", "=", "1", " ", "\n", "\r\n", "\"", "'", "\\", "#", "$", "é", "\u{feff}", "-",
     ];
-    let rounds = std::env::var("RECONVOY_FUZZ").map_or(5000, |it| it.parse().unwrap());
-    for _ in 0..rounds {
+    for _ in 0..5000 * crate::fuzz::factor() {
         let text: String = (0..rng.usize(..12)).map(|_| rng.choice(pieces).unwrap()).collect();
         let (Ok(mut file), value) = (text.parse::<Arguments>(), rng.choice(["", "2"]).unwrap())
         else {

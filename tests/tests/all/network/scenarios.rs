@@ -38,6 +38,7 @@ fn passes(
 #[case::a_course_written_by_a_second_leader("handover-back", 1733)]
 #[case::a_reboot_between_the_label_and_the_stop("mixed-version", 1474)]
 #[case::a_reader_that_lags_behind_the_publisher("mixed-version", 10133)]
+#[case::a_node_in_transit_is_rescued("kubeadm-upgrade", 10474)]
 fn passes_again(#[case] name: &str, #[case] seed: u64) {
     let report = Search::new().first_seed(seed).seeds(1).run(&scenario(name));
     assert!(report.passed(), "{report}");

@@ -9,7 +9,7 @@ use super::{network, spec};
 fn checked(more: Value) -> Result<EndState, String> {
     let parsed =
         config::parse(&network(spec(more)).to_string()).map_err(|error| error.to_string())?;
-    config::check(&parsed).map_err(|problems| problems.concat())
+    config::check(&parsed).map_err(|problems| problems.to_string())
 }
 
 #[rstest]

@@ -8,7 +8,7 @@ use super::{BASE, PROXY, network};
 
 fn checked(network: &Value) -> Result<config::EndState, String> {
     config::check(&config::parse(&network.to_string()).unwrap())
-        .map_err(|problems| problems.join("\n"))
+        .map_err(|problems| problems.to_string())
 }
 
 fn no_proxy(list: &str) -> Result<String, String> {
