@@ -36,6 +36,18 @@ struct Word {
     is_literal: bool,
 }
 
+/// A shell ends no line at a lone CR, so a comment would hide every flag after it.
+fn check_line_endings(text: &str) -> Result<(), ArgumentsError> {
+    match text.lines().position(|line| line.trim_end().contains('\r')) {
+        None => Ok(()),
+        Some(index) => Err(ArgumentsError(format!(
+            "line {}: a carriage return stands without a line feed; \
+             save the file with LF or CRLF line endings",
+            index + 1
+        ))),
+    }
+}
+
 fn words(text: &str) -> Result<Vec<Word>, ArgumentsError> {
     let (mut words, mut letters) = (Vec::new(), text.char_indices().peekable());
     let is_blank = |it: char| matches!(it, ' ' | '\t' | '\r' | '\n');
@@ -108,6 +120,7 @@ impl FromStr for Arguments {
     type Err = ArgumentsError;
 
     fn from_str(text: &str) -> Result<Self, ArgumentsError> {
+        check_line_endings(text)?;
         Ok(Self { text: text.into(), flags: flags(words(text)?) })
     }
 }

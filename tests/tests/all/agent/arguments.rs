@@ -67,6 +67,14 @@ fn every_other_byte_stays(#[case] before: &str, #[case] after: &str) {
     assert_eq!(edited(before, "a", "2"), after);
 }
 
+#[rstest]
+#[case::lone_carriage_returns("--b=1\n# why\r--a=1\r", "line 2: a carriage return")]
+#[case::an_open_quote("--b=1\n--a='1\n", "line 2: a quote is never closed")]
+fn a_file_that_a_shell_would_misread_is_refused(#[case] text: &str, #[case] cause: &str) {
+    let message = text.parse::<Arguments>().unwrap_err().to_string();
+    assert!(message.contains(cause), "{message}");
+}
+
 #[test]
 fn whatever_the_value_bash_sees_text() {
     let mut rng = fastrand::Rng::with_seed(1);
