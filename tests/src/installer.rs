@@ -2,13 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::Rest;
-
-/// The status of a condition, or "" if the object has none of that type.
-pub fn condition<'a>(object: &'a Value, kind: &str) -> &'a str {
-    let mut all = object["status"]["conditions"].as_array().into_iter().flatten();
-    all.find(|it| it["type"] == kind).and_then(|it| it["status"].as_str()).unwrap_or_default()
-}
+use crate::{Rest, condition};
 
 pub async fn installer_and_proxy_fail_apart(rest: &Rest) {
     let (all, deployment) =
@@ -19,7 +13,7 @@ pub async fn installer_and_proxy_fail_apart(rest: &Rest) {
     };
     let conditions = async |wanted: [&str; 2]| {
         rest.until(&installation, &format!("has {wanted:?}"), |it| {
-            ["Installed", "ProxySettingReady"].map(|kind| condition(it, kind)) == wanted
+            ["Installed", "ProxySettingReady"].map(|kind| &condition(it, kind)["status"]) == wanted
         })
         .await
     };
@@ -36,9 +30,8 @@ pub async fn installer_and_proxy_fail_apart(rest: &Rest) {
     conditions(["False", "True"]).await;
 
     rest.merge(&installation, json!({"spec": {"image": "app:2", "proxy": "not a URL"}})).await;
-    assert_eq!(
-        condition(&conditions(["True", "False"]).await, "Ready"),
-        "",
+    assert!(
+        condition(&conditions(["True", "False"]).await, "Ready").is_null(),
         "Ready is the host's to set"
     );
     let upgraded = rest.until(deployment, "is upgraded", has("app:2")).await;

@@ -12,9 +12,9 @@ pub mod tools;
 
 pub use self::{
     control_plane::ControlPlane,
-    installer::{condition, installer_and_proxy_fail_apart},
+    installer::installer_and_proxy_fail_apart,
     kubelets::Kubelets,
     process::Running,
-    product::{NETWORK, is_ready},
+    product::{NETWORK, condition, is_ready},
     rest::{Rest, eventually},
 };

@@ -11,14 +11,16 @@ pub const NETWORK: &str = "/apis/reconvoy.dev/v1alpha1/clusternetworks/cluster";
 /// A value of the administrator's own, which taking the release over must keep.
 const MTU: u32 = 1400;
 
+/// Null if the object has none of that type.
+pub fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
+    let mut all = object["status"]["conditions"].as_array().into_iter().flatten();
+    all.find(|it| it["type"] == kind).unwrap_or(&Value::Null)
+}
+
 /// Whether it is Ready with its present spec.
 pub fn is_ready(object: &Value) -> bool {
-    let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
-    conditions.any(|it| {
-        it["type"] == "Ready"
-            && it["status"] == "True"
-            && it["observedGeneration"] == object["metadata"]["generation"]
-    })
+    let ready = condition(object, "Ready");
+    ready["status"] == "True" && ready["observedGeneration"] == object["metadata"]["generation"]
 }
 
 impl ControlPlane {

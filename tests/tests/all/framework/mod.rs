@@ -66,9 +66,8 @@ fn sim(graph: impl Fn() -> GraphBuilder<App> + Send + Sync + 'static) -> Sim {
 }
 
 fn condition(world: &World, kind: &str) -> Value {
-    let conditions =
-        world.get(APPS, "default", "a").and_then(|app| app["status"]["conditions"].as_array());
-    conditions.into_iter().flatten().find(|it| it["type"] == kind).cloned().unwrap_or_default()
+    let app = world.get(APPS, "default", "a");
+    app.map(|app| reconvoy_tests::condition(app.json(), kind).clone()).unwrap_or_default()
 }
 
 fn maps(world: &World) -> Vec<&str> {

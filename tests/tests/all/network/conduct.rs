@@ -1,9 +1,10 @@
 //! Halting, retrying, refusing, and the other ways in which a rollout is steered.
 
 use reconvoy::{Context, Env, Operator, Outcome, async_trait};
-use reconvoy_reconcilers::{Reconcilers, handover::HealthGate};
+use reconvoy_reconcilers::{Reconcilers, admin, config, handover::HealthGate};
 use reconvoy_scenarios::SimulatedHelm;
 use reconvoy_sim::Step;
+use reconvoy_tests::Rest;
 use rstest::rstest;
 use serde_json::{Value, json};
 
@@ -203,4 +204,30 @@ fn a_canary_switches_alone_once_every_agent_is_up_to_date() {
     assert_eq!(at_once.says("let them through first").running("kube-proxy").len(), 3);
     let in_turn = stall(sim(CLUSTER, spec(json!({}))).at("3m", change(wanted)));
     assert_eq!(in_turn.says("is not selected").running("kube-proxy"), ["node-1", "node-3"]);
+}
+
+#[tokio::test]
+async fn what_the_replacement_would_break_is_named() {
+    let rest = Rest(reconvoy_sim::client());
+    let port = |host_port: u16| json!({"name": "a", "image": "a", "ports": [{"containerPort": 80, "hostPort": host_port}]});
+    for (kind, name, spec) in [
+        ("services", "sctp", json!({"ports": [{"port": 3868, "protocol": "SCTP"}]})),
+        ("services", "tcp", json!({"ports": [{"port": 80}]})),
+        ("pods", "clashing", json!({"containers": [port(30080)]})),
+        ("pods", "edge", json!({"containers": [port(80)]})),
+        ("pods", "meshed", json!({"containers": [{"name": "istio-proxy", "image": "a"}]})),
+    ] {
+        let object = json!({"metadata": {"name": name}, "spec": spec});
+        rest.create(&format!("/api/v1/namespaces/default/{kind}"), object).await;
+    }
+    let named = async |enabled: bool, values: Value| {
+        let spec = spec(json!({"kubeProxy": {"enabled": enabled}, "cilium": {"values": values}}));
+        let network = config::parse(&network(spec).to_string()).unwrap();
+        let losses = admin::losses(&rest.0, &network).await.unwrap();
+        losses.iter().map(|it| it.split_once(": ").unwrap().1.to_owned()).collect::<Vec<_>>()
+    };
+    let all = ["default/sctp", "default/clashing", "default/meshed"];
+    assert_eq!(named(false, json!({})).await, all);
+    assert_eq!(named(false, json!({"socketLB": {"hostNamespaceOnly": true}})).await, all[..2]);
+    assert!(named(true, json!({})).await.is_empty());
 }

@@ -47,3 +47,18 @@ fn r11_the_replacement_is_always_spelt_out_and_secrets_are_masked() {
         (&json!("false"), &json!("***"))
     );
 }
+
+#[rstest]
+#[case::direct_return(true, json!({"loadBalancer": {"mode": "dsr"}}), "loadBalancer.mode dsr is held back")]
+#[case::ipsec(false, json!({"encryption": {"enabled": true}}), "refuse IPsec")]
+fn a_warning_comes_only_where_it_applies(
+    #[case] enabled: bool,
+    #[case] values: Value,
+    #[case] warning: &str,
+) {
+    let warns = |enabled: bool| {
+        let more = json!({"kubeProxy": {"enabled": enabled}, "cilium": {"values": values}});
+        checked(more).unwrap().warnings.iter().any(|it| it.contains(warning))
+    };
+    assert!(warns(enabled) && !warns(!enabled));
+}

@@ -46,12 +46,16 @@ async fn init_restarts_nothing_plan_foretells_and_the_handover_goes_both_ways() 
     rest.until(NETWORK, "is adopted", is_ready).await;
     assert_eq!(kubelets.take_ended(), [].into(), "{described}");
 
+    let sctp = json!({"metadata": {"name": "signalling"}, "spec": {"ports": [{"port": 3868, "protocol": "SCTP"}]}});
+    rest.create("/api/v1/namespaces/default/services", sctp).await;
     let mut network: Value = serde_saphyr::from_str(&described).unwrap();
     let file = plane.folder().join("next.json");
     for (enabled, halfway, end) in [(false, 2, 0), (true, 1, 3)] {
         let change = json!({"apiServer": {"host": "192.0.2.10"}, "kubeProxy": {"enabled": enabled}, "rollout": {"soak": "1s"}});
         json_patch::merge(&mut network["spec"], &change);
-        fs::write(&file, network.to_string()).unwrap();
+        let mut paused = network.clone();
+        paused["spec"]["rollout"]["paused"] = json!(true);
+        fs::write(&file, paused.to_string()).unwrap();
         let mut plan = tools::confined(tools::built("reconvoy"), &plane.kubeconfig("operator"));
         let forecast: Value = tools::run(
             plan.args(["plan", "--json", "--seeds", "1", "--helm"])
@@ -65,6 +69,9 @@ async fn init_restarts_nothing_plan_foretells_and_the_handover_goes_both_ways() 
             plane.audit().iter().all(|it| it["verb"] == "get" || it["verb"] == "list"),
             "plan only reads"
         );
+        let warnings = forecast["warnings"].to_string();
+        assert!(warnings.contains("spec.rollout.paused: is left out"), "{warnings}");
+        assert_eq!(warnings.contains("default/signalling"), !enabled, "{warnings}");
 
         if !enabled {
             fs::write(plane.folder().join("doom"), "").unwrap();

@@ -5,10 +5,8 @@ use std::{
     net::{TcpListener, TcpStream},
 };
 
-use reconvoy_tests::{ControlPlane, Running, eventually, is_ready, tools};
+use reconvoy_tests::{ControlPlane, Running, condition, eventually, is_ready, tools};
 use serde_json::{Value, json};
-
-use super::condition;
 
 const NETWORK: &str = "/apis/reconvoy.dev/v1alpha1/clusternetworks/cluster";
 const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/reconvoy";
