@@ -42,6 +42,7 @@ impl Context {
         };
         let (turn, capacity) = {
             let mut slots = item.slots.lock();
+            slots.set_begun(&item.key, !is_start);
             (
                 slots.claim(&item.key, if inherited { Claim::InFlight } else { claim }),
                 slots.capacity(),
@@ -74,6 +75,17 @@ impl Context {
             self.recheck_after(CONTENDED);
         }
         if admitted { Ok(()) } else { Err(queued()) }
+    }
+
+    /// Whether this item has a durable slot that it was never seen to use. The write that was to
+    /// begin its work may still be on its way, perhaps from a deposed leader. To give the slot up
+    /// safely, first change the object, so that such a write conflicts.
+    pub async fn has_unused_slot(&self) -> Result<bool> {
+        let item = self.0.item.as_ref();
+        match item.filter(|it| it.durable_slots && !it.slots.lock().has_begun(&it.key)) {
+            Some(item) => Ok(self.stored_slots().await?.1.contains(&item.key.to_string())),
+            None => Ok(false),
+        }
     }
 
     /// Whether this item appeared while the fan-out was running, and has not yet ended a pass.

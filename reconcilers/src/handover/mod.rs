@@ -42,6 +42,8 @@ pub(crate) const PROFILE_LABEL: &str = "reconvoy.dev/cilium-profile";
 pub(crate) const CLEANING_LABEL: &str = "reconvoy.dev/cleaning";
 /// Marks a cordon as ours to lift.
 pub(crate) const CORDON_ANNOTATION: &str = "reconvoy.dev/cordoned";
+/// Comes and goes only so that a late write to the node conflicts.
+pub(crate) const FENCE_ANNOTATION: &str = "reconvoy.dev/fence";
 /// An administrator's word to try a node's present step again.
 pub(crate) const RETRY_ANNOTATION: &str = "reconvoy.dev/retry";
 /// An administrator's word to leave a node as it is, and go on with the others.

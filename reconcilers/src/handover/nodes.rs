@@ -8,8 +8,8 @@ use reconvoy::{
 use serde_json::json;
 
 use super::{
-    CLEANING_LABEL, CORDON_ANNOTATION, HealthGate, NodeState, PROFILE_LABEL, Plan,
-    RETRY_ANNOTATION, SKIP_ANNOTATION, evidence,
+    CLEANING_LABEL, CORDON_ANNOTATION, FENCE_ANNOTATION, HealthGate, NodeState, PROFILE_LABEL,
+    Plan, RETRY_ANNOTATION, SKIP_ANNOTATION, evidence,
     node_step::{Seen, Step},
     other_pods, sight,
 };
@@ -66,7 +66,12 @@ impl FanOut<ClusterNetwork> for Nodes {
         } else {
             self.follow(&plan, state, node, &mut seen, context).await?
         };
-        let next = match state.step(&seen) {
+        let step = state.step(&seen);
+        let needs_slot = state.holds_slot() || matches!(step, Step::Begin(_));
+        if !needs_slot && context.has_unused_slot().await? {
+            return fence(node, context).await;
+        }
+        let next = match step {
             Step::Begin(next) => {
                 context.claim(Claim::Start(plan.settings.pace.limit)).await.map(|()| next)?
             }
@@ -189,6 +194,13 @@ fn outcome(
     }
 }
 
+/// Changes the node, so that a write which was sent under its slot cannot land once that is free.
+async fn fence(node: &Found<NodeView>, context: &Context) -> Result<Outcome> {
+    let annotations = json!({FENCE_ANNOTATION: (!node.fenced).then_some("true")});
+    context.patch(node, Patch::Merge(json!({"metadata": {"annotations": annotations}}))).await?;
+    Ok(Outcome::waiting("Held", "gives back a turn that it did not take"))
+}
+
 /// Removes a word that has been acted on, and a label that no longer makes a difference.
 async fn tidy(
     plan: &Plan,
@@ -207,11 +219,11 @@ async fn tidy(
     let is_redundant = state.is_at_rest()
         && settled.is_some()
         && node.labels.get(KUBELET_LABEL).is_some_and(is_spent);
-    let mut metadata = json!({"annotations": {RETRY_ANNOTATION: null}});
+    let mut metadata = json!({"annotations": {RETRY_ANNOTATION: null, FENCE_ANNOTATION: null}});
     if is_redundant {
         metadata["labels"] = json!({KUBELET_LABEL: null});
     }
-    match is_redundant || node.retry {
+    match is_redundant || node.retry || node.fenced {
         true => context.patch(node, Patch::Merge(json!({"metadata": metadata}))).await,
         false => Ok(()),
     }

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::{Condition, Metadata, is_ready, major_minor};
 use crate::{
-    handover::{CORDON_ANNOTATION, NodeState, RETRY_ANNOTATION, SKIP_ANNOTATION},
+    handover::{CORDON_ANNOTATION, FENCE_ANNOTATION, NodeState, RETRY_ANNOTATION, SKIP_ANNOTATION},
     node_report::{
         EXCLUDED, HostProxy, KUBE_PROXY_LABEL, NodeReport, REPORT_ANNOTATION,
         SEEN_IN_BOOT_ANNOTATION,
@@ -21,6 +21,7 @@ pub(crate) struct NodeView {
     pub(crate) ready: bool,
     pub(crate) cordoned: bool,
     pub(crate) cordoned_by_us: bool,
+    pub(crate) fenced: bool,
     pub(crate) retry: bool,
     pub(crate) skipped: bool,
     pub(crate) report: Option<NodeReport>,
@@ -76,6 +77,7 @@ impl NodeView {
             ready: is_ready(&status.conditions),
             cordoned: spec.unschedulable,
             cordoned_by_us: annotations.contains_key(CORDON_ANNOTATION),
+            fenced: annotations.contains_key(FENCE_ANNOTATION),
             retry: annotations.contains_key(RETRY_ANNOTATION),
             skipped: annotations.get(SKIP_ANNOTATION).is_some_and(|it| it != "false"),
             report: report.filter(|it| it.version == NodeReport::VERSION),

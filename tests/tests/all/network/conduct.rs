@@ -38,6 +38,29 @@ fn a_node_that_fails_goes_back_and_can_be_skipped_or_retried() {
     play(failing.at("8m", Step::patch(node("node-1", mended))));
 }
 
+#[test]
+fn a_slot_that_another_leader_took_is_freed_only_after_its_node_has_changed() {
+    const SLOTS: &str = "reconvoy.dev/state.handover.nodes.slots";
+    let mut taken = network(json!({}));
+    taken["metadata"]["annotations"] = json!({SLOTS: r#"{"version":1,"value":["node-2"]}"#});
+    let is_fenced = |world: &reconvoy_sim::World| {
+        world.list("nodes", "").any(|it| it.annotation("reconvoy.dev/fence").is_some())
+    };
+    let sim = sim(CLUSTER, spec(json!({"rollout": {"paused": true}})))
+        .at("3m", Step::patch(taken.to_string()))
+        .at("4m", Step::patch(node("node-2", json!({"labels": {"touched": "true"}}))))
+        .invariant_of_changes("fenced first", move |world, change| {
+            let [had, has] = [&change.before, &change.after]
+                .map(|it| it.as_ref().is_some_and(|it| it.annotation(SLOTS).is_some()));
+            !had || has || is_fenced(world)
+        })
+        .expect("the fence is gone", move |world| !is_fenced(world));
+    let end = stall(sim);
+    let annotations =
+        &end.get("clusternetworks.reconvoy.dev", "cluster")["metadata"]["annotations"];
+    assert_eq!(annotations[SLOTS], Value::Null);
+}
+
 struct Probe;
 
 #[async_trait]
