@@ -2,22 +2,27 @@
 
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::{Node, Pod};
+use k8s_openapi::api::{
+    apps::v1::DaemonSet,
+    core::v1::{Node, Pod},
+};
 use kube::{Api, api::ListParams};
 use reconvoy::{Context, Found, Key, Outcome, Result};
 
 use super::{NodeState, PROFILE_LABEL, Plan, Stage};
 use crate::{
     SYSTEM,
-    cilium::LiveConfig,
+    cilium::{CiliumSettings, LiveConfig},
     kube_proxy,
     node_report::Placement,
     observe::{PodView, Role, Sources},
 };
 
+const RECHECK: Duration = Duration::from_secs(2);
+
 /// The outcome of a pass whose evidence did not hold.
 pub(super) fn unconfirmed(context: &Context) -> Outcome {
-    context.recheck_after(Duration::from_secs(2));
+    context.recheck_after(RECHECK);
     Outcome::waiting("Confirming", "waits for the cache to catch up")
 }
 
@@ -26,6 +31,17 @@ async fn placement(sources: &Sources, context: &Context) -> Result<Placement> {
         .fetch(&sources.daemon_sets, kube_proxy::KEY)
         .await?
         .map_or(Placement::Parked, |it| it.placement))
+}
+
+/// Whether every Cilium agent is Ready, as their DaemonSet counts them.
+pub(super) async fn confirm_agents(cilium: &CiliumSettings, context: &Context) -> Result<bool> {
+    let sets = Api::<DaemonSet>::namespaced(context.client(), &cilium.release.namespace);
+    let status = sets.get_opt(Role::Agent.app()).await?.and_then(|set| set.status);
+    let are_ready = status.is_some_and(|it| it.number_ready >= it.desired_number_scheduled);
+    if !are_ready {
+        context.recheck_after(RECHECK);
+    }
+    Ok(are_ready)
 }
 
 /// Whether the present stage's own changes have landed, and no node has escaped the cache.

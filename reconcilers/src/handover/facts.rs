@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use reconvoy::{Context, Key, Result};
 
-use super::{Plan, Stage, stage::Facts};
+use super::{Plan, Stage, evidence, stage::Facts};
 use crate::{
     SYSTEM,
     cilium::{self, LiveConfig},
@@ -31,6 +31,9 @@ pub(super) async fn gather(sources: &Sources, plan: &mut Plan, context: &Context
         ..Facts::default()
     };
     of_cilium(sources, plan, &mut facts, context).await?;
+    plan.delays_repair = !plan.settings.kube_proxy.on_host
+        && needs_the_intruder(sources, plan, context).await?
+        && !context.has_lasted("repair", REPAIR_PATIENCE);
     let steerable = match plan.settings.kube_proxy.on_host {
         true => of_host_services(sources, plan, &mut facts, context).await?,
         false => of_daemon_set(sources, plan, &mut facts, context).await?,
@@ -99,11 +102,21 @@ async fn of_cilium(
     plan.workers_first = plan.settings.pace.nodes.selects_all()
         && plan.templates.is_some_and(|[agent, _]| generations(Role::Agent).all(|it| it < agent))
         && context.read(&sources.nodes).await?.has("ready-worker");
-    let is_starting = !plan.course.steered
-        && plan.course.round != plan.course.verified
-        && pods.has(&term(namespace, Role::Agent, "down"));
-    plan.delays_repair = is_starting && !context.has_lasted("repair", REPAIR_PATIENCE);
     Ok(())
+}
+
+/// Whether kube-proxy has come back uninvited, and may be all that routes Services on some node.
+async fn needs_the_intruder(sources: &Sources, plan: &Plan, context: &Context) -> Result<bool> {
+    let is_intruded = !plan.course.steered && plan.course.round != plan.course.verified;
+    let Some(cilium) = plan.cilium.as_ref().filter(|_| is_intruded) else { return Ok(false) };
+    // By node, since between an agent and its successor there is no pod to be seen as down.
+    for node in context.read(&sources.nodes).await?.list() {
+        let pods = sources.pods_on(node.key(), plan, context).await?;
+        if !pods.iter().any(|pod| pod.role == Role::Agent && pod.serves()) {
+            return Ok(true);
+        }
+    }
+    Ok(!evidence::confirm_agents(cilium, context).await?)
 }
 
 /// Returns whether kube-proxy can be kept off single nodes.

@@ -109,7 +109,6 @@ impl PodView {
                 Role::KubeProxy => Some(format!("config:{}", self.config)),
                 _ => None,
             },
-            (self.role == Role::Agent && !self.serves()).then(|| "down".into()),
         ];
         let terms =
             details.into_iter().flatten().map(|detail| term(&self.namespace, self.role, &detail));

@@ -39,6 +39,8 @@ fn passes(
 #[case::a_reboot_between_the_label_and_the_stop("mixed-version", 1474)]
 #[case::a_reader_that_lags_behind_the_publisher("mixed-version", 10133)]
 #[case::a_node_in_transit_is_rescued("kubeadm-upgrade", 10474)]
+#[case::kube_proxy_stays_between_an_agent_and_its_successor("kubeadm-upgrade", 200_225)]
+#[case::a_deposed_leader_begins_after_its_slot_is_freed("kubeadm-upgrade", 201_141)]
 fn passes_again(#[case] name: &str, #[case] seed: u64) {
     let report = Search::new().first_seed(seed).seeds(1).run(&scenario(name));
     assert!(report.passed(), "{report}");
