@@ -63,8 +63,6 @@ pub enum Claim {
 #[derive(Default)]
 pub(crate) struct Slots {
     holders: BTreeSet<Key>,
-    /// The holders whose own objects have shown that they began.
-    begun: BTreeSet<Key>,
     failed: BTreeSet<Key>,
     queue: VecDeque<Key>,
     queued: BTreeSet<Key>,
@@ -110,17 +108,8 @@ impl Slots {
         Turn::Granted
     }
 
-    pub(crate) fn set_begun(&mut self, item: &Key, has_begun: bool) {
-        let _ = if has_begun { self.begun.insert(item.clone()) } else { self.begun.remove(item) };
-    }
-
-    pub(crate) fn has_begun(&self, item: &Key) -> bool {
-        self.begun.contains(item)
-    }
-
     pub(crate) fn release(&mut self, item: &Key) {
-        let Self { holders, begun, failed, queued, invited, .. } = self;
-        for set in [holders, begun, failed, queued, invited] {
+        for set in [&mut self.holders, &mut self.failed, &mut self.queued, &mut self.invited] {
             set.remove(item);
         }
     }

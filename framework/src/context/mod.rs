@@ -63,7 +63,7 @@ pub(crate) struct Item {
     pub(crate) is_new: bool,
 }
 
-pub(crate) type Memo = Lock<Option<Box<dyn Any + Send>>>;
+pub(crate) type Memo = Lock<Vec<Box<dyn Any + Send>>>;
 
 /// What one pass leaves for the next. It does not survive a restart, so it only ever saves work or
 /// makes a wait longer.
@@ -187,13 +187,16 @@ impl Context {
         remaining.is_zero()
     }
 
-    /// Uses a value that lasts from pass to pass of this sub-reconciler or item. It is back at its
-    /// default after a restart, so nothing that must not be lost belongs in it.
+    /// Uses a value that lasts from pass to pass of this sub-reconciler or item, one per type. It is
+    /// back at its default after a restart, so nothing that must not be lost belongs in it.
     pub fn memo<T: Default + Send + 'static, R>(&self, task: impl FnOnce(&mut T) -> R) -> R {
-        let kept = self.0.memo.lock().take().and_then(|it| it.downcast().ok());
-        let mut value: Box<T> = kept.unwrap_or_default();
+        let kept = self.0.memo.lock().extract_if(.., |it| it.is::<T>()).next();
+        let mut value: Box<T> = kept.and_then(|it| it.downcast().ok()).unwrap_or_default();
         let answer = task(&mut value);
-        *self.0.memo.lock() = Some(value);
+        let mut memos = self.0.memo.lock();
+        // Every item of a fan-out may have one, and most have no second.
+        memos.reserve_exact(1);
+        memos.push(value);
         answer
     }
 

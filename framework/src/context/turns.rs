@@ -42,7 +42,6 @@ impl Context {
         };
         let (turn, capacity) = {
             let mut slots = item.slots.lock();
-            slots.set_begun(&item.key, !is_start);
             (
                 slots.claim(&item.key, if inherited { Claim::InFlight } else { claim }),
                 slots.capacity(),
@@ -77,12 +76,11 @@ impl Context {
         if admitted { Ok(()) } else { Err(queued()) }
     }
 
-    /// Whether this item has a durable slot that it was never seen to use. The write that was to
-    /// begin its work may still be on its way, perhaps from a deposed leader. To give the slot up
-    /// safely, first change the object, so that such a write conflicts.
-    pub async fn has_unused_slot(&self) -> Result<bool> {
-        let item = self.0.item.as_ref();
-        match item.filter(|it| it.durable_slots && !it.slots.lock().has_begun(&it.key)) {
+    /// Whether this item has a durable slot, from this leader or an earlier one. The write that was
+    /// to use it may still be on its way. So before a pass gives up a slot that it has not seen
+    /// used, it should change the object, which makes that write conflict.
+    pub async fn has_durable_slot(&self) -> Result<bool> {
+        match self.0.item.as_ref().filter(|item| item.durable_slots) {
             Some(item) => Ok(self.stored_slots().await?.1.contains(&item.key.to_string())),
             None => Ok(false),
         }
@@ -126,7 +124,7 @@ impl Context {
     }
 
     /// Not tracked, or every item would run whenever any slot changes hands.
-    async fn stored_slots(&self) -> Result<(Option<String>, BTreeSet<String>)> {
+    pub(crate) async fn stored_slots(&self) -> Result<(Option<String>, BTreeSet<String>)> {
         let name = slots_record(&self.0.name);
         let text = self.0.ledger.load(self, &name, false).await?;
         let holders = text.as_ref().map(|text| decode(&name, text)).transpose()?;

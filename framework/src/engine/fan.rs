@@ -43,6 +43,16 @@ pub(super) fn label(sources: &[Source<()>], (source, key): &ItemId) -> Key {
     }
 }
 
+/// The key behind a label, if that names an item of this source.
+pub(super) fn key_of(sources: &[Source<()>], source: usize, label: &str) -> Option<Key> {
+    match sources {
+        [_] => Some(label.into()),
+        _ => {
+            label.strip_prefix(&format!("{} ", sources[source].scope.resource.kind)).map(Key::from)
+        }
+    }
+}
+
 impl Fan {
     pub(super) fn mark(&mut self, id: &ItemId, cause: Cause) {
         let unit = self.units.entry(id.clone()).or_insert_with(|| {

@@ -8,12 +8,12 @@ use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::{
-    Mail, Setup,
+    Mail, Setup, fan,
     primary::Primary,
     unit::{ItemId, Task, UnitId},
 };
 use crate::{
-    Context, Error, ErrorKind, Found, Kind, Outcome, Patch, Phase, Report, Result,
+    Context, Error, ErrorKind, Found, Key, Kind, Outcome, Patch, Phase, Report, Result, Source,
     cache::{Identity, Tracker},
     context::Notes,
     graph::Work,
@@ -158,13 +158,23 @@ impl<P: Kind> Job<P> {
                     }
                 }),
             );
-            let keys = self.context.read(source).await?.tracked_by(&listener).keys();
+            let reader = self.context.read(source).await?;
+            if node.durable_slots {
+                // The cache may lack a holder only because it is behind. The reply mends that.
+                let (_, holders) = self.context.stored_slots().await?;
+                for key in holders.iter().filter_map(|it| fan::key_of(sources, number, it)) {
+                    if reader.untracked().get_erased(&key).is_ok_and(|it| it.is_none()) {
+                        self.setup.env.cache().fetch(&source.address(key)).await?;
+                    }
+                }
+            }
+            let keys = reader.tracked_by(&listener).keys();
             items.extend(keys.into_iter().map(|key| (number, key)));
             listeners.push(listener);
         }
         if node.durable_slots {
             let labels: std::collections::BTreeSet<_> =
-                items.iter().map(|id| super::fan::label(sources, id)).collect();
+                items.iter().map(|id| fan::label(sources, id)).collect();
             self.context.free_stored_slots(|holder| !labels.contains(holder)).await?;
         }
         *extra = Extra::Items(items, listeners);
@@ -197,13 +207,26 @@ impl<P: Kind> Job<P> {
                     .or_else(Error::into_outcome)?
             }
         };
-        if node.durable_slots && !context.0.notes.lock().claimed {
-            context.free_stored_slots(|holder| *holder == item.key).await?;
+        let claimed = context.0.notes.lock().claimed;
+        if !claimed && context.has_durable_slot().await? {
+            match self.is_current(&sources[*source], key).await? {
+                true => context.free_stored_slots(|holder| *holder == item.key).await?,
+                false => context.recheck_after(Duration::ZERO),
+            }
         }
         if gone {
             *extra = Extra::ItemGone;
         }
         Ok(outcome)
+    }
+
+    /// Whether the cache had an item as the server has it. If not, it has now.
+    async fn is_current(&self, source: &Source<()>, key: &Key) -> Result<bool> {
+        let cache = self.setup.env.cache();
+        let version = || Some(cache.open(source).get_erased(key).ok()??.0.version);
+        let cached = version();
+        cache.fetch(&source.address(key.clone())).await?;
+        Ok(cached == version())
     }
 
     async fn finalizer(&self) -> Result<()> {

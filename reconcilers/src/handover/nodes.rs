@@ -24,6 +24,10 @@ use crate::{
 const SYNC: Duration = Duration::from_secs(10);
 const GATE_POLL: Duration = Duration::from_secs(5);
 
+/// Whether the last pass stored a state, which fences the node as well as [`fence`] does.
+#[derive(Default)]
+struct WasWritten(bool);
+
 pub(super) struct Nodes {
     pub(super) sources: Sources,
     pub(super) gate: Option<Arc<dyn HealthGate>>,
@@ -68,7 +72,8 @@ impl FanOut<ClusterNetwork> for Nodes {
         };
         let step = state.step(&seen);
         let needs_slot = state.holds_slot() || matches!(step, Step::Begin(_));
-        if !needs_slot && context.has_unused_slot().await? {
+        let WasWritten(was_written) = context.memo(std::mem::take);
+        if !needs_slot && !was_written && context.has_durable_slot().await? {
             return fence(node, context).await;
         }
         let next = match step {
@@ -93,7 +98,9 @@ impl FanOut<ClusterNetwork> for Nodes {
             return Ok(evidence::unconfirmed(context));
         }
         let outcome = Outcome::waiting(next.name(), "has just begun");
-        advance(node, &machine, next, context).await.map(|()| outcome)
+        advance(node, &machine, next, context).await?;
+        context.memo(|it| *it = WasWritten(true));
+        Ok(outcome)
     }
 }
 

@@ -138,6 +138,19 @@ fn teardown_runs_in_reverse_when_a_condition_ends_and_under_the_finalizer() {
         .check();
 }
 
+#[test]
+fn a_memo_of_one_type_leaves_that_of_another() {
+    let count = |_, context: Context| async move {
+        context.memo(|it: &mut u32| *it = 7);
+        context.memo(|it: &mut bool| *it = true);
+        Ok(Outcome::ready_with("Kept", context.memo(|it: &mut u32| it.to_string())))
+    };
+    sim(move || Graph::builder().add(from_fn("memo", count)))
+        .expect("it is kept", |world| condition(world, "MemoReady")["message"] == "7")
+        .seeds(1)
+        .check();
+}
+
 /// Takes each ConfigMap through ten seconds of work, two at a time.
 struct Rollout;
 

@@ -41,6 +41,8 @@ fn passes(
 #[case::a_node_in_transit_is_rescued("kubeadm-upgrade", 10474)]
 #[case::kube_proxy_stays_between_an_agent_and_its_successor("kubeadm-upgrade", 200_225)]
 #[case::a_deposed_leader_begins_after_its_slot_is_freed("kubeadm-upgrade", 201_141)]
+#[case::a_holder_that_the_new_leader_has_not_heard_of("handover-reversed-midway", 200_728)]
+#[case::a_holder_that_the_new_leader_sees_at_rest("handover-back", 200_529)]
 fn passes_again(#[case] name: &str, #[case] seed: u64) {
     let report = Search::new().first_seed(seed).seeds(1).run(&scenario(name));
     assert!(report.passed(), "{report}");
