@@ -72,7 +72,7 @@ impl Context {
                 self.confirm_primary().await?;
             }
             for (child, _) in doomed {
-                self.delete_guarded(&child).await?;
+                self.delete_guarded(&child, None).await?;
             }
             lingering = lingering.or(unwanted().pop().map(|(child, _)| child));
         }

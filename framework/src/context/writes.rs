@@ -99,7 +99,12 @@ impl Context {
     /// Deletes an object with its dependants, provided that it is the one that was read and not a
     /// namesake. If it is gone already, that is success.
     pub async fn delete<T>(&self, object: &Found<T>) -> Result<()> {
-        self.delete_guarded(&object.identity).await
+        self.delete_guarded(&object.identity, None).await
+    }
+
+    /// Like [`Self::delete`], provided that it is also still at the version that was read.
+    pub async fn delete_unchanged<T>(&self, object: &Found<T>) -> Result<()> {
+        self.delete_guarded(&object.identity, Some(&object.identity.version.text)).await
     }
 
     pub(crate) async fn patch_guarded(
@@ -143,9 +148,16 @@ impl Context {
         outcome.map(drop)
     }
 
-    pub(super) async fn delete_guarded(&self, target: &Identity) -> Result<()> {
-        let options =
+    pub(super) async fn delete_guarded(
+        &self,
+        target: &Identity,
+        version: Option<&str>,
+    ) -> Result<()> {
+        let mut options =
             json!({"preconditions": {"uid": target.uid}, "propagationPolicy": "Background"});
+        if let Some(version) = version {
+            options["preconditions"]["resourceVersion"] = version.into();
+        }
         let address = &target.address;
         match self
             .write(

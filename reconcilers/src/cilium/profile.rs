@@ -4,7 +4,9 @@ use kube::{
     api::{ApiResource, GroupVersionKind},
     core::discovery::Scope,
 };
-use reconvoy::{Context, ErrorKind, Key, Outcome, Result, Source, SubReconciler, async_trait};
+use reconvoy::{
+    Context, ErrorKind, Key, Outcome, Patch, Result, Source, SubReconciler, async_trait,
+};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -70,9 +72,26 @@ impl CiliumSettings {
     }
 }
 
+/// Goes on a profile before it is deleted. A handover that needs the profile again takes the mark
+/// off first, and so makes a deposed leader's late deletion conflict.
+const RETIRED: &str = "reconvoy.dev/retired";
+
 #[derive(PartialEq, Deserialize)]
+#[serde(from = "Value")]
 struct NodeConfig {
     spec: Value,
+    is_retired: bool,
+}
+
+impl From<Value> for NodeConfig {
+    fn from(object: Value) -> Self {
+        let is_retired = object["metadata"]["annotations"].get(RETIRED).is_some();
+        Self { spec: object["spec"].clone(), is_retired }
+    }
+}
+
+fn retiring(is_retired: bool) -> Patch {
+    Patch::Merge(json!({"metadata": {"annotations": {RETIRED: is_retired.then_some("true")}}}))
 }
 
 fn source(cilium: &CiliumSettings) -> Source<NodeConfig> {
@@ -92,7 +111,7 @@ pub(crate) async fn profiles_exist(cilium: &CiliumSettings, context: &Context) -
     let is_right = |profile: Profile| {
         Ok(configs
             .get(profile.key(cilium))?
-            .is_some_and(|it| it.spec == cilium.node_config(profile)))
+            .is_some_and(|it| !it.is_retired && it.spec == cilium.node_config(profile)))
     };
     Profile::ALL
         .into_iter()
@@ -114,22 +133,24 @@ impl SubReconciler<ClusterNetwork> for Profiles {
         let source = source(cilium);
         for profile in Profile::ALL {
             let key = profile.key(cilium);
-            if is_needed {
-                context
-                    .apply_in(
-                        &source,
-                        json!({"metadata": {"name": key.name()}, "spec": cilium.node_config(profile)}),
-                    )
-                    .await?;
-                continue;
-            }
-            let leftover = match context.read(&source).await {
+            let present = match context.read(&source).await {
                 Err(error) if error.kind() == ErrorKind::NotServed => None,
-                configs => configs?.get(key)?,
+                configs => configs?.get(key.clone())?,
             };
-            if let Some(config) = leftover {
+            if is_needed {
+                if let Some(config) = present.filter(|it| it.is_retired) {
+                    context.patch(&config, retiring(false)).await?;
+                }
+                let spec = cilium.node_config(profile);
+                context
+                    .apply_in(&source, json!({"metadata": {"name": key.name()}, "spec": spec}))
+                    .await?;
+            } else if let Some(config) = present {
                 plan.confirm(context).await?;
-                context.delete(&config).await?;
+                match config.is_retired {
+                    true => context.delete_unchanged(&config).await?,
+                    false => context.patch(&config, retiring(true)).await?,
+                }
             }
         }
         Ok(Outcome::ready())
