@@ -4,7 +4,7 @@ use reconvoy::{Context, FanOut, Found, Outcome, Result, Source, async_trait};
 
 use crate::{
     ClusterNetwork,
-    handover::Plan,
+    handover::{NodeState, Plan},
     observe::{NodeView, Role, Sources},
 };
 
@@ -29,12 +29,13 @@ impl FanOut<ClusterNetwork> for Restarts {
     ) -> Result<Outcome> {
         let machine = node.machine(context)?;
         let marked = machine.state().pods_to_replace();
+        let is_rescue = matches!(machine.state(), NodeState::Rescuing { .. });
         if !marked.is_empty() && !node.skipped {
             // Pods are marked by UID, so however stale our view, no other pod can be hit.
             for pod in self.sources.pods_on(node.key(), &*context.input::<Plan>()?, context).await?
             {
                 if self.roles.contains(&pod.role)
-                    && !pod.deleting
+                    && !(pod.deleting || is_rescue && pod.serves())
                     && marked.iter().any(|uid| uid == pod.uid())
                 {
                     context.delete(&pod).await?;

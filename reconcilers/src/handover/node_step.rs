@@ -103,14 +103,18 @@ impl NodeState {
         match self {
             AtRest | Kpr { .. } | Late => self.at_rest(seen),
             Rescuing { .. } if !seen.stage.heads_for_replacement() => resume(Readmitting),
-            Rescuing { .. } => self.restart(
-                seen,
-                if seen.prepared {
-                    resume(Overlap)
-                } else {
-                    Step::Await("kube-proxy's affinity to be repaired")
-                },
-            ),
+            // An agent that is up after all needs no rescue, and is restarted only under a slot.
+            Rescuing { replace: Some(_), .. } if seen.agent_serves() => {
+                Step::Move(self.marking(None))
+            }
+            Rescuing { .. } if seen.agent_serves() && seen.prepared => resume(Overlap),
+            Rescuing { .. } if seen.agent_serves() => {
+                Step::Await("kube-proxy's affinity to be repaired")
+            }
+            Rescuing { replace: None, .. } if !proxy.present => {
+                Step::Await("its agent to be Ready")
+            }
+            Rescuing { .. } => self.restart(seen, Step::Await("a new agent to be Ready")),
             Restarting { from, .. } | Soaking { then: from }
                 if seen.outdated.iter().any(|uid| !self.pods_to_replace().contains(uid)) =>
             {
