@@ -118,12 +118,19 @@ impl<'a> Pass<'a> {
 
     fn is_in_flight(&self) -> bool {
         let proven = self.context.memo(|history: &mut History| {
-            if self.workload.health != Health::Rolling {
-                history.proven = self.mark.cloned();
-            }
-            history.proven.as_ref() == self.mark
+            let is_settled = self.workload.health != Health::Rolling;
+            let holds = |mark: &&String| is_settled || history.proven.as_ref() == Some(mark);
+            history.proven = self.mark.filter(holds).cloned();
+            history.proven.is_some()
         });
         self.mark.is_some() && !proven
+    }
+
+    /// Never the mark that it has, so that the workload itself shows whether a write has landed,
+    /// even one that puts the same entries back.
+    fn next_mark(&self, edit: &Edit<'_>) -> String {
+        let [usual, other] = [edit.stamp(), !edit.stamp()].map(|it| format!("{it:08x}"));
+        if self.mark == Some(&usual) { other } else { usual }
     }
 
     /// With `live`, whatever it rests on besides the workload is read from the server itself.
@@ -205,7 +212,7 @@ impl<'a> Pass<'a> {
             }
         }
         let mark = match edit.restarts() {
-            true => self.is_paced(in_flight).then(|| format!("{:08x}", edit.stamp())),
+            true => self.is_paced(in_flight).then(|| self.next_mark(edit)),
             // Left in place while it can mislead nobody, which saves a write.
             false => self
                 .mark
@@ -219,10 +226,7 @@ impl<'a> Pass<'a> {
         let Some(request) = request.filter(|_| !workload.is_job) else { return Ok(()) };
         context.patch(workload, request).await?;
         if edit.restarts() {
-            context.memo(|history: &mut History| {
-                history.wrote(edit.stamp());
-                history.proven = None;
-            });
+            context.memo(|history: &mut History| history.wrote(edit.stamp()));
             context.event(workload, "Applied", &format!("changed to {}", self.goal(edit))).await;
         }
         Ok(())

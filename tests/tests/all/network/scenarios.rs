@@ -33,6 +33,7 @@ fn passes(
 #[rstest]
 #[case::a_status_that_changed_while_its_write_was_retried("proxy-bad-value", 1057)]
 #[case::a_slot_inherited_from_a_stale_cache("proxy-bad-value", 430)]
+#[case::a_lost_reply_to_the_correction_of_an_undo("proxy-takeover", 200_371)]
 #[case::k8sd_joins_before_cilium_takes_the_ports("mixed-version", 34)]
 #[case::a_joiner_whose_cni_is_not_up_yet("byo-cni", 1914)]
 #[case::a_course_written_by_a_second_leader("handover-back", 1733)]
