@@ -1,10 +1,8 @@
 //! Looking at the whole cluster, through counts that cost the same however many nodes there are.
 
-use std::time::Duration;
-
 use reconvoy::{Context, Key, Result};
 
-use super::{Plan, Stage, evidence, stage::Facts};
+use super::{Plan, Stage, intruder, stage::Facts};
 use crate::{
     SYSTEM,
     cilium::{self, LiveConfig},
@@ -12,9 +10,6 @@ use crate::{
     node_report::Placement,
     observe::{Role, Sources, major_minor, split_image, term},
 };
-
-/// How long a repair waits for agents that are down. One on a dead node never comes up.
-const REPAIR_PATIENCE: Duration = Duration::from_secs(300);
 
 /// Gathers the facts, and fills in the plan from them.
 pub(super) async fn gather(sources: &Sources, plan: &mut Plan, context: &Context) -> Result<Facts> {
@@ -31,9 +26,7 @@ pub(super) async fn gather(sources: &Sources, plan: &mut Plan, context: &Context
         ..Facts::default()
     };
     of_cilium(sources, plan, &mut facts, context).await?;
-    plan.delays_repair = !plan.settings.kube_proxy.on_host
-        && needs_the_intruder(sources, plan, context).await?
-        && !context.has_lasted("repair", REPAIR_PATIENCE);
+    plan.delays_repair = intruder::may_stay(sources, plan, context).await?;
     let steerable = match plan.settings.kube_proxy.on_host {
         true => of_host_services(sources, plan, &mut facts, context).await?,
         false => of_daemon_set(sources, plan, &mut facts, context).await?,
@@ -103,20 +96,6 @@ async fn of_cilium(
         && plan.templates.is_some_and(|[agent, _]| generations(Role::Agent).all(|it| it < agent))
         && context.read(&sources.nodes).await?.has("ready-worker");
     Ok(())
-}
-
-/// Whether kube-proxy has come back uninvited, and may be all that routes Services on some node.
-async fn needs_the_intruder(sources: &Sources, plan: &Plan, context: &Context) -> Result<bool> {
-    let is_intruded = !plan.course.steered && plan.course.round != plan.course.verified;
-    let Some(cilium) = plan.cilium.as_ref().filter(|_| is_intruded) else { return Ok(false) };
-    // By node, since between an agent and its successor there is no pod to be seen as down.
-    for node in context.read(&sources.nodes).await?.list() {
-        let pods = sources.pods_on(node.key(), plan, context).await?;
-        if !pods.iter().any(|pod| pod.role == Role::Agent && pod.serves()) {
-            return Ok(true);
-        }
-    }
-    Ok(!evidence::confirm_agents(cilium, context).await?)
 }
 
 /// Returns whether kube-proxy can be kept off single nodes.

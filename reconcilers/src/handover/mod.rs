@@ -7,6 +7,7 @@ mod cluster;
 mod evidence;
 mod facts;
 mod gate;
+mod intruder;
 mod node_state;
 mod node_step;
 mod nodes;

@@ -24,9 +24,9 @@ use crate::{
 const SYNC: Duration = Duration::from_secs(10);
 const GATE_POLL: Duration = Duration::from_secs(5);
 
-/// Whether the last pass stored a state, which fences the node as well as [`fence`] does.
+/// Whether the node has been written since it last needed its slot, by [`fence`] or with a state.
 #[derive(Default)]
-struct WasWritten(bool);
+struct IsFenced(bool);
 
 pub(super) struct Nodes {
     pub(super) sources: Sources,
@@ -72,8 +72,9 @@ impl FanOut<ClusterNetwork> for Nodes {
         };
         let step = state.step(&seen);
         let needs_slot = state.holds_slot() || matches!(step, Step::Begin(_));
-        let WasWritten(was_written) = context.memo(std::mem::take);
-        if !needs_slot && !was_written && context.has_durable_slot().await? {
+        if needs_slot || !context.has_durable_slot().await? {
+            context.memo(|it| *it = IsFenced(false));
+        } else if !context.memo(|it: &mut IsFenced| it.0) {
             return fence(node, context).await;
         }
         let next = match step {
@@ -99,7 +100,7 @@ impl FanOut<ClusterNetwork> for Nodes {
         }
         let outcome = Outcome::waiting(next.name(), "has just begun");
         advance(node, &machine, next, context).await?;
-        context.memo(|it| *it = WasWritten(true));
+        context.memo(|it| *it = IsFenced(true));
         Ok(outcome)
     }
 }
@@ -205,6 +206,8 @@ fn outcome(
 async fn fence(node: &Found<NodeView>, context: &Context) -> Result<Outcome> {
     let annotations = json!({FENCE_ANNOTATION: (!node.fenced).then_some("true")});
     context.patch(node, Patch::Merge(json!({"metadata": {"annotations": annotations}}))).await?;
+    // Once is enough, however many tries it takes to free the slot.
+    context.memo(|it| *it = IsFenced(true));
     Ok(Outcome::waiting("Held", "gives back a turn that it did not take"))
 }
 

@@ -1,0 +1,31 @@
+//! Whether a kube-proxy that has come back uninvited is taken away again yet.
+
+use std::time::Duration;
+
+use reconvoy::{Context, Result};
+
+use super::{Plan, evidence};
+use crate::observe::{Role, Sources};
+
+/// How long a repair waits for agents that are down. One on a dead node never comes up.
+const PATIENCE: Duration = Duration::from_secs(300);
+
+pub(super) async fn may_stay(sources: &Sources, plan: &Plan, context: &Context) -> Result<bool> {
+    Ok(!plan.settings.kube_proxy.on_host
+        && is_needed(sources, plan, context).await?
+        && !context.has_lasted("repair", PATIENCE))
+}
+
+/// Whether it may be all that routes Services on some node.
+async fn is_needed(sources: &Sources, plan: &Plan, context: &Context) -> Result<bool> {
+    let is_intruded = !plan.course.steered && plan.course.round != plan.course.verified;
+    let Some(cilium) = plan.cilium.as_ref().filter(|_| is_intruded) else { return Ok(false) };
+    // By node, since between an agent and its successor there is no pod to be seen as down.
+    for node in context.read(&sources.nodes).await?.list() {
+        let pods = sources.pods_on(node.key(), plan, context).await?;
+        if !pods.iter().any(|pod| pod.role == Role::Agent && pod.serves()) {
+            return Ok(true);
+        }
+    }
+    Ok(!evidence::confirm_agents(cilium, context).await?)
+}
