@@ -23,7 +23,7 @@ pub(crate) struct Raw {
     /// Those, and where in `json` they were.
     managed_fields: Option<(usize, Box<str>)>,
     /// Only the name, namespace, UID and version are filled in.
-    meta: ObjectMeta,
+    meta: Box<ObjectMeta>,
     is_namespace: bool,
     is_past_grace: bool,
     has_finalizers: bool,
@@ -32,19 +32,23 @@ pub(crate) struct Raw {
 }
 
 /// Files the entries of one map of an object in one go over the text. They are not decoded.
-enum Entries<'a> {
-    Object(&'a mut Raw),
-    Metadata(&'a mut Raw),
+struct Entries<'a, 'de> {
+    raw: &'a mut Raw,
+    /// The text that is kept, to be joined in one allocation.
+    pieces: &'a mut Vec<&'de str>,
+    is_metadata: bool,
 }
 
 impl<'de> Deserialize<'de> for Raw {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let mut raw = Self::default();
-        Entries::Object(&mut raw).deserialize(deserializer).map(|()| raw)
+        let (mut raw, mut pieces) = (Self::default(), Vec::with_capacity(64));
+        Entries { raw: &mut raw, pieces: &mut pieces, is_metadata: false }
+            .deserialize(deserializer)?;
+        Ok(Self { json: pieces.concat(), ..raw })
     }
 }
 
-impl<'de> DeserializeSeed<'de> for Entries<'_> {
+impl<'de> DeserializeSeed<'de> for Entries<'_, 'de> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
@@ -52,7 +56,7 @@ impl<'de> DeserializeSeed<'de> for Entries<'_> {
     }
 }
 
-impl<'de> Visitor<'de> for Entries<'_> {
+impl<'de> Visitor<'de> for Entries<'_, 'de> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -60,26 +64,25 @@ impl<'de> Visitor<'de> for Entries<'_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
-        let is_metadata = matches!(self, Self::Metadata(_));
-        let (Self::Object(raw) | Self::Metadata(raw)) = self;
-        raw.json.push('{');
-        let (start, mut separator) = (raw.json.len(), "");
+        let Self { raw, pieces, is_metadata } = self;
+        pieces.push("{");
+        let (start, mut separator) = (pieces.iter().map(|it| it.len()).sum(), "");
         while let Some(quoted) = map.next_key::<&RawValue>()?.map(RawValue::get) {
             let name = quoted.trim_matches('"');
             if is_metadata && name == "managedFields" {
                 raw.managed_fields = Some((start, map.next_value::<&RawValue>()?.get().into()));
                 continue;
             }
-            raw.json.extend([std::mem::replace(&mut separator, ","), quoted, ":"]);
+            pieces.extend([std::mem::replace(&mut separator, ","), quoted, ":"]);
             if !is_metadata && name == "metadata" {
-                map.next_value_seed(Entries::Metadata(raw))?;
+                map.next_value_seed(Entries { raw, pieces, is_metadata: true })?;
                 continue;
             }
             let value = map.next_value::<&RawValue>()?.get();
-            raw.json.push_str(value);
+            pieces.push(value);
             raw.note(is_metadata, name, value).map_err(A::Error::custom)?;
         }
-        raw.json.push('}');
+        pieces.push("}");
         Ok(())
     }
 }
@@ -130,8 +133,14 @@ impl Raw {
     pub(super) fn has_applier(&self, prefix: &str) -> bool {
         let text = self.managed_fields.as_ref().map_or("", |(_, text)| text);
         let applied = |it: &Manager| it.operation == "Apply" && it.manager.starts_with(prefix);
+        // Most objects are ruled out without parsing: the name is part of a field's, or an updater's.
+        let may_be_applier = |(at, _)| {
+            let (before, after) = text.split_at(at);
+            let rest = after.split_once('"').unwrap_or_default().1;
+            before.ends_with('"') && !rest.starts_with(r#","operation":"Update""#)
+        };
         text.contains(r#""Apply""#)
-            && text.contains(prefix)
+            && text.match_indices(prefix).any(may_be_applier)
             && serde_json::from_str::<Vec<Manager>>(text).is_ok_and(|all| all.iter().any(applied))
     }
 
@@ -223,7 +232,9 @@ mod tests {
             let raw: Raw = serde_json::from_str(&format!("{whole:#}")).unwrap();
             assert_eq!(raw.json().parse::<Value>().unwrap(), bare);
             assert_eq!(raw.json_with_managed_fields().parse::<Value>().unwrap(), whole);
-            assert_eq!(["a.io/", "b.io/"].map(|it| raw.has_applier(it)), [true, false]);
+            for raw in [raw, serde_json::from_str(&whole.to_string()).unwrap()] {
+                assert_eq!(["a.io/", "b.io/"].map(|it| raw.has_applier(it)), [true, false]);
+            }
         }
     }
 }

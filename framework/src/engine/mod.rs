@@ -282,7 +282,7 @@ impl<P: Kind> Engine<P> {
             self.queue.push(id(task), cause == Cause::Change);
         }
         let (busy, status) = (instance.is_busy(), &instance.status);
-        if busy && status.due.is_none() {
+        if busy && (status.due.is_none() || status.queued.is_some()) {
             if status.timer.is_none() && instance.has_news {
                 self.set_timer(&id(Task::Status), Some(Instant::now() + STATUS_DELAY));
             }
