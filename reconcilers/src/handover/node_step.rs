@@ -34,6 +34,8 @@ pub(super) struct Seen {
     pub(super) healthy: bool,
     /// It has been healthy, or kube-proxy has run, for as long as this state demands.
     pub(super) settled: bool,
+    /// Its pods may still show as they were before a reboot.
+    pub(super) has_just_booted: bool,
     pub(super) timed_out: bool,
     pub(super) retry: bool,
 }
@@ -80,6 +82,15 @@ impl Seen {
 
 impl NodeState {
     pub(super) fn step(&self, seen: &Seen) -> Step {
+        let doubts_agent = seen.has_just_booted && !self.pins().excludes_kube_proxy;
+        match self.step_by_its_pods(seen) {
+            Step::Begin(Overlap) if doubts_agent => Step::Hold,
+            Step::Move(Overlap) if doubts_agent => Step::Await("its kubelet to report on its pods"),
+            step => step,
+        }
+    }
+
+    fn step_by_its_pods(&self, seen: &Seen) -> Step {
         let proxy = seen.kube_proxy;
         let when = |holds: bool, next: Self, awaited| {
             if holds { Step::Move(next) } else { Step::Await(awaited) }

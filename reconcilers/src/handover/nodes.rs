@@ -22,6 +22,9 @@ use crate::{
 
 /// A daemon's pod can be Ready before it routes anything, as kube-proxy's is.
 const SYNC: Duration = Duration::from_secs(10);
+/// A kubelet reports a new boot before its pods. After this long it has reported those too, or the
+/// control plane has given up on it and marked them as not Ready.
+const BOOT: Duration = Duration::from_secs(60);
 const GATE_POLL: Duration = Duration::from_secs(5);
 
 /// Whether the node has been written since it last needed its slot, by [`fence`] or with a state.
@@ -63,6 +66,9 @@ impl FanOut<ClusterNetwork> for Nodes {
             (machine.state(), self.sources.pods_on(node.key(), &plan, context).await?);
         let mut seen = Seen {
             generation: network.metadata.generation.unwrap_or(0),
+            has_just_booted: plan.settings.kube_proxy.on_host
+                && !node.boot.is_empty()
+                && !context.has_lasted(&node.boot, BOOT),
             ..sight::see(&plan, state, node, &pods)
         };
         let detail = if !state.holds_slot() {

@@ -109,6 +109,7 @@ pub(super) fn see(
         drained: false,
         healthy,
         settled: false,
+        has_just_booted: false,
         timed_out: false,
         retry: node.retry,
     }
@@ -126,6 +127,7 @@ pub(super) fn why_held(plan: &Plan, node: &NodeView, seen: &Seen) -> &'static st
             "cannot follow, since no Reconvoy agent reports from it; install one",
         ),
         (!seen.kube_proxy.follows, "waits for its node agent to take the configuration"),
+        (seen.has_just_booted, "waits for its kubelet to report on its pods"),
         (!seen.eligible, "waits until a worker runs the new agent"),
         (!plan.prepared, "waits for the profiles and kube-proxy's affinity"),
         (

@@ -47,6 +47,7 @@ fn passes(
 #[case::a_deposed_leader_deletes_a_profile_in_use("handover-reversed-midway", 200_861)]
 #[case::an_agent_comes_up_before_it_is_rescued("kubeadm-upgrade", 200_603)]
 #[case::a_slot_that_cannot_be_freed_for_a_while("handover-reversed-midway", 300_008)]
+#[case::a_new_boot_is_reported_before_its_pods("mixed-version", 300_418)]
 fn passes_again(#[case] name: &str, #[case] seed: u64) {
     let report = Search::new().first_seed(seed).seeds(1).run(&scenario(name));
     assert!(report.passed(), "{report}");
