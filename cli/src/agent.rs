@@ -1,6 +1,10 @@
 //! `reconvoy agent`.
 
-use std::path::{Path, PathBuf};
+use std::{
+    fs::File,
+    io::Write,
+    path::{Path, PathBuf},
+};
 
 use clap::{Args, Subcommand, ValueEnum};
 use reconvoy::Env;
@@ -37,7 +41,7 @@ pub(crate) enum Agent {
     },
     /// Print a Secret with a new signing key, for `kubectl create`, or to patch into the one that exists
     Keygen {
-        /// Write the public key to this file
+        /// Write the public key to this new file
         #[arg(long, value_name = "FILE")]
         public_key_out: Option<PathBuf>,
     },
@@ -186,7 +190,8 @@ impl Agent {
             Self::Keygen { public_key_out } => {
                 let key = SigningKey::generate().map_err(Failure::runtime)?;
                 public_key_out.iter().try_for_each(|file| {
-                    std::fs::write(file, key.public_pem())
+                    File::create_new(file)
+                        .and_then(|mut it| it.write_all(key.public_pem().as_bytes()))
                         .map_err(|why| input::refused(file, [why]))
                 })?;
                 let metadata = json!({"name": node_config::KEY_SECRET, "namespace": "kube-system"});

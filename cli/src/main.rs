@@ -14,7 +14,7 @@ mod status;
 
 use std::{io::Write, process::ExitCode};
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand, builder::PossibleValuesParser};
 use tracing_subscriber::EnvFilter;
 
 use reconvoy_reconcilers::{Reconcilers, cilium::HelmProgram, handover};
@@ -106,9 +106,7 @@ fn main() -> ExitCode {
         Command::Route(route) => block_on(route.run()),
         Command::Agent(agent) => block_on(agent.run()),
         Command::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Arguments::command(), "reconvoy", &mut script);
-            print(&String::from_utf8_lossy(&script));
+            print(&completions(shell));
             Ok(())
         }
         Command::Graph => graph(),
@@ -120,6 +118,18 @@ fn main() -> ExitCode {
     };
     message.lines().for_each(|line| eprintln!("error: {line}"));
     ExitCode::from(status)
+}
+
+fn completions(shell: clap_complete::Shell) -> String {
+    let catalog = reconvoy_scenarios::catalog();
+    let names = catalog.scenarios().map(|(name, _)| &*name.to_owned().leak());
+    let names = PossibleValuesParser::new(names);
+    let mut command = Arguments::command().mut_subcommand("sim", |sim| {
+        sim.mut_subcommand("show", |show| show.mut_arg("name", |name| name.value_parser(names)))
+    });
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut command, "reconvoy", &mut script);
+    String::from_utf8_lossy(&script).into()
 }
 
 fn graph() -> Result<(), Failure> {

@@ -10,11 +10,11 @@ pub(crate) struct Manifests {
     /// Only the ClusterNetwork CRD
     #[arg(long)]
     crd_only: bool,
-    /// The operator's image, as built from the Containerfile
+    /// The operator's image, as built from the Containerfile [default: reconvoy, tagged with this version]
     #[arg(long)]
     image: Option<String>,
     /// The operator's namespace
-    #[arg(long, default_value = "kube-system", value_parser = namespace)]
+    #[arg(short, long, default_value = "kube-system", value_parser = namespace)]
     namespace: String,
     /// An address of the API server that needs no Service [default: port 6443 of a control-plane node]
     #[arg(long, value_name = "HOST:PORT", value_parser = endpoint)]

@@ -1,6 +1,6 @@
 //! `reconvoy operator`.
 
-use std::net::SocketAddr;
+use std::{net::SocketAddr, time::Duration};
 
 use prometheus_client::registry::Registry;
 use reconvoy::{Env, Lease, Operator, serve_probes};
@@ -12,13 +12,12 @@ use crate::{Failure, cluster::WithHelm, start_logging, termination};
 pub(crate) struct Options {
     #[command(flatten)]
     cluster: WithHelm,
-    /// Turn a sub-reconciler off: proxy-env, handover, cilium, kube-proxy or node-config
-    #[arg(long, value_name = "NAME")]
+    /// Turn a sub-reconciler off; may be repeated
+    #[arg(long, value_name = "NAME", value_parser = ["proxy-env", "handover", "cilium", "kube-proxy", "node-config"])]
     disable: Vec<String>,
     /// A further annotation by which workloads opt in to the proxy; may be repeated
     #[arg(long, value_name = "KEY")]
     inject_annotation: Vec<String>,
-
     /// Allow only charts at or under this reference or path; may be repeated [default: any]
     #[arg(long, value_name = "SOURCE")]
     allow_charts: Vec<String>,
@@ -26,11 +25,16 @@ pub(crate) struct Options {
     #[arg(long, value_name = "NAMESPACE", default_value = "kube-system")]
     lease_namespace: String,
     /// How long a silent leader keeps the Lease
-    #[arg(long, value_name = "DURATION", default_value = "30s")]
-    lease_duration: humantime::Duration,
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = lease_duration)]
+    lease_duration: Duration,
     /// Serve /healthz, /readyz and /metrics here, as in 127.0.0.1:8080
     #[arg(long, value_name = "ADDRESS")]
     probes: Option<SocketAddr>,
+}
+
+fn lease_duration(text: &str) -> Result<Duration, &'static str> {
+    let parsed = humantime::parse_duration(text).ok();
+    parsed.filter(|it| (2..=86_400).contains(&it.as_secs())).ok_or("give from 2s to 24h")
 }
 
 impl Options {
@@ -47,11 +51,10 @@ impl Options {
         });
         let graph =
             self.disable.iter().fold(reconcilers.graph(), |graph, name| graph.disable(name));
-        let graph = graph.build().map_err(|error| Failure::Input(format!("--disable: {error}")))?;
+        let graph = graph.build().map_err(Failure::runtime)?;
         let env = Env::new(client)
             .instance(&std::env::var("HOSTNAME").unwrap_or_else(|_| "reconvoy".into()));
-        let lease =
-            Lease::new(&self.lease_namespace, "reconvoy").duration(self.lease_duration.into());
+        let lease = Lease::new(&self.lease_namespace, "reconvoy").duration(self.lease_duration);
         let operator = Operator::new(env.clone()).add(graph).lease(lease);
         if let Some(address) = self.probes {
             let listener = tokio::net::TcpListener::bind(address).await;

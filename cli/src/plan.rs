@@ -12,7 +12,7 @@ pub(crate) struct Plan {
     #[arg(short, long)]
     file: PathBuf,
     /// How many runs under faults to make
-    #[arg(long, value_name = "N", default_value_t = 20, value_parser = clap::value_parser!(u64).range(..=1_000_000))]
+    #[arg(long, value_name = "N", default_value_t = 20, value_parser = clap::value_parser!(u64).range(..=10_000_000))]
     seeds: u64,
     /// Print JSON
     #[arg(long)]

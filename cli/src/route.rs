@@ -11,10 +11,10 @@ pub(crate) struct Route {
     /// A URL, or a host for https
     url: String,
     /// Answer offline, for the ClusterNetwork in this file
-    #[arg(short, long, conflicts_with_all = ["workload", "kubeconfig", "context"])]
+    #[arg(short, long, conflicts_with_all = ["workload", "namespace", "container", "kubeconfig", "context"])]
     file: Option<PathBuf>,
     /// Answer for the variables that this workload really has, as in deployment/web
-    #[arg(short, long, value_name = "KIND/NAME")]
+    #[arg(long, value_name = "KIND/NAME")]
     workload: Option<String>,
     /// The workload's namespace [default: the context's]
     #[arg(short, long, requires = "workload")]

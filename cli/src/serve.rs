@@ -18,7 +18,7 @@ pub(crate) struct Serve {
     /// Also run the built-in controllers, a scheduler, and a kubelet for every Node
     #[arg(long)]
     controllers: bool,
-    /// How many Nodes to start with
+    /// How many Nodes to start with, given --controllers
     #[arg(long, default_value_t = 3, requires = "controllers")]
     nodes: u16,
 }

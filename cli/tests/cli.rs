@@ -66,11 +66,51 @@ fn a_mistake_in_a_scenario_file_gets_its_line_and_a_suggestion() {
         ("nodes: 5", "nodes:\u{a0}5", "line 5 has a no-break space"),
         ("nodes: 5", "nodes: 20001", "the limit is 20000 nodes"),
         ("at: 1m", "at: 60", "is not a duration; write it with a unit"),
+        ("at: 1m", "at: 1M", "in lower case"),
+        ("nodes: 5", "nodes: -5", "line 5: this must be a whole number"),
         ("version: 1\n", "version: 2\n", "line 1: this release reads version 1"),
+        ("version: 1\n", "version: 2\nnews: 1\n", "line 1: this release reads version 1"),
+        ("version: 1\n", "kind: ClusterNetwork\n", "is a Kubernetes manifest"),
+        ("steps:", "seeds: 10000001\nsteps:", "the limit is 10000000 seeds"),
+        ("steps:", "quietFor: 31m\nsteps:", "longer than the quiet time"),
+        ("steps:", "faults: {only: crash}\nsteps:", "must be a list"),
+        ("steps:", "expect: [{kind: Pod}]\nsteps:", "line 17: this needs an apiVersion"),
+        (
+            "steps:",
+            "expect: [{apiVersion: v1, kind: Pod, metadata: {name: a}, spek: {}}]\nsteps:",
+            r#"there is no field spek; did you mean "spec"?"#,
+        ),
+        ("podCIDRs", "podCidrs", r#"no field spec.podCidrs; did you mean "podCIDRs"?"#),
+        ("{enabled: false}", "{enable: false}", r#"kubeProxy.enable; did you mean "enabled"?"#),
+        ("  kind: ClusterNetwork", "  kind: ClusterNetwrk", r#"did you mean "ClusterNetwork"?"#),
     ] {
-        let (status, _, errors) = with_file("sim run", &file.replace(right, wrong));
+        let (status, _, errors) = with_file("sim run --seeds 1", &file.replace(right, wrong));
         assert!(status == 2 && errors.contains(complaint), "{errors}");
     }
+}
+
+#[test]
+fn a_scenario_means_the_same_however_it_was_saved() {
+    let map = |number| {
+        format!(
+            "    - {{apiVersion: v1, kind: ConfigMap, metadata: {{name: m{number}}}, data: *data}}\n"
+        )
+    };
+    let objects = (0..200).map(map).collect::<String>().replacen("*data", "&data {a: b}", 1);
+    let clean = format!("version: 1\nname: a\nprocesses: []\ncluster:\n  objects:\n{objects}");
+    let trace = |text: &str| {
+        let (status, json, errors) = with_file("sim run --seeds 1 --json", text);
+        assert_eq!(status, 0, "{errors}");
+        serde_json::from_str::<Value>(&json).unwrap()["traceHash"].take()
+    };
+    let expected = trace(&clean);
+    for saved in [
+        format!("\u{feff}{}", clean.replace('\n', "\r\n")),
+        format!("---\n{clean}---\n# nothing more\n"),
+    ] {
+        assert_eq!(trace(&saved), expected);
+    }
+    assert!(with_file("sim run", &format!("{clean}---\n{clean}")).2.contains("several scenarios"));
 }
 
 #[test]
@@ -93,6 +133,13 @@ fn check_names_the_field_and_the_remedy_but_no_password() {
             "spec.clusterDomain: \"a b,c\" is not a domain",
         ),
         ("{proxy: {rollout: {timeout: 0s}}}", "spec.proxy.rollout.timeout: would halt"),
+        ("{rollout: {soak: 5M}}", "spec.rollout.soak: \"5M\" is not a duration"),
+        ("{rollout: {nodeSelector: {matchLabels: {a: true}}}}", "matchLabels.a: must be a string"),
+        (
+            "{rollout: {nodeSelector: {matchExpressions: [{key: a, operator: in, values: [b]}]}}}",
+            "spec.rollout.nodeSelector: each expression needs the operator In",
+        ),
+        ("{kubelet: {clusterDNS: [10.96.0.10]}}", "must be one string, without brackets"),
         ("{kubeProxy: {enabled: false}}", "spec.kubeProxy.enabled: false needs a replacement"),
         ("{cilium: {version: 1.19}}", "spec.cilium.version: must be a string; put it in quotes"),
         ("{cilium: {version: 1.19.4, values: {k8sServiceHost: a}}}", "k8sServiceHost is computed"),
@@ -110,6 +157,27 @@ fn check_names_the_field_and_the_remedy_but_no_password() {
             "{errors}"
         );
     }
+}
+
+#[test]
+fn check_reads_a_file_as_kubectl_does() {
+    let file = "{apiVersion: reconvoy.dev/v1alpha1, kind: ClusterNetwork, metadata: {name: cluster}, \
+        spec: {cilium: {version: 1.19.4, values: {mode: 0755}}}}";
+    let (_, json, errors) = with_file("check --json -f", file);
+    assert!(json.contains(r#""mode":493"#), "{json}{errors}");
+    let (_, _, errors) = with_file("check -f", &file.replace("cluster}", "cluster, lables: {}}"));
+    assert!(errors.contains("metadata.lables: no such field; did you mean labels?"), "{errors}");
+}
+
+#[test]
+fn keygen_overwrites_no_file() {
+    let (status, secret, errors) = with_file("agent keygen --public-key-out", "an earlier key");
+    assert!(status == 2 && secret.is_empty() && errors.contains("exists"), "{errors}");
+}
+
+#[test]
+fn completions_know_the_scenarios() {
+    assert!(reconvoy("completions bash").1.contains("handover-back"));
 }
 
 #[test]
@@ -175,8 +243,8 @@ fn input_past_a_limit_is_refused_within_little_memory() {
         format!("version: 1\nname: a\nprocesses: []\nexpect:\n- {}", text.replace('\n', "\n  "))
     };
     for (text, complaint) in [
-        (format!("a0: &a0 [x]\n{laughs}"), "budget"),
-        (format!("a: {}{}", "[".repeat(200), "]".repeat(200)), "budget"),
+        (format!("a0: &a0 [x]\n{laughs}"), "50,000 aliases and"),
+        (format!("a: {}{}", "[".repeat(200), "]".repeat(200)), "64 levels of nesting"),
         (format!("a: {}", "x".repeat(5 << 20)), "MiB"),
     ] {
         let file = tempfile::NamedTempFile::new().unwrap();

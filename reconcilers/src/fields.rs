@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use ipnet::IpNet;
-use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use k8s_openapi::apimachinery::pkg::{apis::meta::v1::LabelSelector, util::intstr::IntOrString};
+use kube::core::Selector;
 use reconvoy::{Key, Limit};
 
 use crate::{ClusterNetworkSpec, resource::Reference};
@@ -54,8 +55,18 @@ pub(crate) fn duration(
     default_seconds: u64,
 ) -> Checked<Duration> {
     let Some(text) = text else { return Ok(Duration::from_secs(default_seconds)) };
-    humantime::parse_duration(text)
-        .map_err(|_| Problem(field, format!("{text:?} is not a duration; write it as 30s or 10m")))
+    // The parser would take "10M" for ten months.
+    humantime::parse_duration(text).ok().filter(|_| !text.contains('M')).ok_or_else(|| {
+        Problem(field, format!("{text:?} is not a duration; write it in lower case, as 30s or 10m"))
+    })
+}
+
+pub(crate) fn selector(field: &'static str, given: LabelSelector) -> Checked<Selector> {
+    Selector::try_from(given).map_err(|_| {
+        let rule =
+            "each expression needs the operator In or NotIn with values, or Exists or DoesNotExist";
+        Problem(field, rule.into())
+    })
 }
 
 /// Ten minutes by default.

@@ -36,6 +36,8 @@ pub mod resource;
 mod restarts;
 mod secrecy;
 mod stored;
+#[cfg(feature = "handover")]
+mod yaml;
 
 #[cfg(feature = "operator")]
 pub use self::compose::Reconcilers;

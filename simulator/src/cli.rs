@@ -18,9 +18,7 @@ use std::{
 use clap::{Args, Parser, Subcommand};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::{Catalog, Report, Search, Sim};
-
-const MAX_SEEDS: u64 = 10_000_000;
+use crate::{Catalog, Report, Search, Sim, scenario::MAX_SEEDS};
 
 /// What to do with scenarios.
 #[derive(Subcommand)]
@@ -42,7 +40,7 @@ pub enum Command {
 /// The flags of `run`.
 #[derive(Args)]
 pub struct Run {
-    /// Built-in scenarios or scenario files [default: the first that `list` shows]
+    /// Built-in scenarios or scenario files, or - for standard input [default: the first that `list` shows]
     #[arg(value_name = "NAME|FILE")]
     scenarios: Vec<String>,
     /// How many seeds to run [default: the scenario's own number, or 1 with --seed]
@@ -189,17 +187,20 @@ impl Run {
 fn load(catalog: &Catalog, name: &str) -> Result<Sim, String> {
     let text = match catalog.source(name) {
         Ok(text) => text.to_owned(),
-        Err(unknown) if !Path::new(name).exists() && !name.contains(['/', '.']) => {
+        Err(unknown) if !Path::new(name).exists() && !name.contains(['/', '.']) && name != "-" => {
             return Err(unknown.to_string());
         }
-        Err(_) => {
-            // A little over the parser's limit, so that it refuses an endless file in its own words.
-            let mut text = String::new();
-            let read =
-                fs::File::open(name).and_then(|file| file.take(5 << 20).read_to_string(&mut text));
-            read.map_err(|error| format!("{name}: {error}"))?;
-            text
-        }
+        Err(_) => read(name).map_err(|error| format!("{name}: {error}"))?,
     };
     catalog.parse(&text).map_err(|error| format!("{name}: {error}"))
+}
+
+fn read(name: &str) -> io::Result<String> {
+    let source: Box<dyn Read> =
+        if name == "-" { Box::new(io::stdin()) } else { Box::new(fs::File::open(name)?) };
+    // A little over the parser's limit, so that it refuses an endless file in its own words.
+    let mut bytes = Vec::new();
+    source.take(5 << 20).read_to_end(&mut bytes)?;
+    String::from_utf8(bytes)
+        .map_err(|_| io::Error::other("this is not UTF-8; save it in that encoding"))
 }

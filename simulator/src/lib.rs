@@ -24,9 +24,11 @@ mod search;
 #[cfg(feature = "serve")]
 mod serve;
 mod sim;
+mod spelling;
 mod step;
 mod time;
 mod world;
+mod yaml;
 
 #[cfg(feature = "serve")]
 pub use self::serve::Server;

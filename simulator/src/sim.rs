@@ -358,6 +358,9 @@ impl Sim {
         let unknown = named().find(|(name, _)| !exists(name));
         let unknown = unknown
             .map(|(name, _)| format!("a step names the process {name:?}, which is never started"));
-        self.mistakes.first().cloned().or(unknown)
+        let hasty = (self.quiet >= self.patience).then(|| {
+            "the time in which it has to converge must be longer than the quiet time".to_owned()
+        });
+        self.mistakes.first().cloned().or(unknown).or(hasty)
     }
 }

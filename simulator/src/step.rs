@@ -50,13 +50,16 @@ impl Step {
     /// Applies YAML manifests as `kubectl apply --server-side --force-conflicts` would.
     pub fn apply(yaml: impl Into<String>) -> Self {
         Self::for_each("apply", &yaml.into(), |world, object| {
+            world.check_spelling(object)?;
             world.write_as("kubectl").apply(object.clone()).map(drop)
         })
     }
 
-    /// Edits the objects that YAML manifests name, taking each as a JSON merge patch.
+    /// Edits the objects that YAML manifests name, taking each as a JSON merge patch. A field that
+    /// the kind does not have fails the run, where a server would drop it.
     pub fn patch(yaml: impl Into<String>) -> Self {
         Self::for_each("patch", &yaml.into(), |world, patch| {
+            world.check_spelling(patch)?;
             let object = world.named_by(patch)?;
             world.write_as("kubectl").merge(&object, patch.clone()).map(drop)
         })
@@ -158,16 +161,15 @@ impl World {
         let (kind, metadata) = (manifest["kind"].text(), &manifest["metadata"]);
         let name = metadata["name"].text();
         let resource = self.server.registry.by_kind(manifest["apiVersion"].text(), kind);
-        let found = resource.and_then(|resource| {
-            let namespace = if resource.namespaced {
-                metadata["namespace"].as_str().unwrap_or("default")
-            } else {
-                ""
-            };
-            Some(self.server.present(resource, self.get(&resource.id, namespace, name)?))
-        });
-        found.unwrap_or_else(|| {
-            Err(ApiError::new(404, "NotFound", format!("there is no {kind} {name:?}")))
-        })
+        let resource = resource.ok_or_else(|| self.unknown_kind(manifest))?;
+        let namespace = if resource.namespaced {
+            metadata["namespace"].as_str().unwrap_or("default")
+        } else {
+            ""
+        };
+        match self.get(&resource.id, namespace, name) {
+            Some(stored) => self.server.present(resource, stored),
+            None => Err(ApiError::new(404, "NotFound", format!("there is no {kind} {name:?}"))),
+        }
     }
 }

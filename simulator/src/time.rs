@@ -64,8 +64,12 @@ impl Span for Duration {
 
 impl Span for &str {
     fn duration(self) -> Result<Duration, String> {
-        humantime::parse_duration(self).map_err(|_| {
-            format!("{self:?} is not a duration; write it with a unit, as in 90s or 2m")
+        // The parser would take "2M" for two months.
+        let parsed = humantime::parse_duration(self).ok().filter(|_| !self.contains('M'));
+        parsed.ok_or_else(|| {
+            format!(
+                "{self:?} is not a duration; write it with a unit in lower case, as in 90s or 2m"
+            )
         })
     }
 }

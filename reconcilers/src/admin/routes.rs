@@ -108,18 +108,19 @@ pub async fn container_variables(
 }
 
 async fn pod_spec(client: &Client, namespace: &str, workload: &str) -> Result<PodSpec> {
-    const KINDS: [(&str, &str, &str); 6] = [
-        ("apps", "Deployment", "/spec/template/spec"),
-        ("apps", "DaemonSet", "/spec/template/spec"),
-        ("apps", "StatefulSet", "/spec/template/spec"),
-        ("batch", "CronJob", "/spec/jobTemplate/spec/template/spec"),
-        ("batch", "Job", "/spec/template/spec"),
-        ("", "Pod", "/spec"),
+    const KINDS: [(&str, &str, &str, &str); 6] = [
+        ("apps", "Deployment", "deploy", "/spec/template/spec"),
+        ("apps", "DaemonSet", "ds", "/spec/template/spec"),
+        ("apps", "StatefulSet", "sts", "/spec/template/spec"),
+        ("batch", "CronJob", "cj", "/spec/jobTemplate/spec/template/spec"),
+        ("batch", "Job", "job", "/spec/template/spec"),
+        ("", "Pod", "po", "/spec"),
     ];
-    let (kind, name) = workload.split_once('/').unwrap_or_default();
-    let known =
-        KINDS.iter().find(|(_, known, _)| known.eq_ignore_ascii_case(kind.trim_end_matches('s')));
-    let (group, kind, pointer) = known.ok_or_else(|| {
+    let (given, name) = workload.split_once('/').unwrap_or_default();
+    let known = KINDS.iter().find(|(_, kind, short, _)| {
+        given == *short || kind.eq_ignore_ascii_case(given.trim_end_matches('s'))
+    });
+    let (group, kind, _, pointer) = known.ok_or_else(|| {
         Error::msg(format!("{workload:?} is not a workload; write it as deployment/NAME"))
     })?;
     let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind));

@@ -2,6 +2,9 @@
 
 use std::{fmt, ops::Range, str::FromStr};
 
+/// What editors on Windows add, and a shell takes for a part of a word.
+pub(super) const STRAYS: [char; 2] = ['\r', '\u{feff}'];
+
 /// An arguments file. Edits change only the flag that they name; every other byte stays.
 ///
 /// ```
@@ -42,7 +45,7 @@ fn check_line_endings(text: &str) -> Result<(), ArgumentsError> {
         None => Ok(()),
         Some(index) => Err(ArgumentsError(format!(
             "line {}: a carriage return stands without a line feed; \
-             save the file with LF or CRLF line endings",
+             save the file with LF line endings",
             index + 1
         ))),
     }
@@ -195,7 +198,7 @@ impl Arguments {
     /// its own, but none of those that we manage.
     pub(super) fn is_in_effect(&self, running: &[String], managed: &[&str]) -> bool {
         let word = |it: &String| Word {
-            text: it.trim_end_matches('\r').into(),
+            text: it.trim_matches(STRAYS).into(),
             span: 0..0,
             is_literal: true,
         };
@@ -210,14 +213,12 @@ impl Arguments {
             self.named(name).any(|flag| !flag.is_literal)
                 || if managed.contains(&name) { ours == theirs } else { theirs.ends_with(&ours) }
         };
-        // A shell takes a byte-order mark for a part of the first word.
-        let skipped = usize::from(self.text.starts_with("\u{feff}-"));
-        self.flags
-            .iter()
-            .skip(skipped)
-            .map(|flag| flag.name.as_str())
-            .chain(managed.iter().copied())
-            .all(agrees)
+        self.flags.iter().map(|flag| flag.name.as_str()).chain(managed.iter().copied()).all(agrees)
+    }
+
+    /// Whether it has characters that its launcher would have to drop.
+    pub(super) fn has_strays(&self) -> bool {
+        self.text.contains(STRAYS)
     }
 
     fn named(&self, name: &str) -> impl Iterator<Item = &Flag> {

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use reconvoy::{Error, Result};
 use tokio::time::{Instant, sleep};
 
-use super::{Action, Arguments, File, Service, Session};
+use super::{Action, Arguments, File, Service, Session, arguments::STRAYS};
 
 const MANAGED: [&str; 3] = ["cloud-provider", "cluster-dns", "cluster-domain"];
 const FILE: File = File::Arguments(Service::Kubelet);
@@ -100,12 +100,15 @@ impl Session<'_> {
     pub(super) async fn follow_files(&self, tried: &mut Tried) -> Result<()> {
         for (service, managed) in [(Service::Kubelet, &MANAGED[..]), (Service::KubeProxy, &[])] {
             let Some(file) = self.arguments(service).await? else { continue };
-            if self
-                .inspect(service)
-                .await?
-                .process
-                .is_none_or(|(_, running)| file.is_in_effect(&running, managed))
-            {
+            let running = self.inspect(service).await?.process.map(|(_, running)| running);
+            let is_garbled = running.iter().flatten().any(|it| it.contains(STRAYS));
+            if is_garbled && file.has_strays() {
+                return Err(Error::msg(format!(
+                    "carriage returns or a byte-order mark reach {} from its arguments file; \
+                     save that with LF line endings and no mark",
+                    service.name()
+                )));
+            } else if !is_garbled && running.is_none_or(|it| file.is_in_effect(&it, managed)) {
                 tried.remove(&service);
             } else if tried.get(&service) == Some(&file.to_string()) {
                 return Err(Error::msg(format!(

@@ -141,6 +141,9 @@ impl Host for SystemHost {
             .and_then(|it| it.take(MAX_FILE_BYTES + 1).read_to_string(&mut text))
         {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            Err(error) if error.kind() == io::ErrorKind::InvalidData => {
+                Err(io::Error::other("this is not UTF-8; save it in that encoding"))
+            }
             Ok(length) if length as u64 > MAX_FILE_BYTES => {
                 Err(io::Error::other("the limit is 1 MiB"))
             }

@@ -12,7 +12,7 @@ use crate::{
     fields::{Checked, Problem, Ranges, reference},
     handover::{Endpoint, NetworkSettings},
     resource::Cilium,
-    stored,
+    stored, yaml,
 };
 
 pub(crate) const DEFAULT_CHART: &str = "oci://quay.io/cilium/charts/cilium";
@@ -131,9 +131,9 @@ impl SubReconciler<ClusterNetwork> for SecretValues {
         {
             let secret = stored::required::<Secret>(FIELD, key, context).await?;
             // The parser's message could quote a secret.
-            let parsed = serde_saphyr::from_str::<Value>(&secret.text("values.yaml")?)
-                .ok()
-                .filter(Value::is_object);
+            let documents = yaml::documents(&secret.text("values.yaml")?).unwrap_or_default();
+            let parsed =
+                <[Value; 1]>::try_from(documents).ok().map(|[it]| it).filter(Value::is_object);
             let more = parsed.ok_or_else(|| {
                 invalid(Problem(FIELD, "its values.yaml is not a YAML map; correct it".into()))
             })?;

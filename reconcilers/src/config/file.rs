@@ -3,7 +3,11 @@
 use kube::CustomResourceExt;
 use serde_json::Value;
 
-use crate::{ClusterNetwork, resource};
+use crate::{ClusterNetwork, resource, yaml};
+
+const METADATA: &str = "annotations creationTimestamp deletionGracePeriodSeconds deletionTimestamp \
+    finalizers generateName generation labels managedFields name namespace ownerReferences \
+    resourceVersion selfLink uid";
 
 /// A file that does not hold a well-formed `ClusterNetwork`.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -15,15 +19,7 @@ pub struct FileError(String);
 /// # Errors
 /// If there is none or several, or a field is unknown or of the wrong type.
 pub fn parse(text: &str) -> Result<ClusterNetwork, FileError> {
-    // A snippet could show a proxy's password.
-    let options = serde_saphyr::options! { with_snippet: false };
-    let documents: Vec<Value> =
-        serde_saphyr::from_multiple_with_options(text.trim_start_matches('\u{feff}'), options)
-            .map_err(|error| {
-                let line = text.lines().position(|it| it.contains('\u{a0}'));
-                let hint = line.map(|it| format!("; line {} has a no-break space", it + 1));
-                FileError(format!("this is not valid YAML: {error}{}", hint.unwrap_or_default()))
-            })?;
+    let documents = yaml::documents(text).map_err(FileError)?;
     let objects = documents
         .iter()
         .flat_map(|it| it["items"].as_array().map_or(std::slice::from_ref(it), Vec::as_slice));
@@ -46,9 +42,12 @@ pub fn parse(text: &str) -> Result<ClusterNetwork, FileError> {
     }
     let crd = serde_json::to_value(ClusterNetwork::crd()).unwrap_or_default();
     let mut schema = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"].clone();
-    for field in ["apiVersion", "kind", "metadata", "status"] {
+    for field in ["apiVersion", "kind", "status"] {
         schema["properties"][field] = serde_json::json!({});
     }
+    let metadata: Value = METADATA.split(' ').map(|it| (it, serde_json::json!({}))).collect();
+    schema["properties"]["metadata"] =
+        serde_json::json!({"type": "object", "properties": metadata});
     conform(&network, &schema, "").map_err(FileError)?;
     network["status"] = Value::Null;
     if network["spec"].is_null() {
@@ -71,15 +70,18 @@ fn conform(value: &Value, schema: &Value, path: &str) -> Result<(), String> {
             });
         }
         (Some("object"), Value::Object(fields)) => {
-            let Some(known) = schema["properties"].as_object() else { return Ok(()) };
             return fields.iter().try_for_each(|(name, value)| {
                 let path = if path.is_empty() { name.clone() } else { format!("{path}.{name}") };
-                let schema = known.get(name).ok_or_else(|| {
-                    format!("{path}: no such field; {}", suggestion(name, known.keys()))
-                })?;
+                let schema = match schema["properties"].as_object() {
+                    None => &schema["additionalProperties"],
+                    Some(known) => known.get(name).ok_or_else(|| {
+                        format!("{path}: no such field; {}", suggestion(name, known.keys()))
+                    })?,
+                };
                 conform(value, schema, &path)
             });
         }
+        (Some("string"), Value::Array(_) | Value::Object(_)) => "one string, without brackets",
         (Some("string"), _) => "a string; put it in quotes",
         (Some("integer"), _) => "a whole number, without quotes",
         (Some("boolean"), _) => "true or false, without quotes",

@@ -8,7 +8,7 @@ use reconvoy::Limit;
 use crate::{
     ClusterNetworkSpec,
     cilium::CiliumSettings,
-    fields::{Checked, Problem, Ranges, budget, duration, timeout},
+    fields::{Checked, Problem, Ranges, budget, duration, selector, timeout},
     kube_proxy::KubeProxySettings,
     node_config::KubeletSection,
     resource::ApiServer,
@@ -115,8 +115,6 @@ impl NetworkSettings {
 impl Pace {
     fn from_spec(spec: &ClusterNetworkSpec) -> Checked<Self> {
         let rollout = spec.rollout.clone().unwrap_or_default();
-        let nodes = Selector::try_from(rollout.node_selector.unwrap_or_default());
-
         Ok(Self {
             limit: budget(
                 "rollout.maxUnavailable",
@@ -127,7 +125,7 @@ impl Pace {
             soak: duration("rollout.soak", rollout.soak.as_deref(), 30)?,
             drain: rollout.drain == Some(true),
             paused: rollout.paused == Some(true),
-            nodes: nodes.map_err(|error| Problem("rollout.nodeSelector", error.to_string()))?,
+            nodes: selector("rollout.nodeSelector", rollout.node_selector.unwrap_or_default())?,
         })
     }
 }

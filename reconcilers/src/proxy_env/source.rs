@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::{
     api::{ApiResource, GroupVersionKind},
-    core::{Selector, discovery::Scope},
+    core::discovery::Scope,
 };
 use reconvoy::{Context, Key, Limit, Outcome, Result, Source, SubReconciler, async_trait};
 use serde::Deserialize;
@@ -13,7 +13,7 @@ use serde::Deserialize;
 use super::{ProxySettings, ProxySettingsBuilder, WriteMode};
 use crate::{
     ClusterNetwork, ClusterNetworkSpec,
-    fields::{Checked, Problem, budget, choice, reference, timeout},
+    fields::{Checked, Problem, budget, choice, reference, selector, timeout},
     stored::{self, current},
 };
 
@@ -111,10 +111,8 @@ impl Section {
         if proxy.upper_case_only == Some(true) {
             builder = builder.upper_case_only();
         }
-        if let Some(selector) = proxy.credential_namespaces {
-            let selector = Selector::try_from(selector)
-                .map_err(|error| Problem("proxy.credentialNamespaces", error.to_string()))?;
-            builder = builder.credential_namespaces(selector);
+        if let Some(given) = proxy.credential_namespaces {
+            builder = builder.credential_namespaces(selector("proxy.credentialNamespaces", given)?);
         }
         let section = Self {
             builder,

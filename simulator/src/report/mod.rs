@@ -73,6 +73,7 @@ impl Report {
 
     /// Makes the run without faults the story. If even that one fails, so does the search.
     pub(crate) fn tell(&mut self, outcome: Outcome, seed: u64, replay: impl Fn(u64) -> String) {
+        self.runs += u64::from(outcome.violation.is_some());
         self.note_failure(&outcome, seed, replay);
         self.story = Story::of(outcome);
     }
@@ -137,7 +138,8 @@ impl Report {
     fn write_coverage(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let counts = self.faults.iter().map(|(name, count)| format!("{name} {count}"));
         write_wrapped(f, "Faults:", counts)?;
-        write_wrapped(f, "Never reached:", self.unreached.iter().cloned())
+        // What a single run leaves out says nothing.
+        write_wrapped(f, "Never reached:", self.unreached.iter().filter(|_| self.runs > 1).cloned())
     }
 }
 

@@ -6,11 +6,12 @@ use serde_json::Value;
 use serde_saphyr::Spanned;
 
 use super::{
-    Catalog, ScenarioError,
+    Catalog, MAX_SEEDS, ScenarioError,
     file::{self, Name, Scenario},
-    suggestion,
 };
-use crate::{Oracle, Sim, Step, World, json::Json, report::diff, step::Action};
+use crate::{
+    Oracle, Sim, Step, World, json::Json, report::diff, spelling::suggestion, step::Action,
+};
 
 const MAX_NODES: usize = 20_000;
 
@@ -41,12 +42,6 @@ fn named<T>(all: &BTreeMap<String, T>) -> impl Iterator<Item = (&str, &T)> {
 }
 
 pub(super) fn build(catalog: &Catalog, file: &Scenario) -> Result<Sim, ScenarioError> {
-    if file.version.value != 1 {
-        return Err(mistake(
-            &file.version,
-            "this release reads version 1; a newer one may read this file",
-        ));
-    }
     let mut sim = Sim::new().named(&file.name);
     if let Some(nodes) = &file.cluster.nodes {
         sim = sim.nodes(
@@ -75,7 +70,10 @@ pub(super) fn build(catalog: &Catalog, file: &Scenario) -> Result<Sim, ScenarioE
             .ok_or_else(|| mistake(step, "this step has no time; add one, as in at: 2m"))?;
         sim = sim.at(at.0, build_step(catalog, file, step)?);
     }
-    for wanted in file.expect.iter().cloned().map(Value::Object) {
+    for wanted in &file.expect {
+        let wanted = naming_an_object(wanted)?;
+        let spelt = wanted.clone();
+        sim = sim.setup(move |world| world.check_spelling(&spelt));
         let name = format!(
             "{} {} is as expected",
             wanted["kind"].text(),
@@ -91,7 +89,11 @@ pub(super) fn build(catalog: &Catalog, file: &Scenario) -> Result<Sim, ScenarioE
     }
     sim = file.tolerate.iter().fold(sim, |sim, it| sim.tolerate(&it.invariant, &it.by));
     sim = file.ignore_fields.iter().fold(sim, |sim, it| sim.ignore_field(it));
-    sim.seeds = file.seeds.unwrap_or(sim.seeds);
+    if let Some(seeds) = &file.seeds {
+        sim.seeds = Some(seeds.value)
+            .filter(|it| *it <= MAX_SEEDS)
+            .ok_or_else(|| mistake(seeds, format!("the limit is {MAX_SEEDS} seeds")))?;
+    }
     sim = file.quiet_for.into_iter().fold(sim, |sim, span| sim.quiet_for(span.0));
     sim = file.converges_within.into_iter().fold(sim, |sim, span| sim.converges_within(span.0));
 
@@ -119,11 +121,11 @@ fn build_step(
         file.processes.iter().chain(started).map(|it| (it.name.as_str(), it.name.as_str()));
     let process = |name| pick("process", name, processes.clone());
     let program = |name| pick("program", name, named(&catalog.programs)).cloned();
-    let text = |manifest: &file::Manifest| Value::Object(manifest.clone()).to_string();
+    let text = |manifest| naming_an_object(manifest).map(|it| it.to_string());
     let actions = [
-        step.apply.as_ref().map(|it| Ok(Step::apply(text(it)))),
-        step.patch.as_ref().map(|it| Ok(Step::patch(text(it)))),
-        step.delete.as_ref().map(|it| Ok(Step::delete(text(it)))),
+        step.apply.as_ref().map(|it| text(it).map(Step::apply)),
+        step.patch.as_ref().map(|it| text(it).map(Step::patch)),
+        step.delete.as_ref().map(|it| text(it).map(Step::delete)),
         step.r#do.as_ref().map(|name| pick("action", name, named(&catalog.actions)).cloned()),
         step.stop.as_ref().map(|name| process(name).map(Step::stop)),
         step.restart.as_ref().map(|name| process(name).map(Step::restart)),
@@ -151,6 +153,15 @@ fn build_step(
     step.undo
         .iter()
         .try_fold(built, |built, undo| Ok(built.undone_by(build_step(catalog, file, undo)?)))
+}
+
+fn naming_an_object(manifest: &Spanned<file::Manifest>) -> Result<Value, ScenarioError> {
+    let object = Value::Object(manifest.value.clone());
+    let names = [&object["apiVersion"], &object["kind"], &object["metadata"]["name"]];
+    match names.iter().all(|it| it.is_string()) {
+        true => Ok(object),
+        false => Err(mistake(manifest, "this needs an apiVersion, a kind and a metadata.name")),
+    }
 }
 
 fn expectation(world: &World, wanted: &Value) -> Result<(), String> {

@@ -24,8 +24,9 @@ pub(super) struct Scenario {
     /// One line on what it shows.
     #[serde(default)]
     pub(super) description: String,
-    /// How many seeds to run unless told otherwise.
-    pub(super) seeds: Option<u64>,
+    /// How many seeds to run unless told otherwise. With 0 there is only the run without faults.
+    #[schemars(with = "Option<u64>")]
+    pub(super) seeds: Option<Spanned<u64>>,
     #[serde(default)]
     pub(super) cluster: Cluster,
     pub(super) processes: Vec<Process>,
@@ -37,7 +38,8 @@ pub(super) struct Scenario {
     /// Objects as they must be in the end. Only the fields given are compared, and a list must
     /// contain a match for each item given.
     #[serde(default)]
-    pub(super) expect: Vec<Manifest>,
+    #[schemars(with = "Vec<Manifest>")]
+    pub(super) expect: Vec<Spanned<Manifest>>,
     /// Oracles that do not apply.
     #[serde(default)]
     pub(super) waive: Vec<Waiver>,
@@ -88,11 +90,14 @@ pub(super) struct Step {
     /// What the story calls it.
     pub(super) name: Option<String>,
     /// An object to apply server-side.
-    pub(super) apply: Option<Manifest>,
+    #[schemars(with = "Option<Manifest>")]
+    pub(super) apply: Option<Spanned<Manifest>>,
     /// A merge patch that names its object.
-    pub(super) patch: Option<Manifest>,
+    #[schemars(with = "Option<Manifest>")]
+    pub(super) patch: Option<Spanned<Manifest>>,
     /// Names an object to delete.
-    pub(super) delete: Option<Manifest>,
+    #[schemars(with = "Option<Manifest>")]
+    pub(super) delete: Option<Spanned<Manifest>>,
     /// A named action that the binary provides.
     #[schemars(with = "Option<String>")]
     pub(super) r#do: Option<Name>,

@@ -2,15 +2,18 @@
 
 mod build;
 mod file;
+mod read;
 
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
+use self::read::read;
 use crate::{
     Exit, Process, Sim, Step,
     run::process::{Program, program},
+    spelling::suggestion,
 };
 
-const MAX_FILE_BYTES: usize = 4 * 1024 * 1024;
+pub(crate) const MAX_SEEDS: u64 = 10_000_000;
 
 /// What scenario files can refer to by name: programs, fixtures and actions. It also holds a
 /// binary's built-in scenarios.
@@ -118,53 +121,5 @@ impl Catalog {
     /// The JSON Schema of scenario files, for editors.
     pub fn schema() -> String {
         format!("{:#}\n", schemars::schema_for!(file::Scenario).as_value())
-    }
-}
-
-fn read(text: &str) -> Result<file::Scenario, ScenarioError> {
-    if text.len() > MAX_FILE_BYTES {
-        return Err(ScenarioError {
-            line: None,
-            message: "the limit for a scenario file is 4 MiB".into(),
-        });
-    }
-    let options = serde_saphyr::options! { with_snippet: false };
-    serde_saphyr::from_str_with_options(text.trim_start_matches('\u{feff}'), options).map_err(
-        |error| {
-            let full = error.to_string();
-            let message = full.rsplit_once(" at line ").map_or(&*full, |(message, _)| message);
-            let unknown = message
-                .strip_prefix("unknown field `")
-                .and_then(|rest| rest.split_once("`, expected "));
-            let message = unknown.map_or_else(
-                || message.to_owned(),
-                |(name, known)| {
-                    let known = known
-                        .trim_start_matches("one of ")
-                        .split(", ")
-                        .map(|it| it.trim_matches('`'));
-                    format!("there is no field {name:?} here; {}", suggestion(name, known))
-                },
-            );
-            let message = match text.lines().position(|it| it.contains('\u{a0}')) {
-                Some(index) => format!("{message}; line {} has a no-break space", index + 1),
-                None if message.starts_with("cannot deserialize null") => {
-                    "a value is missing".into()
-                }
-                None => message,
-            };
-            ScenarioError { line: error.location().map(|it| it.line()), message }
-        },
-    )
-}
-
-fn suggestion<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> String {
-    let known: Vec<_> = known.collect();
-    let distance =
-        |it: &&&str| strsim::damerau_levenshtein(&name.to_lowercase(), &it.to_lowercase());
-    match known.iter().min_by_key(distance).filter(|it| distance(it) <= 2.max(name.len() / 3)) {
-        Some(closest) => format!("did you mean {closest:?}?"),
-        None if known.is_empty() => "this binary has none".into(),
-        None => format!("choose from {}", known.join(", ")),
     }
 }

@@ -9,7 +9,7 @@ use crate::{
     Object,
     api::{
         ApiServer, Caller, Target,
-        error::{ApiError, Result},
+        error::Result,
         http::parse_documents,
         kinds::CRDS,
         verbs::{DeleteOptions, Patch},
@@ -136,6 +136,7 @@ impl<'a> Writer<'a> {
             document.field("metadata").unset(field);
         }
         let status = document["status"].clone();
+        self.world.check_spelling(&document)?;
         let object = self.apply(document)?;
         let resource =
             self.world.server.registry.by_kind(object["apiVersion"].text(), object["kind"].text());
@@ -163,12 +164,8 @@ impl<'a> Writer<'a> {
         verb: impl FnOnce(&mut ApiServer, Target, &mut Caller) -> Result<T>,
     ) -> Result<T> {
         let (api_version, kind) = (about["apiVersion"].text(), about["kind"].text());
-        let server = &mut self.world.server;
-        let resource = &server.registry.by_kind(api_version, kind).cloned().ok_or_else(|| {
-            let message =
-                format!("no kind {kind:?} is served in {api_version:?}; load its CRD first");
-            ApiError::new(404, "NotFound", message)
-        })?;
+        let resource = self.world.server.registry.by_kind(api_version, kind).cloned();
+        let resource = &resource.ok_or_else(|| self.world.unknown_kind(about))?;
         let metadata = &about["metadata"];
         let namespace = if resource.namespaced {
             metadata["namespace"].as_str().unwrap_or("default")
@@ -176,7 +173,7 @@ impl<'a> Writer<'a> {
             ""
         };
         let target = Target { resource, namespace, name: metadata["name"].text(), subresource };
-        let outcome = verb(server, target, &mut self.caller);
+        let outcome = verb(&mut self.world.server, target, &mut self.caller);
         self.world.announce();
         outcome
     }

@@ -84,9 +84,8 @@ fn yaml(bytes: &[u8]) -> Result<Value> {
 
 /// The documents of a YAML stream, without the empty ones.
 pub(crate) fn parse_documents(text: &str) -> Result<Vec<Value>> {
-    // A snippet could quote a Secret's data.
-    let options = serde_saphyr::options! { with_snippet: false, legacy_octal_numbers: true };
-    let documents: Vec<Value> = serde_saphyr::from_multiple_with_options(text, options)
-        .map_err(|error| ApiError::bad_request(format!("error decoding YAML: {error}")))?;
+    let documents: Vec<Value> = crate::yaml::documents(text).map_err(|error| {
+        ApiError::bad_request(format!("error decoding YAML: {}", crate::yaml::explain(&error)))
+    })?;
     Ok(documents.into_iter().filter(|document| !document.is_null()).collect())
 }

@@ -128,8 +128,8 @@ async fn a_label_from_an_earlier_boot_does_not_stop_kube_proxy() {
     assert_eq!(host.count("Stop kube-proxy"), 0);
 
     report_boot("boot-1").await;
-    wait(5).await;
-    assert_eq!(host.count("Stop kube-proxy"), 0, "the node is checked anew first");
+    wait(55).await;
+    assert_eq!(host.count("Stop kube-proxy"), 0, "its pods may be those of the last boot");
     wait(120).await;
     assert_eq!(host.count("Stop kube-proxy"), 1);
 }
@@ -153,6 +153,22 @@ async fn a_service_follows_its_file_and_an_unreadable_state_stops_everything() {
         lab.report("a").await["problem"].as_str().unwrap().contains("state file cannot be read")
     );
     assert_eq!(host.get().log, log);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_byte_order_mark_that_reaches_kubelet_is_named_and_its_removal_takes_effect() {
+    let lab = Lab::new(dns("10.0.0.1")).await;
+    let host = lab.node("a").await;
+    let clean = format!("--v=4\n{}", host.get().files[&KUBELET]);
+    host.get().files.insert(KUBELET, format!("\u{feff}{clean}"));
+    wait(700).await;
+    assert!(lab.report("a").await["problem"].as_str().unwrap().contains("byte-order mark"));
+    assert_eq!(host.count("Restart kubelet"), 1);
+
+    host.get().files.insert(KUBELET, clean);
+    wait(400).await;
+    assert_eq!(host.runs(Service::Kubelet).unwrap(), "--v=4 --cluster-dns=10.0.0.1");
+    assert_eq!(lab.report("a").await["problem"], Value::Null);
 }
 
 #[tokio::test(start_paused = true)]

@@ -121,6 +121,29 @@ fn a_process_reads_its_own_creates_patches_and_deletes() {
 }
 
 #[test]
+fn a_guarded_deletion_spares_an_object_that_has_changed() {
+    let graph = || {
+        Graph::builder().add(from_fn("steps", |_: Arc<App>, context| async move {
+            let Some(stale) = context.get::<ConfigMap>("default/kept").await? else {
+                return Ok(Outcome::ready());
+            };
+            if stale.data.is_none() {
+                context.patch(&stale, Patch::Merge(json!({"data": {"a": "b"}}))).await?;
+                context.delete_unchanged(&stale).await?;
+            }
+            if let Some(current) = context.get::<ConfigMap>("default/doomed").await? {
+                context.delete_unchanged(&current).await?;
+            }
+            Ok(Outcome::ready())
+        }))
+    };
+    sim(graph)
+        .load(config_map("kept", "{}") + &config_map("doomed", "{}"))
+        .expect("only the unchanged one is gone", |world| maps(world) == ["kept"])
+        .check();
+}
+
+#[test]
 fn an_index_follows_changes_and_an_undecodable_object_stops_nothing() {
     #[derive(serde::Deserialize)]
     struct Coloured {

@@ -69,7 +69,7 @@ async fn any_installer_can_rename_and_remove_an_injected_container() {
     assert!(plane.reconvoy(&["route", "a.svc"]).starts_with("direct: the entry .svc"));
     assert!(
         plane
-            .reconvoy(&["route", "example.com", "-w", "deployment/helm"])
+            .reconvoy(&["route", "example.com", "--workload", "deploy/helm"])
             .starts_with("direct: no proxy")
     );
 }
