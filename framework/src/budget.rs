@@ -54,7 +54,8 @@ pub enum Claim {
     Failed,
     /// It is going back on a change that failed, which waits for nobody.
     Revert,
-    /// It was given a slot and could not begin, so the next one may.
+    /// It was given a slot and could not begin, so the next one may. With durable slots this is a
+    /// conflict if its object has changed, as it has when only the write's reply was lost.
     Withdraw,
 }
 

@@ -157,7 +157,7 @@ impl Raw {
         self.meta.uid.as_deref().unwrap_or_default()
     }
 
-    pub(super) fn version(&self) -> Version {
+    pub(crate) fn version(&self) -> Version {
         Version::new(self.meta.resource_version.as_deref().unwrap_or_default())
     }
 }

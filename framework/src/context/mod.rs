@@ -2,6 +2,7 @@
 
 mod children;
 mod events;
+mod item;
 mod state;
 mod turns;
 mod writes;
@@ -17,11 +18,10 @@ use serde::Serialize;
 use serde_json::Value;
 use tokio::time::Instant;
 
-pub(crate) use self::events::Recorder;
 pub use self::writes::Patch;
+pub(crate) use self::{events::Recorder, item::Item};
 use crate::{
     Env, Error, Found, Key, Kind, Reader, Result, Source,
-    budget::Slots,
     cache::{Erased, Identity, Tracker},
     lease::Fence,
     place::Ledger,
@@ -53,14 +53,6 @@ pub(crate) struct Pass {
     pub(crate) earlier: Memory,
     pub(crate) memo: Arc<Memo>,
     pub(crate) notes: Lock<Notes>,
-}
-
-/// The object that a fan-out's pass is about.
-pub(crate) struct Item {
-    pub(crate) key: Key,
-    pub(crate) slots: Arc<Lock<Slots>>,
-    pub(crate) durable_slots: bool,
-    pub(crate) is_new: bool,
 }
 
 pub(crate) type Memo = Lock<Vec<Box<dyn Any + Send>>>;
@@ -123,17 +115,6 @@ impl Context {
     ) -> Result<Option<Found<T>>> {
         let raw = self.0.env.cache().fetch(&source.address(key.into())).await?;
         Ok(raw.map(|raw| source.interpret(&raw)).transpose()?.flatten())
-    }
-
-    /// Like [`Self::fetch`], for an object that was read before. The source only decodes it.
-    pub async fn refetch<T: Send + Sync + 'static>(
-        &self,
-        source: &Source<T>,
-        object: &Found<T>,
-    ) -> Result<Option<Found<T>>> {
-        let mut source = source.clone();
-        Arc::make_mut(&mut source.scope).resource = object.identity.address.resource.clone();
-        self.fetch(&source, object.key()).await
     }
 
     /// Offers a result to the sub-reconcilers that come after this one. They run again when it

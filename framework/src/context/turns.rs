@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use super::{
-    Context,
+    Context, Item,
     state::{decode, encode},
 };
 use crate::{Claim, Error, Key, Outcome, Result, budget::Turn};
@@ -34,16 +34,26 @@ impl Context {
         self.0.notes.lock().claimed = true;
         let is_start = matches!(claim, Claim::Start(_));
         let inherited = match claim {
-            Claim::Start(limit) if item.durable_slots => {
+            _ if !item.durable_slots => false,
+            Claim::Start(limit) => {
                 let capacity = limit.of(item.slots.lock().items);
-                self.inherit_slot(&item.key.to_string(), capacity).await?
+                self.inherit_slot(item, capacity).await?
             }
-            _ => false,
+            _ => {
+                // No guard covers these claims, so a stale cache must not take or free a slot.
+                let (_, holders) = self.stored_slots().await?;
+                let joins =
+                    holders.len() < MAX_STORED && !holders.contains(&item.label.to_string());
+                if joins || claim == Claim::Withdraw {
+                    item.confirm(self.0.env.cache()).await?;
+                }
+                false
+            }
         };
         let (turn, capacity) = {
             let mut slots = item.slots.lock();
             (
-                slots.claim(&item.key, if inherited { Claim::InFlight } else { claim }),
+                slots.claim(&item.label, if inherited { Claim::InFlight } else { claim }),
                 slots.capacity(),
             )
         };
@@ -60,7 +70,7 @@ impl Context {
             Turn::Granted if !item.durable_slots => return Ok(()),
             Turn::Granted => {}
         }
-        let (name, mut admitted) = (item.key.to_string(), true);
+        let (name, mut admitted) = (item.label.to_string(), true);
         self.edit_slots(|holders| {
             admitted = !is_start || holders.contains(&name) || holders.len() < capacity;
             if claim == Claim::Withdraw {
@@ -81,7 +91,7 @@ impl Context {
     /// used, it should change the object, which makes that write conflict.
     pub async fn has_durable_slot(&self) -> Result<bool> {
         match self.0.item.as_ref().filter(|item| item.durable_slots) {
-            Some(item) => Ok(self.stored_slots().await?.1.contains(&item.key.to_string())),
+            Some(item) => Ok(self.stored_slots().await?.1.contains(&item.label.to_string())),
             None => Ok(false),
         }
     }
@@ -96,6 +106,16 @@ impl Context {
         Ok(self.recall(&slots_record(fan_out)).await?.unwrap_or_default())
     }
 
+    /// Ends an item's pass.
+    pub(crate) async fn free_unclaimed_slot(&self, item: &Item) -> Result<()> {
+        let claimed = self.0.notes.lock().claimed;
+        if claimed || !self.has_durable_slot().await? {
+            return Ok(());
+        }
+        item.confirm(self.0.env.cache()).await?;
+        self.free_stored_slots(|holder| *holder == item.label).await
+    }
+
     /// Gives back the stored slots of the items for which `done` holds.
     pub(crate) async fn free_stored_slots(
         &self,
@@ -106,18 +126,20 @@ impl Context {
 
     /// Whether an earlier leader gave it a slot, and may yet make use of it. No write follows that
     /// would show a stale cache up, so the server is asked.
-    async fn inherit_slot(&self, name: &str, capacity: usize) -> Result<bool> {
-        if !self.stored_slots().await?.1.contains(name) {
+    async fn inherit_slot(&self, item: &Item, capacity: usize) -> Result<bool> {
+        let name = item.label.to_string();
+        if !self.stored_slots().await?.1.contains(&name) {
             return Ok(false);
         }
         self.confirm_primary().await?;
+        item.confirm(self.0.env.cache()).await?;
         let mut is_kept = false;
         self.edit_slots(|holders| {
-            // Beyond the limit it was given no turn: a stale cache showed it still under way.
+            // The limit has been lowered, or items that wait for nobody have filled it.
             if holders.len() > capacity {
-                holders.remove(name);
+                holders.remove(&name);
             }
-            is_kept = holders.contains(name);
+            is_kept = holders.contains(&name);
         })
         .await?;
         Ok(is_kept)

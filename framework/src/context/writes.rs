@@ -145,7 +145,13 @@ impl Context {
         {
             self.0.env.cache().forget(address, &target.uid);
         }
-        outcome.map(drop)
+        if let (Some(reply), Some(item)) = (outcome?, &self.0.item)
+            && item.is_at(address)
+            && let Some(known) = item.version.lock().as_mut().filter(|it| **it == target.version)
+        {
+            *known = reply.version();
+        }
+        Ok(())
     }
 
     pub(super) async fn delete_guarded(

@@ -13,7 +13,7 @@ use super::{
     unit::{ItemId, Task, UnitId},
 };
 use crate::{
-    Context, Error, ErrorKind, Found, Key, Kind, Outcome, Patch, Phase, Report, Result, Source,
+    Context, Error, ErrorKind, Found, Kind, Outcome, Patch, Phase, Report, Result,
     cache::{Identity, Tracker},
     context::Notes,
     graph::Work,
@@ -118,7 +118,7 @@ impl<P: Kind> Job<P> {
                 Work::Single(single) => self.single(&**single).await,
                 Work::FanOut(..) => self.survey(*node, extra).await,
             },
-            Task::Item(node, item) => self.item(*node, item, extra).await,
+            Task::Item(node, _) => self.item(*node, extra).await,
             Task::Finalizer => self.finalizer().await.map(|()| Outcome::ready()),
             Task::Status => self.status().await.map(|()| Outcome::ready()),
         }
@@ -181,18 +181,13 @@ impl<P: Kind> Job<P> {
         Ok(Outcome::ready())
     }
 
-    async fn item(
-        &self,
-        index: usize,
-        (source, key): &ItemId,
-        extra: &mut Extra,
-    ) -> Result<Outcome> {
+    async fn item(&self, index: usize, extra: &mut Extra) -> Result<Outcome> {
         let (node, context) = (&self.setup.graph.nodes[index], &self.context);
-        let (Work::FanOut(fan_out, sources), Some(item)) = (&node.work, &context.0.item) else {
+        let (Work::FanOut(fan_out, _), Some(item)) = (&node.work, &context.0.item) else {
             return Ok(Outcome::ready());
         };
         // The fan-out itself listens to its items.
-        let found = match self.setup.env.cache().open(&sources[*source]).get_erased(key) {
+        let found = match self.setup.env.cache().open(&item.source).get_erased(&item.key) {
             Err(error) => return Ok(Outcome::blocked("Undecodable", error.to_string())),
             Ok(found) => found,
         };
@@ -200,6 +195,7 @@ impl<P: Kind> Job<P> {
         let outcome = match found {
             None => Outcome::ready(),
             Some(found) => {
+                *item.version.lock() = Some(found.0.version.clone());
                 *extra = Extra::Item(found.0.clone());
                 fan_out
                     .pass(&self.primary.object, found, context, self.up)
@@ -207,26 +203,11 @@ impl<P: Kind> Job<P> {
                     .or_else(Error::into_outcome)?
             }
         };
-        let claimed = context.0.notes.lock().claimed;
-        if !claimed && context.has_durable_slot().await? {
-            match self.is_current(&sources[*source], key).await? {
-                true => context.free_stored_slots(|holder| *holder == item.key).await?,
-                false => context.recheck_after(Duration::ZERO),
-            }
-        }
+        context.free_unclaimed_slot(item).await?;
         if gone {
             *extra = Extra::ItemGone;
         }
         Ok(outcome)
-    }
-
-    /// Whether the cache had an item as the server has it. If not, it has now.
-    async fn is_current(&self, source: &Source<()>, key: &Key) -> Result<bool> {
-        let cache = self.setup.env.cache();
-        let version = || Some(cache.open(source).get_erased(key).ok()??.0.version);
-        let cached = version();
-        cache.fetch(&source.address(key.clone())).await?;
-        Ok(cached == version())
     }
 
     async fn finalizer(&self) -> Result<()> {

@@ -62,10 +62,13 @@ impl<P: Kind> Engine<P> {
         let chore = if id.task == Task::Status { "status" } else { "finalizer" };
         let item = match (&id.task, node.map(|node| (node, &node.work))) {
             (Task::Item(index, item), Some((node, Work::FanOut(_, sources)))) => {
-                let (key, fan) = (fan::label(sources, item), &mut instance.nodes[*index].fan);
-                fan.by_label.entry(key.clone()).or_insert_with(|| item.clone());
+                let (label, fan) = (fan::label(sources, item), &mut instance.nodes[*index].fan);
+                fan.by_label.entry(label.clone()).or_insert_with(|| item.clone());
                 Some(Item {
-                    key,
+                    label,
+                    source: sources[item.0].clone(),
+                    key: item.1.clone(),
+                    version: Default::default(),
                     slots: fan.slots.clone(),
                     durable_slots: node.durable_slots,
                     is_new,

@@ -110,7 +110,7 @@ impl<'a> Pass<'a> {
             && !in_flight
             && written.as_ref().is_err_and(|it| it.kind() != ErrorKind::Conflict)
         {
-            self.withdraw().await?;
+            context.claim(Claim::Withdraw).await?;
         }
         written?;
         Ok(self.outcome(&edit, in_flight).await)
@@ -228,15 +228,6 @@ impl<'a> Pass<'a> {
         if edit.restarts() {
             context.memo(|history: &mut History| history.wrote(edit.stamp()));
             context.event(workload, "Applied", &format!("changed to {}", self.goal(edit))).await;
-        }
-        Ok(())
-    }
-
-    /// Frees the slot of a workload that cannot be written, unless the write landed after all.
-    async fn withdraw(&self) -> Result<()> {
-        let live = self.context.refetch(&self.injector.sources[0], self.workload).await?;
-        if live.is_none_or(|live| live.notes == self.workload.notes) {
-            self.context.claim(Claim::Withdraw).await?;
         }
         Ok(())
     }
