@@ -17,6 +17,8 @@ pub(crate) mod preflight;
 mod settings;
 mod sight;
 mod stage;
+#[cfg(test)]
+mod stored_samples;
 
 use std::sync::Arc;
 
