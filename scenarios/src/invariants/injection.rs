@@ -19,6 +19,8 @@ pub(super) struct Injection;
 #[derive(Default)]
 struct Ledger {
     workloads: BTreeMap<String, Known>,
+    /// Those that are opted in now, of which the budget is a share.
+    opted_in: BTreeSet<String>,
     /// Healthy workloads that a process changed, until they are healthy again.
     rolling: BTreeSet<String>,
     /// How often the proxy, its credentials or its CA have changed.
@@ -34,6 +36,11 @@ struct Known {
     own: Vec<(Value, Value)>,
     edits: u32,
     restarts: u32,
+}
+
+fn label(workload: &Object) -> String {
+    let kind = workload["kind"].as_str().unwrap_or_default();
+    format!("{kind} {}/{}", workload.namespace(), workload.name())
 }
 
 fn template(workload: &Object) -> &Value {
@@ -52,9 +59,9 @@ fn entries(workload: &Object) -> Vec<(Value, Value)> {
 }
 
 fn opted_in(workload: &Object) -> Vec<&str> {
-    let annotations = [workload.json(), template(workload)]
+    let annotations = [&workload["metadata"], &template(workload)["metadata"]]
         .into_iter()
-        .filter_map(|it| it["metadata"]["annotations"].as_object());
+        .filter_map(|it| it["annotations"].as_object());
     let lists = annotations.flatten().filter(|(key, _)| key.ends_with("/inject-proxy"));
     lists
         .filter_map(|(_, list)| list.as_str())
@@ -90,9 +97,16 @@ fn may_have_credentials(world: &World, namespace: &str) -> bool {
 impl Model for Injection {
     fn observe(&self, world: &mut World, change: &Change) {
         let object = change.object();
-        // Cilium's and kube-proxy's own objects answer to other invariants.
-        if WORKLOADS.contains(&&*change.resource) && object.namespace() != "kube-system" {
-            workload_changed(world, change);
+        if WORKLOADS.contains(&&*change.resource) {
+            let members = &mut world.state_mut::<Ledger>().opted_in;
+            match change.after.is_some() && !opted_in(object).is_empty() {
+                true => members.insert(label(object)),
+                false => members.remove(&label(object)),
+            };
+            // Cilium's and kube-proxy's own objects answer to other invariants.
+            if object.namespace() != "kube-system" {
+                workload_changed(world, change);
+            }
         }
         if change.actor.is_process() {
             return guard_secrets(world, change);
@@ -145,13 +159,7 @@ fn guard_secrets(world: &mut World, change: &Change) {
 
 fn workload_changed(world: &mut World, change: &Change) {
     let (workload, is_setting_up) = (change.object(), world.is_setting_up());
-    let name = format!(
-        "{} {}/{}",
-        workload["kind"].as_str().unwrap_or_default(),
-        workload.namespace(),
-        workload.name()
-    );
-    let ledger = world.state_mut::<Ledger>();
+    let (name, ledger) = (label(workload), world.state_mut::<Ledger>());
     if change.after.is_none() || is_healthy(workload) {
         ledger.rolling.remove(&name);
     }
@@ -191,13 +199,7 @@ fn workload_changed(world: &mut World, change: &Change) {
 }
 
 fn check_budget(world: &mut World, name: &str) {
-    let total = || {
-        WORKLOADS
-            .iter()
-            .flat_map(|kind| world.list(kind, ""))
-            .filter(|it| !opted_in(it).is_empty())
-            .count()
-    };
+    let total = || world.state::<Ledger>().map_or(0, |it| it.opted_in.len());
     let limit = limit(&spec(world)["proxy"]["rollout"]["maxUnavailable"], "25%", total);
     let rolling = &mut world.state_mut::<Ledger>().rolling;
     rolling.insert(name.into());
@@ -241,13 +243,9 @@ pub(super) fn delivered(world: &World) -> Result<(), String> {
             .flat_map(|kind| world.list(kind, ""))
             .filter(|it| it.namespace() != "kube-system")
     };
-    let own: Vec<_> = world
-        .state::<Ledger>()
-        .iter()
-        .flat_map(|it| it.workloads.values())
-        .flat_map(|it| &it.own)
-        .collect();
     for workload in all() {
+        let known = world.state::<Ledger>().and_then(|it| it.workloads.get(&label(workload)));
+        let own = known.map_or(&[][..], |it| &it.own);
         let (names, namespace) = (opted_in(workload), workload.namespace());
         for container in containers(&template(workload)["spec"]) {
             let is_own = |entry: &Value| {

@@ -22,6 +22,8 @@ pub(crate) type Objects = BTreeMap<String, Arc<Object>>;
 #[derive(Clone, Default)]
 struct Table {
     objects: Objects,
+    /// The keys of those that have no controller.
+    orphans: BTreeSet<String>,
     history: VecDeque<Arc<Change>>,
     /// Changes up to this version are forgotten.
     floor: u64,
@@ -115,6 +117,17 @@ impl Store {
         keys.filter_map(|(resource, key)| Some((resource, self.by_key(resource, key)?)))
     }
 
+    /// The objects of a namespace that a controller could adopt.
+    pub(crate) fn orphans(&self, resource: &str, namespace: &str) -> Vec<Arc<Object>> {
+        let Some(table) = self.tables.get(resource) else { return Vec::new() };
+        let keys = table.orphans.range(span(namespace, ""));
+        keys.filter_map(|key| table.objects.get(key)).cloned().collect()
+    }
+
+    pub(crate) fn pod_count(&self, node: &str) -> usize {
+        self.pods_by_node.get(node).map_or(0, BTreeSet::len)
+    }
+
     /// The pods bound to a node; for "", those not bound yet.
     pub(crate) fn pods_on(&self, node: &str) -> impl Iterator<Item = &Arc<Object>> {
         self.pods_by_node.get(node).into_iter().flatten().filter_map(|key| self.by_key("pods", key))
@@ -200,6 +213,16 @@ impl Store {
             for owner in new {
                 self.by_owner.entry(owner["uid"].text().into()).or_default().insert(entry.clone());
             }
+        }
+        let [was_orphan, is_orphan] =
+            sides.map(|side| side.is_some_and(|it| it.controller().is_none()));
+        if was_orphan != is_orphan
+            && let Some(table) = self.tables.get_mut(&change.resource)
+        {
+            match is_orphan {
+                true => table.orphans.insert(key.clone()),
+                false => table.orphans.remove(&key),
+            };
         }
         let [old, new] = sides.map(|side| side.map(|pod| pod["spec"]["nodeName"].text()));
         if change.is("pods") && old != new {

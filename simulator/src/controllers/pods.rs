@@ -57,12 +57,10 @@ pub(super) fn claim(world: &mut World, owner: &Object, resource: &str) -> Result
         return Ok(controlled(world));
     }
     if owner["status"]["observedGeneration"] != owner["metadata"]["generation"] {
-        let candidates = world.list(resource, owner.namespace());
-        let orphans =
-            candidates.filter(|it| it.controller().is_none() && !it.is_deleting() && selected(it));
-        for orphan in orphans.cloned().collect::<Vec<_>>() {
+        let orphans = world.server.store.orphans(resource, owner.namespace());
+        for orphan in orphans.iter().filter(|it| !it.is_deleting() && selected(it)) {
             let owners = [orphan.owners(), &[controller_reference(owner)]].concat();
-            writer(world).merge(&orphan, json!({"metadata": {"ownerReferences": owners}}))?;
+            writer(world).merge(orphan, json!({"metadata": {"ownerReferences": owners}}))?;
         }
     }
     let (kept, strays): (Vec<_>, Vec<_>) =

@@ -44,8 +44,8 @@ fn sync(world: &mut World, pod: &Arc<Object>) -> Result<()> {
     };
     let pinned =
         placement::target_node(pod).and_then(|name| world.get("nodes", "", name)).filter(fits);
-    let emptiest =
-        || world.list("nodes", "").filter(fits).min_by_key(|it| world.pods_on(it.name()).count());
+    let load = |node: &&Arc<Object>| world.server.store.pod_count(node.name());
+    let emptiest = || world.list("nodes", "").filter(fits).min_by_key(load);
     if let Some(node) = pinned.or_else(emptiest).cloned() {
         return world.write_as("kube-scheduler").bind(pod, node.name());
     }
