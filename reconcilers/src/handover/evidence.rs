@@ -118,8 +118,15 @@ pub(super) async fn confirm_node(
                     && placement(sources, context).await? != Placement::Everywhere)
         }
         (_, Overlap | Cleaning { .. }) if switches => is_same(Role::Agent, true).await?,
+        // A cache that has not heard of the marked pod takes its predecessor for its successor.
+        (ReleasingPorts { .. }, Readmitting) => is_same(Role::Agent, false).await?,
+        (StoppingKpr { .. }, Soaking { .. }) | (Retreating { .. }, AtRest) => {
+            is_same(Role::Agent, true).await?
+        }
         (Readmitting, StartingProxy) => on_host || is_gone(Role::CleanUp).await?,
-        (StartingProxy, StoppingKpr { .. }) => on_host || is_same(Role::KubeProxy, true).await?,
+        (StartingProxy, StoppingKpr { .. } | Soaking { .. }) => {
+            on_host || is_same(Role::KubeProxy, true).await?
+        }
         (AtRest, Kpr { .. }) => plan.confirm(context).await.map(|()| true)?,
         _ => true,
     })

@@ -48,6 +48,8 @@ fn passes(
 #[case::an_agent_comes_up_before_it_is_rescued("kubeadm-upgrade", 200_603)]
 #[case::a_slot_that_cannot_be_freed_for_a_while("handover-reversed-midway", 300_008)]
 #[case::a_new_boot_is_reported_before_its_pods("mixed-version", 300_418)]
+#[case::a_create_lands_after_its_object_was_deleted("mode-change", 311_797)]
+#[case::an_older_agent_looks_like_the_successor("handover-reversed-midway", 312_687)]
 fn passes_again(#[case] name: &str, #[case] seed: u64) {
     let report = Search::new().first_seed(seed).seeds(1).run(&scenario(name));
     assert!(report.passed(), "{report}");
