@@ -41,7 +41,7 @@ impl Footprint {
         footprint
             .objects
             .extend(sim.end_states.iter().map(|(name, describe)| (name.clone(), describe(world))));
-        footprint.deletions = journal.deletions.clone();
+        footprint.deletions = journal.deletions.counts();
         footprint
     }
 }

@@ -26,6 +26,7 @@ pub(super) struct Link {
 /// A request on its way.
 pub(super) struct Flight {
     pub(super) member: usize,
+    sent: Moment,
     pub(super) request: Request,
 }
 
@@ -81,7 +82,7 @@ impl Run<'_> {
             self.world.delay(1..=if sent < slow_until { slowest.as_millis() as u64 } else { 8 });
         self.at(sent + latency, move |run| {
             if run.members[member].was_alive(life, sent) {
-                run.arrive(Flight { member, request });
+                run.arrive(Flight { member, sent, request });
             }
         });
     }
@@ -142,8 +143,10 @@ impl Run<'_> {
         let replica = if now < stale_until { stale_version.max(oldest) } else { version };
         let Request { head, body, .. } = &flight.request;
         let exchange = Exchange { head, body, actor: Actor::Process(member.name.clone()), replica };
+        self.world.journal.deletions.request_sent = Some(flight.sent);
         let response =
             self.world.answer(&exchange, Lateness { until: stale_until, ..Default::default() });
+        self.world.journal.deletions.request_sent = None;
         if self.sim.strict_silence
             && flight.is_beat()
             && version == self.world.server.store.version()

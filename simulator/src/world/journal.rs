@@ -1,15 +1,11 @@
 //! The record of a run: what happened, in order, and a hash of it all.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fmt,
-    sync::Arc,
-};
+use std::{collections::BTreeSet, fmt, sync::Arc};
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::World;
-use crate::{Change, Moment, oracles::stable_name};
+use super::{World, deletions::Deletions};
+use crate::{Change, Moment};
 
 /// How many of the latest entries keep their writes. Each write holds two whole objects.
 const REMEMBERED: usize = 4096;
@@ -66,8 +62,7 @@ pub(crate) struct Journal {
     pub(crate) entries: Vec<Entry>,
     /// How many entries there have been.
     pub(crate) count: usize,
-    /// How often processes have deleted each object.
-    pub(crate) deletions: BTreeMap<String, u32>,
+    pub(crate) deletions: Deletions,
     pub(crate) hash: u64,
     pub(crate) violation: Option<Violation>,
     /// Invariants that do not count for subjects which start like this.
@@ -165,9 +160,8 @@ impl World {
                     return;
                 }
                 journal.last_change = at;
-                if change.actor.is_process() && change.begins_deletion() {
-                    *journal.deletions.entry(stable_name(&change.resource, object)).or_default() +=
-                        1;
+                if change.actor.is_process() {
+                    journal.deletions.observe(change);
                 }
             }
             Event::Step(text) | Event::Fault(text) | Event::Note(text) | Event::Life(text) => {

@@ -1,6 +1,7 @@
 //! Everything outside the code under test: the API server, the models, and their timers.
 
 mod agenda;
+mod deletions;
 pub(crate) mod journal;
 mod model;
 pub(crate) mod watches;
