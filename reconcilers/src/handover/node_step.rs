@@ -192,6 +192,8 @@ impl NodeState {
             Cleaning { round } if *round != seen.round => {
                 when(seen.agent_serves(), Overlap, "its agent to be Ready")
             }
+            // It has come back, which may show in its pods before it is counted as a round.
+            Cleaning { .. } if proxy.present => Step::Await("kube-proxy to leave"),
             Cleaning { round } => when(
                 proxy.cleaned,
                 soak(&Kpr { round: *round }),

@@ -50,6 +50,7 @@ fn passes(
 #[case::a_new_boot_is_reported_before_its_pods("mixed-version", 300_418)]
 #[case::a_create_lands_after_its_object_was_deleted("mode-change", 311_797)]
 #[case::an_older_agent_looks_like_the_successor("handover-reversed-midway", 312_687)]
+#[case::kube_proxy_comes_back_during_the_clean_up("kubeadm-upgrade", 312_773)]
 fn passes_again(#[case] name: &str, #[case] seed: u64) {
     let report = Search::new().first_seed(seed).seeds(1).run(&scenario(name));
     assert!(report.passed(), "{report}");
