@@ -66,7 +66,11 @@ async fn real_upgrade() -> f64 {
     plane.install_crd();
     let change =
         plane.apply_start_of(reconvoy_scenarios::catalog().source("upgrade").unwrap(), "0s");
-    let _operator = plane.start_operator("admin", "operator", &[]);
+    let _operator = plane.start_operator(
+        "admin",
+        "operator",
+        &["--allow-charts", tools::charts().to_str().unwrap()],
+    );
     rest.until(NETWORK, "is adopted", is_ready).await;
     let began = Instant::now();
     rest.merge(NETWORK, change).await;

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use kube::config::{Config, KubeConfigOptions, Kubeconfig};
-
 use reconvoy_reconcilers::cilium::HelmProgram;
+use serde_json::{Value, json};
 
 use crate::Failure;
 
@@ -16,6 +16,9 @@ pub(crate) struct Cluster {
     /// The kubeconfig's context
     #[arg(long, value_name = "NAME")]
     context: Option<String>,
+    /// The name that the API server's certificate must have, in place of its address
+    #[arg(long, value_name = "NAME")]
+    tls_server_name: Option<String>,
 }
 
 #[derive(clap::Args)]
@@ -30,13 +33,35 @@ pub(crate) struct WithHelm {
 impl WithHelm {
     /// A client and a Helm for the same cluster.
     pub(crate) async fn connect(&self) -> Result<(kube::Client, HelmProgram), Failure> {
-        let config = self.cluster.config().await?;
-        let helm = HelmProgram::new(&self.helm)
+        let (config, file) = (self.cluster.config().await?, &self.cluster.kubeconfig);
+        let mut helm = HelmProgram::new(&self.helm)
             .bypass_proxy_for(config.cluster_url.host().unwrap_or_default());
-        let helm = self.cluster.kubeconfig.iter().fold(helm, |helm, file| helm.kubeconfig(file));
-        let helm = self.cluster.context.iter().fold(helm, |helm, name| helm.context(name));
+        helm = file.iter().fold(helm, |helm, file| helm.kubeconfig(file));
+        helm = self.cluster.context.iter().fold(helm, |helm, name| helm.context(name));
+        if let Some(name) = &self.cluster.tls_server_name {
+            helm = helm.tls_server_name(name);
+            // Given any flag about the server, Helm no longer falls back on the pod's own account.
+            if self.cluster.file()?.is_none() {
+                let path = std::env::temp_dir().join("reconvoy.kubeconfig");
+                std::fs::write(&path, own_account(&config).to_string())
+                    .map_err(|error| Failure::Runtime(format!("{}: {error}", path.display())))?;
+                helm = helm.kubeconfig(&path);
+            }
+        }
         Ok((config.try_into().map_err(unusable)?, helm))
     }
+}
+
+/// A kubeconfig for the pod's own account. It holds paths, and no secret.
+fn own_account(config: &Config) -> Value {
+    let folder = "/var/run/secrets/kubernetes.io/serviceaccount";
+    let cluster = json!({"server": config.cluster_url.to_string(), "certificate-authority": format!("{folder}/ca.crt")});
+    json!({
+        "apiVersion": "v1", "kind": "Config", "current-context": "own",
+        "clusters": [{"name": "own", "cluster": cluster}],
+        "users": [{"name": "own", "user": {"tokenFile": format!("{folder}/token")}}],
+        "contexts": [{"name": "own", "context": {"cluster": "own", "user": "own"}}],
+    })
 }
 
 fn unusable(error: impl std::fmt::Display) -> Failure {
@@ -48,17 +73,30 @@ impl Cluster {
         self.config().await?.try_into().map_err(unusable)
     }
 
-    async fn config(&self) -> Result<Config, Failure> {
+    /// `None` leaves the pod's own account.
+    fn file(&self) -> Result<Option<Kubeconfig>, Failure> {
         // A kubeconfig that was named and cannot be used must not lead to some other cluster.
-        let file = match &self.kubeconfig {
+        match &self.kubeconfig {
             Some(file) => Kubeconfig::read_from(file).map(Some),
             None if self.context.is_some() => Kubeconfig::read().map(Some),
             None => Kubeconfig::from_env().map(|named| named.or_else(|| Kubeconfig::read().ok())),
+        }
+        .map_err(unusable)
+    }
+
+    async fn config(&self) -> Result<Config, Failure> {
+        let mut config = match self.file()? {
+            Some(file) => self.config_from(file).await?,
+            None => Config::incluster()
+                .map_err(|_| unusable("there is no kubeconfig; name one with --kubeconfig"))?,
         };
-        let Some(mut file) = file.map_err(unusable)? else {
-            return Config::incluster()
-                .map_err(|_| unusable("there is no kubeconfig; name one with --kubeconfig"));
-        };
+        config.tls_server_name = self.tls_server_name.clone().or(config.tls_server_name);
+        // kube would retry a refused eviction for minutes. Passes have retries of their own.
+        config.default_retry = false;
+        Ok(config)
+    }
+
+    async fn config_from(&self, mut file: Kubeconfig) -> Result<Config, Failure> {
         // Only a kubeconfig's own proxy-url counts. The environment's may be the very proxy that we
         // have to repair, and need not even parse, so a stand-in keeps kube from reading it.
         const STAND_IN: &str = "http://direct.invalid/";

@@ -16,8 +16,12 @@ pub(crate) struct Init {
 impl Init {
     pub(crate) async fn run(self) -> Result<(), Failure> {
         let (client, helm) = self.cluster.connect().await?;
+        let helm = self.chart.iter().fold(helm, |helm, source| helm.allow_charts(source));
         let found = admin::describe(&client, &helm, self.chart.as_deref()).await?;
-        let notes: String = found.notes.iter().map(|note| format!("# {note}\n")).collect();
+        // A note may quote a key, and a line break in that would end the comment.
+        let is_break = |it: char| it.is_control() || matches!(it, '\u{2028}' | '\u{2029}');
+        let notes: String =
+            found.notes.iter().map(|note| format!("# {}\n", note.replace(is_break, " "))).collect();
         print(&(notes + &serde_saphyr::to_string(&found.manifest).map_err(Failure::runtime)?));
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! `reconvoy manifests`.
 
 use clap::builder::PossibleValuesParser;
-use reconvoy_reconcilers::admin;
+use reconvoy_reconcilers::admin::{self, HelmInput};
 
 use crate::{Failure, print};
 
@@ -13,7 +13,7 @@ pub(crate) struct Manifests {
     /// The operator's image, as built from the Containerfile [default: reconvoy, tagged with this version]
     #[arg(long)]
     image: Option<String>,
-    /// The operator's namespace
+    /// The operator's namespace, which must exist
     #[arg(short, long, default_value = "kube-system", value_parser = namespace)]
     namespace: String,
     /// An address of the API server that needs no Service [default: port 6443 of a control-plane node]
@@ -25,6 +25,18 @@ pub(crate) struct Manifests {
     /// Allow charts at or under this reference or path; may be repeated [default: Cilium's own]
     #[arg(long, value_name = "SOURCE")]
     allow_charts: Vec<String>,
+    /// A Secret of environment variables for Helm, such as HTTPS_PROXY
+    #[arg(long, value_name = "SECRET")]
+    helm_env: Option<String>,
+    /// A ConfigMap of CA certificates that Helm is to trust
+    #[arg(long, value_name = "CONFIGMAP")]
+    helm_ca: Option<String>,
+    /// A docker-registry Secret with which Helm logs in to the chart's registry
+    #[arg(long, value_name = "SECRET")]
+    registry_login: Option<String>,
+    /// Mount cilium-VERSION.tgz files at /charts, and allow them: configmap/NAME or pvc/NAME
+    #[arg(long, value_name = "KIND/NAME", value_parser = chart_volume)]
+    chart_volume: Option<HelmInput>,
     /// A further annotation by which workloads opt in to the proxy; may be repeated
     #[arg(long, value_name = "KEY")]
     inject_annotation: Vec<String>,
@@ -46,6 +58,14 @@ fn endpoint(text: &str) -> Result<(String, u16), &'static str> {
         .ok_or("write it as 192.0.2.10:6443")
 }
 
+fn chart_volume(text: &str) -> Result<HelmInput, &'static str> {
+    match text.split_once('/').filter(|(_, name)| !name.is_empty()) {
+        Some(("configmap" | "cm", name)) => Ok(HelmInput::ChartConfigMap(name.into())),
+        Some(("pvc" | "persistentvolumeclaim", name)) => Ok(HelmInput::ChartClaim(name.into())),
+        _ => Err("write it as configmap/NAME or pvc/NAME"),
+    }
+}
+
 impl Manifests {
     pub(crate) fn run(self) -> Result<(), Failure> {
         let mut manifests = admin::Manifests::default().namespace(&self.namespace);
@@ -57,6 +77,21 @@ impl Manifests {
         manifests =
             self.inject_annotation.iter().fold(manifests, |it, key| it.inject_annotation(key));
         manifests = self.probes_port.into_iter().fold(manifests, admin::Manifests::probes_port);
+        let inputs = [
+            self.helm_env.map(HelmInput::Environment),
+            self.helm_ca.map(HelmInput::Certificates),
+            self.registry_login.map(HelmInput::RegistryLogin),
+            self.chart_volume,
+        ];
+        manifests = inputs.into_iter().flatten().fold(manifests, admin::Manifests::helm_input);
+        if self.namespace != "kube-system" && !self.crd_only {
+            print(&format!(
+                "# The namespace must exist, and admit pods on the host's network:\n\
+                 #   kubectl create namespace {0}\n\
+                 #   kubectl label namespace {0} pod-security.kubernetes.io/enforce=privileged\n",
+                self.namespace
+            ));
+        }
         let objects = manifests
             .objects()
             .into_iter()

@@ -18,7 +18,7 @@ pub(crate) struct Options {
     /// A further annotation by which workloads opt in to the proxy; may be repeated
     #[arg(long, value_name = "KEY")]
     inject_annotation: Vec<String>,
-    /// Allow only charts at or under this reference or path; may be repeated [default: any]
+    /// Allow only charts at or under this reference or path; may be repeated [default: Cilium's own]
     #[arg(long, value_name = "SOURCE")]
     allow_charts: Vec<String>,
     /// The namespace of the Lease "reconvoy"

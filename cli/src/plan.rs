@@ -25,6 +25,9 @@ impl Plan {
     pub(crate) async fn run(self) -> Result<(), Failure> {
         let (network, end) = input::network(&self.file)?;
         let (client, helm) = self.cluster.connect().await?;
+        // It is only rendered, and with the rights of whoever named it.
+        let chart = network.spec.cilium.as_ref().and_then(|it| it.helm.as_ref()?.chart.as_ref());
+        let helm = chart.iter().fold(helm, |helm, source| helm.allow_charts(source));
         let mut forecast = Rehearsal::copy(&client, &helm, &network).await?.run(self.seeds);
         forecast.warnings.extend(end.warnings);
         print(&if self.json {

@@ -142,7 +142,14 @@ fn check_names_the_field_and_the_remedy_but_no_password() {
         ("{kubelet: {clusterDNS: [10.96.0.10]}}", "must be one string, without brackets"),
         ("{kubeProxy: {enabled: false}}", "spec.kubeProxy.enabled: false needs a replacement"),
         ("{cilium: {version: 1.19}}", "spec.cilium.version: must be a string; put it in quotes"),
-        ("{cilium: {version: 1.19.4, values: {k8sServiceHost: a}}}", "k8sServiceHost is computed"),
+        (
+            "{apiServer: {host: b}, cilium: {version: 1.19.4, values: {k8sServiceHost: a}}}",
+            "k8sServiceHost is computed",
+        ),
+        (
+            "{cilium: {version: 1.19.4, values: {a: 1}, nullValues: [a]}}",
+            "spec.cilium.nullValues: \"a\"",
+        ),
         (
             "{proxy: {httpProxy: 'http://me:hunter2#@proxy'}}",
             "spec.proxy.httpProxy: its credentials have",
@@ -193,6 +200,29 @@ fn the_graph_shows_its_edges_and_machines() {
         mermaid.contains("-. Plan .->") && mermaid.contains("StartingKpr --> Overlap"),
         "{mermaid}"
     );
+}
+
+#[test]
+fn manifests_hold_no_namespace_and_give_helm_what_it_needs() {
+    let (status, all, _) = reconvoy(
+        "manifests --namespace net --helm-env proxy --helm-ca ca --registry-login login --chart-volume pvc/charts",
+    );
+    assert!(
+        status == 0
+            && !all.contains("kind: Namespace")
+            && all.contains("kubectl create namespace net")
+    );
+    for part in [
+        "--allow-charts=/charts",
+        "claimName: charts",
+        "SSL_CERT_DIR",
+        "HELM_REGISTRY_CONFIG",
+        "envFrom",
+        "serviceaccount:net:reconvoy",
+    ] {
+        assert!(all.contains(part), "{part}");
+    }
+    assert!(!reconvoy("manifests --disable policy").1.contains("ValidatingAdmissionPolicy"));
 }
 
 #[test]

@@ -107,11 +107,13 @@ impl Ranges {
     pub(crate) fn parse(pods: &[String], services: &[String]) -> Checked<Self> {
         let (pods, services) = (ranges("podCIDRs", pods)?, ranges("serviceCIDRs", services)?);
         for pod in &pods {
-            if let Some(service) = services.iter().find(|it| it.contains(pod) || pod.contains(*it))
-            {
+            // The other way round is Cilium's default, 10.0.0.0/8, which it hands out from the start.
+            if let Some(service) = services.iter().find(|it| it.contains(pod)) {
                 return Err(Problem(
                     "podCIDRs",
-                    format!("{pod} overlaps the Service range {service}; they must be apart"),
+                    format!(
+                        "{pod} overlaps the Service range {service}; it must not lie within it"
+                    ),
                 ));
             }
         }

@@ -29,21 +29,17 @@ pub(crate) fn masked(value: Value) -> Value {
         Value::Object(fields) => {
             // As in a list of environment variables.
             let named_secret = fields.get("name").and_then(Value::as_str).is_some_and(is_secret);
-            // As in a toleration or a selector.
-            let is_term = fields.contains_key("operator")
-                || fields.contains_key("effect")
-                || fields.contains_key("name");
+            // As in a toleration, a selector, or the items of a volume.
+            let is_term =
+                ["operator", "effect", "name", "path"].iter().any(|it| fields.contains_key(*it));
             let mask = |(name, value): (String, Value)| {
-                let secret = (is_secret(&name) && !(is_term && name == "key"))
+                // Base64 has no dots, and the name of a file or a label has.
+                let is_name = value.as_str().is_some_and(|it| it.contains('.') && it.len() < 64);
+                let secret = (is_secret(&name) && !(name == "key" && (is_term || is_name)))
                     || (named_secret && name == "value");
-                (
-                    name,
-                    if secret && value.as_str().is_some_and(|it| !it.is_empty()) {
-                        MASK.into()
-                    } else {
-                        masked(value)
-                    },
-                )
+                let has_content =
+                    value.is_number() || value.as_str().is_some_and(|it| !it.is_empty());
+                (name, if secret && has_content { MASK.into() } else { masked(value) })
             };
             fields.into_iter().map(mask).collect()
         }
@@ -56,7 +52,7 @@ pub(crate) fn without_secrets(message: &str, values: &Value) -> String {
     let hidden = json_patch::diff(&masked(values.clone()), values).0.into_iter();
     let secrets = hidden.filter_map(|operation| match operation {
         json_patch::PatchOperation::Replace(it) => {
-            it.value.as_str().filter(|it| !it.is_empty()).map(String::from)
+            Some(it.value.as_str().map_or_else(|| it.value.to_string(), String::from))
         }
         _ => None,
     });
@@ -66,7 +62,7 @@ pub(crate) fn without_secrets(message: &str, values: &Value) -> String {
 fn is_secret(name: &str) -> bool {
     let name = name.to_lowercase();
     let endings = ["key", "password", "passwd", "token", "secret", "credentials", "secretid"];
-    !["topologykey", "existingsecret"].contains(&name.as_str())
+    !["topologykey", "existingsecret", "agentnotreadytaintkey"].contains(&name.as_str())
         && endings.iter().any(|word| name.ends_with(word))
 }
 

@@ -26,3 +26,14 @@ pub(crate) fn documents(text: &str) -> Result<Vec<Value>, String> {
         format!("this is not valid YAML: {message}{}", hint.unwrap_or_default())
     })
 }
+
+/// The objects in what a chart rendered. Of two equal keys the last counts, as it does for Helm.
+pub(crate) fn rendered(text: &str) -> Result<Vec<Value>, &'static str> {
+    let options = serde_saphyr::options! {
+        legacy_octal_numbers: true,
+        duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins,
+    };
+    // The parser's message could quote a secret.
+    serde_saphyr::from_multiple_with_options(text, options)
+        .map_err(|_| "the chart's output is not valid YAML; `helm template` shows where")
+}

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::{
     actors::{self, k8sd},
     invariants,
-    models::{self, fleet, helm, kubeadm, machines, proxy},
+    models::{self, fleet, flux, helm, kubeadm, machines, proxy},
 };
 
 const SCENARIOS: &[&str] = &[
@@ -59,8 +59,9 @@ pub fn catalog() -> Catalog {
         .fixture("cilium-1.17", |sim| cilium(sim, "1.17.12", &json!({})))
         .fixture("cilium-1.18", |sim| cilium(sim, "1.18.4", &json!({})))
         .fixture("cilium-1.19", |sim| cilium(sim, "1.19.4", &json!({})))
+        .fixture("cilium-1.20", |sim| cilium(sim, "1.20.0", &json!({})))
         .fixture("cilium-1.18-alone", move |sim| cilium(sim, "1.18.4", &replaced))
-        .fixture("flux", |sim| sim.model(helm::Flux))
+        .fixture("flux", |sim| sim.model(flux::Flux))
         .fixture("cluster-network", cluster_network)
         .fixture("proxy-clients", |sim| invariants::of_injection(sim.model(proxy::ProxyClients)))
         .fixture("openshift", |sim| sim.load(models::OPENSHIFT_CRD))
@@ -75,6 +76,10 @@ pub fn catalog() -> Catalog {
             Step::run("kubeadm upgrade, which ignores proxy.disabled", |world| {
                 kubeadm::upgrade(world, false)
             }),
+        )
+        .action(
+            "rerun-pipeline",
+            Step::run("the pipeline that installed Cilium runs again", helm::rerun_first),
         )
         .action(
             "abandon-revisions",

@@ -4,12 +4,18 @@ use k8s_openapi::api::rbac::v1::PolicyRule;
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
+use super::HelmInput;
 use crate::{
     ClusterNetwork, SYSTEM, cilium, handover, kube_proxy, node_config, proxy_env,
     rbac::{named, rule},
 };
 
-/// The CRD, one role for each feature, and the operator's Deployment.
+const POLICY: &str = include_str!("policy.yaml");
+const LIFT: &str =
+    " In an emergency, `kubectl delete validatingadmissionpolicybinding reconvoy` lifts this.";
+
+/// The CRD, one role for each feature, the operator's Deployment, and the admission policy that
+/// keeps other writers from what it steers.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Manifests {
@@ -20,6 +26,7 @@ pub struct Manifests {
     chart_sources: Vec<String>,
     annotations: Vec<String>,
     probes_port: Option<u16>,
+    helm_inputs: Vec<HelmInput>,
 }
 
 impl Default for Manifests {
@@ -32,21 +39,31 @@ impl Default for Manifests {
             chart_sources: Vec::new(),
             annotations: Vec::new(),
             probes_port: None,
+            helm_inputs: Vec::new(),
         }
     }
 }
 
 impl Manifests {
-    /// What can be left out. `proxy-secrets` is the part of `proxy-env` that reads Secrets.
-    pub const FEATURES: &[&str] =
-        &["proxy-env", "proxy-secrets", "handover", "cilium", "kube-proxy", "node-config"];
+    /// What can be left out. `proxy-secrets` is the part of `proxy-env` that reads Secrets,
+    /// and `policy` the admission policy, which needs Kubernetes 1.30.
+    pub const FEATURES: &[&str] = &[
+        "proxy-env",
+        "proxy-secrets",
+        "handover",
+        "cilium",
+        "kube-proxy",
+        "node-config",
+        "policy",
+    ];
 
     /// Sets the operator's image, which the project's `Containerfile` builds.
     pub fn image(self, image: &str) -> Self {
         Self { image: image.into(), ..self }
     }
 
-    /// Sets the operator's namespace: `kube-system` by default.
+    /// Sets the operator's namespace: `kube-system` by default. It must exist, and admit pods on the
+    /// host's network. It is not among the objects, so that deleting those spares it.
     pub fn namespace(self, namespace: &str) -> Self {
         Self { namespace: namespace.into(), ..self }
     }
@@ -66,6 +83,12 @@ impl Manifests {
     /// Allows charts at or under this reference or path, in place of Cilium's own repository.
     pub fn allow_charts(mut self, source: &str) -> Self {
         self.chart_sources.push(source.into());
+        self
+    }
+
+    /// Gives Helm something that it needs to get the chart.
+    pub fn helm_input(mut self, input: HelmInput) -> Self {
+        self.helm_inputs.push(input);
         self
     }
 
@@ -104,11 +127,6 @@ impl Manifests {
             ("node-config", Some(SYSTEM), node_config::rules()),
         ];
         let mut objects = vec![json!(ClusterNetwork::crd())];
-        if self.namespace != SYSTEM {
-            // The operator's pod is on the host's network.
-            let labels = json!({"pod-security.kubernetes.io/enforce": "privileged"});
-            objects.push(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.namespace, "labels": labels}}));
-        }
         objects.push(json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "reconvoy", "namespace": self.namespace}}));
         let operator =
             json!({"kind": "ServiceAccount", "name": "reconvoy", "namespace": self.namespace});
@@ -122,13 +140,25 @@ impl Manifests {
             objects.extend(grant("agent", Some(SYSTEM), &node_config::agent_rules(), &nodes));
         }
         objects.push(self.deployment());
+        objects.extend(self.policy().into_iter().filter(|_| self.has("policy")));
+        objects
+    }
+
+    fn policy(&self) -> Vec<Value> {
+        let text = POLICY.replace("OPERATOR_NAMESPACE", &self.namespace);
+        let mut objects: Vec<Value> = serde_saphyr::from_multiple(&text).unwrap_or_default();
+        let rules =
+            objects.iter_mut().filter_map(|it| it["spec"].get_mut("validations")?.as_array_mut());
+        for rule in rules.flatten() {
+            rule["message"] = [rule["message"].as_str().unwrap_or_default(), LIFT].concat().into();
+        }
         objects
     }
 
     fn has(&self, feature: &str) -> bool {
         let parent = match feature {
             "proxy-secrets" => "proxy-env",
-            "cilium" | "kube-proxy" | "node-config" => "handover",
+            "cilium" | "kube-proxy" | "node-config" | "policy" => "handover",
             other => other,
         };
         self.disabled.iter().all(|it| it != feature && it != parent)
@@ -136,15 +166,22 @@ impl Manifests {
 
     /// It needs no CNI, no Service and no cluster DNS, since it may have to install or repair them.
     fn deployment(&self) -> Value {
-        let disabled =
-            Self::FEATURES.iter().copied().filter(|it| *it != "proxy-secrets" && !self.has(it));
-        let own_repository = [cilium::DEFAULT_CHART.to_owned()];
-        let sources =
-            if self.chart_sources.is_empty() { &own_repository[..] } else { &self.chart_sources };
+        let is_off = |it: &&str| !["proxy-secrets", "policy"].contains(it) && !self.has(it);
+        let disabled = Self::FEATURES.iter().copied().filter(is_off);
+        let mounted = self.helm_inputs.iter().filter_map(HelmInput::chart_source);
+        let mut sources: Vec<_> =
+            self.chart_sources.iter().cloned().chain(mounted.map(String::from)).collect();
+        if sources.is_empty() {
+            sources = cilium::OWN_CHARTS.map(String::from).into();
+        }
+        // A node's own address need not be in the API server's certificate, and this name always is.
+        let server_name =
+            self.api_server.is_none().then(|| "--tls-server-name=kubernetes.default.svc".into());
         let arguments: Vec<_> =
             ["operator".into(), format!("--lease-namespace={}", self.namespace)]
                 .into_iter()
                 .chain(disabled.map(|it| format!("--disable={it}")))
+                .chain(server_name)
                 .chain(sources.iter().map(|it| format!("--allow-charts={it}")))
                 .chain(self.annotations.iter().map(|it| format!("--inject-annotation={it}")))
                 .chain(self.probes_port.map(|port| format!("--probes=0.0.0.0:{port}")))
@@ -186,7 +223,7 @@ impl Manifests {
             .into_iter()
             .chain(conditions.iter().map(String::as_str))
             .map(|key| json!({"key": key, "operator": "Exists"}));
-        let pod = json!({
+        let mut pod = json!({
             "serviceAccountName": "reconvoy",
             "hostNetwork": true,
             "dnsPolicy": "Default",
@@ -198,6 +235,7 @@ impl Manifests {
             "containers": [container],
             "volumes": [{"name": "tmp", "emptyDir": {}}],
         });
+        self.helm_inputs.iter().for_each(|input| input.add_to(&mut pod));
         json!({
             "apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "reconvoy", "namespace": self.namespace},
             "spec": {"replicas": 2, "strategy": {"rollingUpdate": {"maxUnavailable": 1, "maxSurge": 0}}, "selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}},

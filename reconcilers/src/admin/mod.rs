@@ -1,7 +1,11 @@
 //! What an administrator asks of a live cluster. Nothing here writes.
 
+mod adoption;
 mod describe;
+mod found;
+mod helm_input;
 mod manifests;
+mod preview;
 mod routes;
 mod status;
 
@@ -10,7 +14,9 @@ use reconvoy::{Error, Result};
 
 pub use self::{
     describe::{Description, cilium_release, describe},
+    helm_input::HelmInput,
     manifests::Manifests,
+    preview::{Change, Present, Preview, preview},
     routes::{container_variables, proxy_settings},
     status::Status,
 };

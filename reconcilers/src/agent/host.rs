@@ -12,6 +12,8 @@ pub enum Service {
     Containerd,
     /// The control plane's database, where the node runs it.
     Etcd,
+    /// The same, in the `k8s` snap up to 1.35.
+    Dqlite,
     /// `kube-apiserver`.
     ApiServer,
     /// `kube-controller-manager`.
@@ -28,9 +30,10 @@ pub enum Service {
 
 impl Service {
     /// Every service, in the order in which they start.
-    pub(super) const ALL: [Self; 8] = [
+    pub(super) const ALL: [Self; 9] = [
         Self::Containerd,
         Self::Etcd,
+        Self::Dqlite,
         Self::ApiServer,
         Self::ControllerManager,
         Self::Scheduler,
@@ -44,6 +47,7 @@ impl Service {
         match self {
             Self::Containerd => "containerd",
             Self::Etcd => "etcd",
+            Self::Dqlite => "k8s-dqlite",
             Self::ApiServer => "kube-apiserver",
             Self::ControllerManager => "kube-controller-manager",
             Self::Scheduler => "kube-scheduler",

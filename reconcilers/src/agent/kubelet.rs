@@ -51,6 +51,16 @@ impl Session<'_> {
         Ok(file)
     }
 
+    /// Where kubelet runs inside another service, we can neither restart it nor see its flags.
+    pub(super) async fn require_kubelet(&self) -> Result<()> {
+        match self.inspect(Service::Kubelet).await?.installed {
+            true => Ok(()),
+            false => Err(Error::msg(
+                "this host has no service named kubelet, so the agent changes nothing; check --snap, or set the flags by the distribution's own means",
+            )),
+        }
+    }
+
     pub(super) async fn keep_kubelet(&mut self) -> Result<()> {
         let file = self.edit_kubelet().await?;
         if self.state.kubelet.previous.is_some()
@@ -85,7 +95,11 @@ impl Session<'_> {
         }
         let (began, mut seen) = (Instant::now(), None);
         while began.elapsed() < PATIENCE {
-            let process = self.inspect(Service::Kubelet).await?.process.map(|(id, _)| id);
+            // A launcher that has yet to start kubelet, or ignores the file, has other flags.
+            let process = self.inspect(Service::Kubelet).await?.process;
+            let process = process
+                .filter(|(_, running)| file.is_in_effect(running, &MANAGED))
+                .map(|(id, _)| id);
             seen = process
                 .map(|id| seen.filter(|(known, _)| *known == id).unwrap_or((id, Instant::now())));
             if seen.is_some_and(|(_, since): (u64, Instant)| since.elapsed() >= STEADY) {

@@ -13,7 +13,7 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use super::{Agent, Session, accept::Choice, kubelet::Tried};
+use super::{Agent, Service, Session, accept::Choice, kubelet::Tried};
 use crate::{
     SYSTEM,
     node_config::{CONFIG_MAP, Data, K8SD_CONFIG_MAP},
@@ -70,6 +70,7 @@ impl Agent {
         let Some(mut session) = self.open(None).await?.filter(|it| it.saved.is_some()) else {
             return Ok(());
         };
+        session.require_kubelet().await?;
         session.keep_kube_proxy().await.and(session.keep_kubelet().await)
     }
 
@@ -177,6 +178,13 @@ impl Keeper {
         report: &mut NodeReport,
         context: &Context,
     ) -> Result<Option<String>> {
+        if let Err(error) = session.require_kubelet().await {
+            // Without this it would count as a node that has yet to hear of the settings.
+            self.take_in(&mut session, configs, context);
+            (report.settled, report.kubelet) =
+                (session.state.payload().map(|it| it.settled.id.clone()), None);
+            return Err(error);
+        }
         let label = |key: &str| node.labels().get(key).map(String::as_str);
         let machine = node.annotations().get(&context.state_annotation("node"));
         let seen_in_boot = node.annotations().get(SEEN_IN_BOOT_ANNOTATION).map(String::as_str);
@@ -198,6 +206,7 @@ impl Keeper {
         if outcome.is_ok() {
             outcome = session.follow_files(&mut tried).await;
         }
+        let is_ignored = outcome.is_err() && tried.contains_key(&Service::Kubelet);
         context.memo(|memo: &mut Memo| memo.0 = tried);
 
         let (state, payload) = (&session.state, session.state.payload());
@@ -205,14 +214,14 @@ impl Keeper {
             kube_proxy: session.kube_proxy_now().await?,
             keys: state.trusted(&self.agent.keys).ids(),
             settled: payload.as_ref().map(|it| it.settled.id.clone()),
-            kubelet: state.kubelet.applied.clone(),
+            kubelet: state.kubelet.applied.clone().filter(|_| !is_ignored),
             placement: payload.and_then(|it| it.kube_proxy),
             // A label is acted on once the stop that it calls for is done.
             excluded: if state.kube_proxy.owes_stop { report.excluded } else { choice.excluded },
             ..report.clone()
         };
         let restored = state.kubelet.refused.then(|| {
-            "kubelet stayed down with the new settings, so its old arguments are back".to_owned()
+            "kubelet stayed down with the new settings, or does not take its flags from its arguments file, so its old arguments are back".to_owned()
         });
         outcome.map(|()| refusal.or(restored))
     }

@@ -25,7 +25,7 @@ impl Role {
     pub(super) fn services(self) -> impl Iterator<Item = Service> {
         use Service::*;
         let others: &[_] = if self == Self::Worker {
-            &[Etcd, ApiServer, ControllerManager, Scheduler]
+            &[Etcd, Dqlite, ApiServer, ControllerManager, Scheduler]
         } else {
             &[ApiServerProxy]
         };

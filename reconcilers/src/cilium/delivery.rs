@@ -3,25 +3,37 @@
 use std::{sync::Arc, time::Duration};
 
 use k8s_openapi::api::core::v1::ConfigMap;
-use reconvoy::{Context, Error, Key, Outcome, Result, SubReconciler, async_trait};
-use serde_json::{Value, json};
+use kube::ResourceExt;
+use reconvoy::{Context, Found, Key, Outcome, Patch, Result, SubReconciler, async_trait};
+use serde_json::{Map, Value, json};
 
-use super::{CiliumSettings, Helm, LiveConfig, Upgrade, Version, chart, revisions};
+use super::{
+    CiliumSettings, Helm, Installation, LiveConfig, OVERWRITE_ANNOTATION, Past, Profile, Review,
+    Upgrade, Version, chart,
+    comparison::{Difference, inherit},
+    custody::Custody,
+    flux, give_back,
+    review::Verdict,
+    revisions, version_change,
+};
 use crate::{
     ClusterNetwork,
     handover::Plan,
-    observe::{Role, Sources, term},
-    stored,
+    observe::{Role, Sources},
+    stored::{self, Data},
 };
 
-const VALUES: &str = "values.yaml";
-/// Beside the values in a ConfigMap: the chart version that they are for.
-const VERSION: &str = "version";
+/// Most of a release's objects are not watched, so a refusal is looked at again this often.
+const RECHECK: Duration = Duration::from_secs(120);
 
 pub(super) struct Delivery {
     pub(super) helm: Arc<dyn Helm>,
     pub(super) sources: Sources,
 }
+
+/// A digest of all that the cache showed when Cilium was last found to be as planned, and that outcome.
+#[derive(Default)]
+struct Settled(Option<(String, Outcome)>);
 
 /// The last warning about unknown keys, and the stamp of the values that it is about.
 #[derive(Default)]
@@ -29,218 +41,290 @@ struct Spelling(String, Option<String>);
 
 #[async_trait]
 impl SubReconciler<ClusterNetwork> for Delivery {
-    async fn reconcile(&self, _: &ClusterNetwork, context: &Context) -> Result<Outcome> {
+    async fn reconcile(&self, network: &ClusterNetwork, context: &Context) -> Result<Outcome> {
         let plan = context.input::<Plan>()?;
-        match plan.cilium.as_ref().filter(|_| !plan.settings.frozen && !plan.is_idle()) {
-            None if plan.settings.external => {
-                Ok(Outcome::ready_with("External", "the CNI is someone else's"))
-            }
-            None => Ok(Outcome::ready_with("Unmanaged", "there is no spec.cilium")),
-            Some(cilium) => match &cilium.config_map {
-                Some(key) => self.by_config_map(&plan, cilium, key, context).await,
-                None => self.by_helm(&plan, cilium, context).await,
-            },
+        if let Some(cilium) = &plan.leaving {
+            return give_back::strategies(&*self.helm, &self.sources, cilium, context).await;
         }
+        let Some(cilium) =
+            plan.cilium.as_ref().filter(|_| !plan.settings.frozen && !plan.is_idle())
+        else {
+            if plan.cilium.is_none() {
+                Custody::default().store(None, context).await?;
+            }
+            return Ok(unmanaged(&plan));
+        };
+        let sight = self.sight(cilium, plan.stage.default_profile(), context).await?;
+        let custody = Custody::recall(context).await?;
+        let settled =
+            context.memo(|it: &mut Settled| it.0.take()).filter(|(seen, _)| *seen == sight);
+        let outcome = match settled {
+            Some((_, outcome)) => outcome,
+            None => self.deliver(network, &plan, cilium, &custody, context).await?,
+        };
+        if outcome.is_ready() {
+            context.memo(|it| *it = Settled(Some((sight, outcome.clone()))));
+            Custody { is_ours: true, is_interrupted: false }.store(Some(cilium), context).await?;
+        }
+        Ok(outcome)
     }
 }
 
+fn unmanaged(plan: &Plan) -> Outcome {
+    match &plan.settings.too_new {
+        Some(version) => Outcome::blocked(
+            "UnknownVersion",
+            format!(
+                "spec.cilium.version: {version} is newer than this operator, which manages {}; Cilium is left as it is until the operator is upgraded",
+                Version::known()
+            ),
+        ),
+        None if plan.settings.external => {
+            Outcome::ready_with("External", "the CNI is someone else's")
+        }
+        None => Outcome::ready_with("Unmanaged", "there is no spec.cilium"),
+    }
+}
+
+fn refused(why: impl Into<String>) -> Outcome {
+    Outcome::blocked("Refused", why)
+}
+
 impl Delivery {
-    async fn by_helm(
+    /// Reads everything whose change calls for another look, and sums it up.
+    async fn sight(
         &self,
+        cilium: &CiliumSettings,
+        default: Profile,
+        context: &Context,
+    ) -> Result<String> {
+        let key = |name| Key::new(&cilium.release.namespace, name);
+        let sets = context.read(&self.sources.daemon_sets).await?;
+        let set = |role: Role| {
+            let found = sets.get(key(role.app()));
+            found.map(|it| it.map(|it| (it.uid().to_owned(), it.generation, it.stamp.clone())))
+        };
+        let operator = context.read(&self.sources.operators).await?.get(key("cilium-operator"))?;
+        let record = match &cilium.config_map {
+            Some(key) => json!(
+                context
+                    .read(&stored::source::<ConfigMap>(key))
+                    .await?
+                    .get(key)?
+                    .map(|it| it.data.clone())
+            ),
+            None => revisions::sight(&cilium.release, context).await?,
+        };
+        let all = json!([
+            [cilium.stamp(default), format!("{:?} {}", cilium.release, cilium.keeps_listeners)],
+            [set(Role::Agent)?, set(Role::Envoy)?],
+            operator.map(|it| (it.generation, it.stamp.clone())),
+            LiveConfig::cached(cilium, context).await?.map(|it| it.data.clone()),
+            record,
+        ]);
+        Ok(crate::digest(&all.to_string()))
+    }
+
+    async fn deliver(
+        &self,
+        network: &ClusterNetwork,
         plan: &Plan,
         cilium: &CiliumSettings,
+        custody: &Custody,
         context: &Context,
     ) -> Result<Outcome> {
-        // Read for their events only: Helm itself has the last word on the release.
-        context.read(&revisions::source(&cilium.release)).await?.list();
-        let (latest, version) =
-            (self.helm.latest(&cilium.release).await?, cilium.version.to_string());
-        if let Some(pending) = latest.as_ref().filter(|it| it.status.starts_with("pending")) {
-            return revisions::clear_if_abandoned(&cilium.release, pending.number, context).await;
+        let (client, default, version) =
+            (context.client(), plan.stage.default_profile(), cilium.version.to_string());
+        let installation =
+            Installation::read(&client, &*self.helm, &cilium.release, cilium.config_map.is_some())
+                .await?;
+        let (mut stored, mut past) = (
+            None,
+            Past {
+                was_ours: custody.is_ours,
+                was_interrupted: custody.is_interrupted,
+                handed: None,
+            },
+        );
+        if let Some(key) = &cilium.config_map {
+            stored = context.fetch(&stored::source::<ConfigMap>(key), key).await?;
+            past.handed =
+                stored.as_ref().map(|it| flux::handed(it, key, &version)).transpose()?.flatten();
+        } else if let Some(pending) = installation.revision.as_ref().filter(|it| it.is_pending()) {
+            return revisions::clear_if_abandoned(&cilium.release, pending, custody, context).await;
         }
-        let installed = latest.as_ref().map(|it| (it.version.as_str(), &it.values));
-        let values = cilium.next_values(plan.stage.default_profile(), installed);
-        let is_deployed = latest.as_ref().is_some_and(|it| it.status == "deployed")
-            && installed == Some((&version, &values));
-        if is_deployed && self.is_live(plan, cilium, context).await? {
-            let warning = self
-                .spelling(cilium, context)
-                .await
-                .map(|it| format!("; {it}"))
-                .unwrap_or_default();
-            return Ok(Outcome::ready_with("Deployed", format!("chart {version}{warning}")));
+        let review = Review {
+            client: &client,
+            helm: &*self.helm,
+            cilium,
+            default,
+            installation: &installation,
+            past,
+        };
+        let (is_recorded, is_live) = (review.is_recorded(), self.is_live(&review, context).await?);
+        if let Some(key) = cilium
+            .config_map
+            .as_ref()
+            .filter(|_| is_recorded && installation.stamp() != Some(&cilium.stamp(default)))
+        {
+            return Ok(handed(key, &version));
+        }
+        if !is_recorded {
+            self.check_change(plan, &review, context).await?;
+        }
+
+        let verdict = review.verdict().await?;
+        if is_recorded && is_live && verdict.objections.is_empty() && verdict.undone.is_empty() {
+            return Ok(self.deployed(cilium, context).await);
+        }
+        // Another Helm may have been at work meanwhile, and then the verdict is about a mixture.
+        if cilium.config_map.is_none()
+            && self.helm.latest(&cilium.release).await? != installation.revision
+        {
+            context.recheck_after(Duration::from_secs(1));
+            return Ok(Outcome::waiting("ReleasePending", "the release has just changed"));
         }
         plan.confirm(context).await?;
-        self.check(cilium, installed, context).await?;
+        if verdict.objections.stand(network.annotations().get(OVERWRITE_ANNOTATION)) {
+            restore_routing(&review, &verdict, context).await?;
+            context.recheck_after(RECHECK);
+            let reason = if verdict.is_ours || custody.is_ours { "Drifted" } else { "Refused" };
+            return Ok(Outcome::blocked(reason, verdict.objections.summary()));
+        }
+        if !verdict.undone.is_empty() {
+            warn_of(&verdict.undone, context).await;
+        }
+        self.write(&review, stored.as_ref(), verdict, context).await
+    }
+
+    /// Fails if the spec's change would do harm, or has to wait.
+    async fn check_change(
+        &self,
+        plan: &Plan,
+        review: &Review<'_>,
+        context: &Context,
+    ) -> Result<()> {
+        let Review { cilium, installation, .. } = review;
+        let hindrance = cilium
+            .ignores_profiles()
+            .filter(|_| plan.stage.is_under_way() && plan.switches_agents());
+        let impossibility =
+            installation.config.as_ref().and_then(|live| cilium.impossibility(live));
+        if let Some(why) =
+            impossibility.or(hindrance.map(|it| it.to_string())).or(flux::impatience(installation))
+        {
+            context.recheck_after(RECHECK);
+            return Err(refused(why).into());
+        }
+        if let Some(why) = version_change::skipped(cilium, installation) {
+            return Err(Outcome::blocked("SkippedVersion", why).into());
+        }
+        match review.last().is_some_and(|it| it.version == cilium.version.to_string()) {
+            true => Ok(()),
+            false => version_change::wait_for_nodes(&self.sources, cilium, context).await,
+        }
+    }
+
+    async fn write(
+        &self,
+        review: &Review<'_>,
+        stored: Option<&Found<Data>>,
+        verdict: Verdict,
+        context: &Context,
+    ) -> Result<Outcome> {
+        let (Review { cilium, installation, .. }, version) =
+            (review, review.cilium.version.to_string());
+        if let Some(key) = &cilium.config_map {
+            // Flux removes no key that someone else has added.
+            let given_up = verdict.objections.differences.iter().filter(|it| it.wanted.is_none());
+            let data: Map<_, _> =
+                given_up.filter_map(|it| Some((it.setting()?.into(), Value::Null))).collect();
+            if let Some(config) =
+                LiveConfig::cached(cilium, context).await?.filter(|_| !data.is_empty())
+            {
+                context.patch(&config, Patch::Merge(json!({"data": data}))).await?;
+            }
+            if review
+                .past
+                .handed
+                .as_ref()
+                .is_none_or(|(old, values)| (old, values) != (&version, &verdict.values))
+            {
+                flux::hand(key, stored, (&version, &verdict.values), context).await?;
+            }
+            return Ok(handed(key, &version));
+        }
+        inherit(review.client, &verdict.live).await?;
         context.ensure_leading()?;
+        let takes_ownership = installation.exists() && installation.revision.is_none();
         self.helm
-            .upgrade(&Upgrade {
-                release: cilium.release.clone(),
-                chart: cilium.chart.clone(),
-                version,
-                values,
-            })
+            .upgrade(&Upgrade { takes_ownership, ..cilium.upgrade(&version, &verdict.values) })
             .await?;
         context.recheck_after(Duration::from_secs(1));
         Ok(Outcome::waiting("Upgrading", "Helm has made a new revision"))
     }
 
-    async fn by_config_map(
-        &self,
-        plan: &Plan,
-        cilium: &CiliumSettings,
-        key: &Key,
-        context: &Context,
-    ) -> Result<Outcome> {
-        let (source, version) = (stored::source::<ConfigMap>(key), cilium.version.to_string());
-        let found = stored::current(&source, key, context).await?;
-        let text = |name: &str| found.as_ref().and_then(|it| it.data.get(name));
-        let old = text(VALUES).map(|it| serde_saphyr::from_str::<Value>(it)).transpose();
-        let old = old.map_err(|_| {
-            Outcome::blocked(
-                "Refused",
-                format!(
-                    "the ConfigMap {key} has a {VALUES} that is not YAML; correct or remove it"
-                ),
-            )
-        })?;
-        let installed = old.as_ref().map(|old| (text(VERSION).unwrap_or(&version).as_str(), old));
-        let values = cilium.next_values(plan.stage.default_profile(), installed);
-        if installed != Some((&version, &values)) {
-            plan.confirm(context).await?;
-            self.check(cilium, installed, context).await?;
-            let object = json!({
-                "metadata": {"name": key.name(), "namespace": key.namespace(), "labels": {"reconcile.fluxcd.io/watch": "Enabled"}},
-                "data": {VALUES: serde_saphyr::to_string(&values).map_err(Error::other)?, VERSION: version},
-            });
-            match &found {
-                Some(found) => context.patch(found, reconvoy::Patch::Merge(object)).await?,
-                None => context.create(&source, object).await?,
-            }
-        }
-        Ok(match self.is_live(plan, cilium, context).await? {
-            true => Outcome::ready_with("Deployed", format!("by way of the ConfigMap {key}")),
-            false => Outcome::waiting(
-                "Handed",
-                format!(
-                    "waits for Flux to apply the ConfigMap {key} with chart {version}; inline values of the HelmRelease must not override it"
-                ),
-            ),
-        })
+    /// Whether the cluster has what the plan wants. It has not while a killed Helm's objects remain.
+    async fn is_live(&self, review: &Review<'_>, context: &Context) -> Result<bool> {
+        let Review { cilium, default, installation, .. } = review;
+        let (stamp, operator) =
+            (cilium.stamp(*default), Key::new(&cilium.release.namespace, "cilium-operator"));
+        Ok(installation.config.as_ref().is_some_and(|it| it.has_default(cilium, *default))
+            && installation.stamp() == Some(&stamp)
+            && context
+                .fetch(&self.sources.operators, operator)
+                .await?
+                .is_none_or(|it| it.stamp == Some(stamp)))
     }
 
-    /// Whether the cluster has what was delivered. It has not after someone edited `cilium-config`,
-    /// or a killed Helm left its objects behind.
-    async fn is_live(
-        &self,
-        plan: &Plan,
-        cilium: &CiliumSettings,
-        context: &Context,
-    ) -> Result<bool> {
-        let (profile, namespace) = (plan.stage.default_profile(), &cilium.release.namespace);
-        let (stamp, agents, operator) = (
-            Some(cilium.stamp(profile)),
-            Key::new(namespace, Role::Agent.app()),
-            Key::new(namespace, "cilium-operator"),
-        );
-        for is_cached in [true, false] {
-            let config = if is_cached {
-                LiveConfig::cached(cilium, context).await?
-            } else {
-                LiveConfig::fetch(cilium, context).await?
-            };
-            let (agents, operator) = match is_cached {
-                true => (
-                    context.read(&self.sources.daemon_sets).await?.get(&agents)?,
-                    context.read(&self.sources.operators).await?.get(&operator)?,
-                ),
-                false => (
-                    context.fetch(&self.sources.daemon_sets, &agents).await?,
-                    context.fetch(&self.sources.operators, &operator).await?,
-                ),
-            };
-            let has_default = config.is_some_and(|it| it.has_default(cilium, profile));
-            if has_default
-                && agents.is_some_and(|it| it.stamp == stamp)
-                && operator.is_none_or(|it| it.stamp == stamp)
-            {
-                return Ok(true);
-            }
+    async fn deployed(&self, cilium: &CiliumSettings, context: &Context) -> Outcome {
+        if let Some(key) = &cilium.config_map {
+            return Outcome::ready_with("Deployed", format!("by way of the ConfigMap {key}"));
         }
-        Ok(false)
-    }
-
-    /// Fails if the change would do harm, or has to wait.
-    async fn check(
-        &self,
-        cilium: &CiliumSettings,
-        installed: Option<(&str, &Value)>,
-        context: &Context,
-    ) -> Result<()> {
-        let live = LiveConfig::cached(cilium, context).await?;
-        if let Some(objection) =
-            installed.and_then(|(_, values)| cilium.objection(values, live.as_deref()))
-        {
-            return Err(Outcome::blocked("Refused", objection).into());
-        }
-        if installed.is_some_and(|(version, _)| version == cilium.version.to_string()) {
-            return Ok(());
-        }
-        let skips = |minor: &u32| minor.abs_diff(cilium.version.minor) > 1;
-        if let Some(minor) = installed
-            .and_then(|(version, _)| Version::parse(version))
-            .map(|it| it.minor)
-            .filter(skips)
-        {
-            let message = format!(
-                "spec.cilium.version: the release is at 1.{minor}, and Cilium moves one minor version at a time"
-            );
-            return Err(Outcome::blocked("SkippedVersion", message).into());
-        }
-        let running = context.read(&self.sources.pods).await?.terms(&term(
-            &cilium.release.namespace,
-            Role::Agent,
-            "minor:",
-        ));
-        if let Some(minor) = running.iter().filter_map(|it| it.parse().ok()).find(skips) {
-            let message = format!(
-                "spec.cilium.version: agents of 1.{minor} still run, and Cilium moves one minor version at a time"
-            );
-            return Err(Outcome::blocked("SkippedVersion", message).into());
-        }
-        let nodes = context.read(&self.sources.nodes).await?;
-        let mut is_switching = nodes.has("switching");
-        for holder in context.slot_holders("handover/nodes").await? {
-            // One that holds a slot and is still at rest is about to begin.
-            let node = context.fetch(&self.sources.nodes, holder.as_str()).await?;
-            is_switching |= node
-                .map(|it| it.machine(context))
-                .transpose()?
-                .is_some_and(|it| it.state().is_switching() || it.state().is_at_rest());
-        }
-        match is_switching {
-            true => Err(Outcome::waiting(
-                "NodesInTransit",
-                "the chart changes once the nodes have come to rest",
-            )
-            .into()),
-            false => Ok(()),
-        }
-    }
-
-    async fn spelling(&self, cilium: &CiliumSettings, context: &Context) -> Option<String> {
-        let stamp = cilium.stamp(super::Profile::Off);
+        let (stamp, version) = (cilium.stamp(Profile::Off), cilium.version.to_string());
         if context.memo(|known: &mut Spelling| known.0 != stamp) {
-            let defaults = self
-                .helm
-                .default_values(&cilium.chart, &cilium.version.to_string())
-                .await
-                .ok()
-                .flatten();
+            let defaults = self.helm.default_values(&cilium.chart, &version).await.ok().flatten();
             let warning =
                 defaults.and_then(|defaults| chart::unknown_keys(&cilium.values, &defaults));
             context.memo(|known: &mut Spelling| *known = Spelling(stamp, warning));
         }
-        context.memo(|known: &mut Spelling| known.1.clone())
+        let warning = context.memo(|known: &mut Spelling| known.1.clone());
+        Outcome::ready_with(
+            "Deployed",
+            [format!("chart {version}")].into_iter().chain(warning).collect::<Vec<_>>().join("; "),
+        )
     }
+}
+
+fn handed(key: &Key, version: &str) -> Outcome {
+    Outcome::waiting(
+        "Handed",
+        format!(
+            "waits for Flux to apply the ConfigMap {key} with chart {version}; inline values of the HelmRelease must not override it"
+        ),
+    )
+}
+
+async fn warn_of(undone: &[Difference], context: &Context) {
+    // An Event has room for only a few, so the settings go first.
+    let (settings, rest): (Vec<_>, Vec<_>) = undone.iter().partition(|it| it.setting().is_some());
+    let named: Vec<_> = settings.into_iter().chain(rest).map(ToString::to_string).collect();
+    let note =
+        format!("the ClusterNetwork steers these, so they are put back: {}", named.join("; "));
+    context.warn("Drifted", &note).await;
+}
+
+/// Who routes Services cannot wait for an administrator's word on the rest.
+async fn restore_routing(review: &Review<'_>, verdict: &Verdict, context: &Context) -> Result<()> {
+    let undone: Vec<_> = verdict.undone.iter().filter(|it| it.is_routing()).cloned().collect();
+    let config = LiveConfig::fetch(review.cilium, context).await?;
+    let is_wrong = |it: &Found<LiveConfig>| {
+        !undone.is_empty() && !it.has_default(review.cilium, review.default)
+    };
+    if let Some(config) = config.filter(is_wrong) {
+        warn_of(&undone, context).await;
+        let data = review.cilium.profile_keys(review.default);
+        context.patch(&config, Patch::Merge(json!({"data": data}))).await?;
+    }
+    Ok(())
 }

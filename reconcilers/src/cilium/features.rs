@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{
     CiliumSettings, LiveConfig,
-    values::{at, is_on, set},
+    paths::{at, is_on, set},
 };
 
 /// Something that works only where Cilium replaces kube-proxy.

@@ -32,12 +32,25 @@ pub struct Revision {
     pub version: String,
     /// The values that were passed in.
     pub values: Value,
+    /// Whether [`Helm::upgrade`] made it; `None` if nothing in the release's history tells.
+    pub is_ours: Option<bool>,
+    /// The chart's name, unless it is Cilium's own: a fork, or a chart around Cilium's.
+    pub other_chart: Option<String>,
 }
 
 impl Revision {
-    /// For implementations of [`Helm`].
+    /// For implementations of [`Helm`]: a revision of Cilium's chart, by an unknown author.
     pub fn new(number: u32, status: &str, version: &str, values: Value) -> Self {
-        Self { number, status: status.into(), version: version.into(), values }
+        let (status, version) = (status.into(), version.into());
+        Self { number, status, version, values, is_ours: None, other_chart: None }
+    }
+
+    pub(super) fn is_pending(&self) -> bool {
+        self.status.starts_with("pending")
+    }
+
+    pub(super) fn is_deployed(&self) -> bool {
+        self.status == "deployed"
     }
 }
 
@@ -53,6 +66,8 @@ pub struct Upgrade {
     pub version: String,
     /// All values: nothing is carried over from the last revision.
     pub values: Value,
+    /// Whether objects that exist and belong to no release become this one's.
+    pub takes_ownership: bool,
 }
 
 /// The Helm program, or a model of it.
@@ -60,6 +75,13 @@ pub struct Upgrade {
 pub trait Helm: Send + Sync + 'static {
     /// The latest revision, read from the cluster now; `None` if there is no such release.
     async fn latest(&self, release: &Release) -> Result<Option<Revision>>;
+
+    /// The objects that a revision applied, after any post-renderer.
+    async fn applied(&self, release: &Release, number: u32) -> Result<Vec<Value>>;
+
+    /// The objects that an upgrade would apply. It changes nothing, and fails if the chart refuses
+    /// a value.
+    async fn render(&self, upgrade: &Upgrade) -> Result<Vec<Value>>;
 
     /// The text of a chart's `values.yaml`, by which misspelt values are noticed.
     async fn default_values(&self, _chart: &str, _version: &str) -> Result<Option<String>> {

@@ -10,15 +10,20 @@ use reconvoy::{Error, Outcome, Result, async_trait};
 use serde_json::Value;
 use tokio::{io::AsyncWriteExt, process::Command};
 
-use super::{Helm, Release, Revision, Upgrade};
-use crate::secrecy::without_secrets;
+use super::{Helm, OWN_CHARTS, Release, Revision, Upgrade, paths};
+use crate::{secrecy::without_secrets, yaml};
+
+/// A label on our revisions: a digest of their version and values. Helm copies labels to later
+/// revisions, so one that does not fit shows that someone else made those.
+const SEAL: &str = "reconvoy.dev/seal";
 
 /// Ends Helm when our end of a pipe closes, which even SIGKILL brings about. The first line on the
-/// pipe is Helm's input, so that values appear in no file and no argument list.
+/// pipe is Helm's input, so that values appear in no file and no argument list. It waits for both
+/// children, since an operator that is process 1 would inherit them as zombies.
 const TETHER: &str = r#"IFS= read -r input; exec 3<&0
 printf '%s\n' "$input" | "$@" 3<&- & helm=$!
 { read -r _ <&3; kill "$helm"; } >/dev/null 2>&1 & tether=$!
-wait "$helm"; status=$?; kill "$tether" 2>/dev/null; exit "$status""#;
+wait "$helm"; status=$?; { kill "$tether"; wait; } 2>/dev/null; exit "$status""#;
 
 /// Runs the `helm` program, version 4, through `sh`. A run ends when this process does.
 #[derive(Clone, Debug)]
@@ -63,13 +68,19 @@ impl HelmProgram {
         self
     }
 
-    /// Allows charts at or under this reference or path. Once one is allowed, all others are refused.
+    /// Allows charts at or under this reference or path, in place of the default: Cilium's own.
     pub fn allow_charts(mut self, source: &str) -> Self {
         self.allowed_charts.push(source.trim_end_matches('/').into());
         self
     }
 
-    /// Its output, or the last line of its complaint.
+    /// Sets the name that the API server's certificate must have, in place of its address.
+    pub fn tls_server_name(mut self, name: &str) -> Self {
+        self.cluster_flags.extend(["--kube-tls-server-name".into(), name.into()]);
+        self
+    }
+
+    /// Its output, or its complaint.
     async fn run(&self, arguments: &[&str], input: &str) -> Result<Result<String, String>> {
         let mut command = Command::new("sh");
         command
@@ -91,101 +102,187 @@ impl HelmProgram {
         let complaint = String::from_utf8_lossy(&output.stderr);
         Ok(match output.status.success() {
             true => Ok(String::from_utf8_lossy(&output.stdout).into()),
-            false => Err(complaint
-                .lines()
-                .rfind(|it| it.starts_with("Error"))
-                .unwrap_or(complaint.trim())
-                .into()),
+            false => Err(gist(&complaint)),
         })
     }
 
-    fn locate(&self, chart: &str, version: &str) -> Result<String> {
-        let is_under = |source: &String| {
-            chart.strip_prefix(source).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-        };
-        let allowed = self.allowed_charts.iter().any(is_under)
-            && !chart.contains("..")
-            && !chart.contains('%');
-        if !self.allowed_charts.is_empty() && !allowed {
+    async fn json(&self, arguments: &[&str]) -> Result<Value> {
+        let output = self.run(&[arguments, &["-o", "json"]].concat(), "").await?;
+        Ok(serde_json::from_str(&output.map_err(Error::msg)?)?)
+    }
+
+    fn allowed_charts(&self) -> Vec<&str> {
+        let given: Vec<_> = self.allowed_charts.iter().map(String::as_str).collect();
+        if given.is_empty() { OWN_CHARTS.into() } else { given }
+    }
+
+    /// The arguments by which Helm finds this version of the chart, after `lead`, which is any
+    /// that come between the flags and the chart.
+    async fn locate(&self, chart: &str, version: &str, lead: &[&str]) -> Result<Vec<String>> {
+        let allowed = self.allowed_charts();
+        // Older versions are only in the classic repository.
+        let sources = if chart == OWN_CHARTS[0] { &OWN_CHARTS[..] } else { &[chart] };
+        let mut complaints = Vec::new();
+        for source in sources.iter().filter(|it| is_allowed(it, &allowed)) {
+            let show = ["show".to_owned(), "chart".into()];
+            let arguments = [&show[..], &chart_arguments(source, version, &[])].concat();
+            match self.run(&borrowed(&arguments), "").await? {
+                // Helm ignores --version for a file, and would install whatever it holds.
+                Ok(card)
+                    if card.lines().any(|it| it.strip_prefix("version: ") == Some(version)) =>
+                {
+                    return Ok(chart_arguments(source, version, lead));
+                }
+                Ok(_) => {
+                    let message = format!(
+                        "spec.cilium.helm.chart: {source} is not version {version}; point at one that is"
+                    );
+                    return Err(Outcome::blocked("WrongChart", message).into());
+                }
+                Err(complaint) => complaints.push(format!("{source}: {complaint}")),
+            }
+        }
+        if complaints.is_empty() {
             let message = format!(
-                "spec.cilium.helm.chart: the operator allows only {}",
-                self.allowed_charts.join(", ")
+                "spec.cilium.helm.chart: the operator allows only {}; name one of those, or give it --allow-charts",
+                allowed.join(", ")
             );
             return Err(Outcome::blocked("ChartNotAllowed", message).into());
         }
-        Ok(super::chart::local_file(chart, version)
-            .map_or(chart.into(), |file| file.to_string_lossy().into()))
+        Err(Error::msg(format!(
+            "spec.cilium.helm.chart: version {version} cannot be had from {}",
+            complaints.join("; or from ")
+        )))
     }
+
+    /// Runs a command that takes a release, a chart and values.
+    async fn with_chart(&self, command: &[&str], upgrade: &Upgrade) -> Result<String> {
+        let Upgrade { release, chart, version, values, .. } = upgrade;
+        let chart = self.locate(chart, version, &[&release.name]).await?;
+        let common = ["--values", "-", "-n", &release.namespace];
+        let output =
+            self.run(&[command, &common, &borrowed(&chart)].concat(), &values.to_string()).await?;
+        output.map_err(|complaint| Error::msg(without_secrets(&complaint, values)))
+    }
+}
+
+fn borrowed(words: &[String]) -> Vec<&str> {
+    words.iter().map(String::as_str).collect()
+}
+
+/// Helm's error on one line, without the warnings before it and the advice after it.
+fn gist(complaint: &str) -> String {
+    let error = complaint.find("Error: ").map_or(complaint, |at| &complaint[at + 7..]);
+    let lines = error.lines().map(str::trim).take_while(|it| !it.starts_with("Use --debug"));
+    lines.filter(|it| !it.is_empty()).collect::<Vec<_>>().join(" ")
+}
+
+fn is_allowed(chart: &str, sources: &[&str]) -> bool {
+    sources.iter().filter_map(|source| chart.strip_prefix(source)).any(|rest| {
+        rest.is_empty() || (rest.starts_with('/') && !rest.contains("..") && !rest.contains('%'))
+    })
+}
+
+fn chart_arguments(source: &str, version: &str, lead: &[&str]) -> Vec<String> {
+    let file = super::chart::local_file(source, version).map(|it| it.display().to_string());
+    let is_repository = source.starts_with("http") && !source.contains(".tgz");
+    let (flags, chart): (&[&str], _) = match &file {
+        None if is_repository => (&["--repo", source], "cilium"),
+        file => (&[], file.as_deref().unwrap_or(source)),
+    };
+    [flags, &["--version", version, "--"], lead, &[chart]]
+        .concat()
+        .into_iter()
+        .map(Into::into)
+        .collect()
+}
+
+fn seal(version: &str, values: &Value) -> String {
+    crate::digest(&format!("{version} {}", serde_json::json!(paths::texts(values))))
 }
 
 #[async_trait]
 impl Helm for HelmProgram {
     async fn latest(&self, Release { name, namespace }: &Release) -> Result<Option<Revision>> {
-        let metadata: Value =
-            match self.run(&["get", "metadata", name, "-n", namespace, "-o", "json"], "").await? {
-                Err(complaint) if complaint.contains("release: not found") => return Ok(None),
-                output => serde_json::from_str(&output.map_err(Error::msg)?)?,
-            };
-        let number = serde_json::from_value::<u32>(metadata["revision"].clone())?;
-        let arguments = [
-            "get",
-            "values",
-            name,
-            "-n",
-            namespace,
-            "-o",
-            "json",
-            "--revision",
-            &number.to_string(),
-        ];
-        let values = serde_json::from_str(&self.run(&arguments, "").await?.map_err(Error::msg)?)?;
+        let history = match self.json(&["history", name, "-n", namespace, "--max", "1"]).await {
+            Err(error) if error.to_string().contains("release: not found") => return Ok(None),
+            history => history?,
+        };
+        let number = serde_json::from_value::<u32>(history[0]["revision"].clone())?;
+        let get = async |part| {
+            self.json(&["get", part, name, "-n", namespace, "--revision", &number.to_string()])
+                .await
+        };
+        let (metadata, values) = (get("metadata").await?, get("values").await?);
         let text = |field: &str| metadata[field].as_str().unwrap_or_default();
-        Ok(Some(Revision::new(number, text("status"), text("version"), values)))
+        let is_rollback =
+            history[0]["description"].as_str().is_some_and(|it| it.starts_with("Rollback"));
+        let is_sealed =
+            metadata["labels"].get(SEAL).map(|it| *it == seal(text("version"), &values));
+        let is_plain = text("chart") == "cilium" && metadata["dependencies"][0].is_null();
+        Ok((text("status") != "uninstalled").then(|| Revision {
+            is_ours: if is_rollback { Some(false) } else { is_sealed },
+            other_chart: (!is_plain).then(|| text("chart").into()),
+            ..Revision::new(number, text("status"), text("version"), values)
+        }))
+    }
+
+    async fn applied(
+        &self,
+        Release { name, namespace }: &Release,
+        number: u32,
+    ) -> Result<Vec<Value>> {
+        let arguments =
+            ["get", "manifest", name, "-n", namespace, "--revision", &number.to_string()];
+        yaml::rendered(&self.run(&arguments, "").await?.map_err(Error::msg)?).map_err(Error::msg)
+    }
+
+    async fn render(&self, upgrade: &Upgrade) -> Result<Vec<Value>> {
+        // The chart looks things up in the cluster, and asks for its version and kinds.
+        let command =
+            ["template", "--dry-run=server", "--is-upgrade", "--take-ownership", "--no-hooks"];
+        yaml::rendered(&self.with_chart(&command, upgrade).await?).map_err(Error::msg)
     }
 
     async fn default_values(&self, chart: &str, version: &str) -> Result<Option<String>> {
-        Ok(self
-            .run(&["show", "values", "--version", version, "--", &self.locate(chart, version)?], "")
-            .await?
-            .ok())
+        let chart = self.locate(chart, version, &[]).await?;
+        Ok(self.run(&[&["show", "values"], &borrowed(&chart)[..]].concat(), "").await?.ok())
     }
 
     async fn upgrade(&self, upgrade: &Upgrade) -> Result<()> {
-        let (chart, Upgrade { release, version, values, .. }) =
-            (&self.locate(&upgrade.chart, &upgrade.version)?, upgrade);
-        // Helm ignores --version for a file, and would install whatever it holds.
-        let shown = self
-            .run(&["show", "chart", "--version", version, "--", chart], "")
-            .await?
-            .map_err(Error::msg)?;
-        if !shown.lines().any(|line| line.strip_prefix("version: ") == Some(version)) {
-            let message = format!(
-                "spec.cilium.helm.chart: {chart} is not version {version}; point at one that is"
-            );
-            return Err(Outcome::blocked("WrongChart", message).into());
-        }
-        let options = [
+        let command = [
             "upgrade",
             "--install",
             "--reset-values",
             "--server-side=true",
             "--force-conflicts",
-            "--values",
-            "-",
-        ];
-        let arguments = [
             "--create-namespace",
-            "--version",
-            version,
-            "-n",
-            &release.namespace,
-            "--",
-            &release.name,
-            chart,
+            &format!("--take-ownership={}", upgrade.takes_ownership),
+            &format!("--labels={SEAL}={}", seal(&upgrade.version, &upgrade.values)),
         ];
-        self.run(&[&options[..], &arguments].concat(), &values.to_string())
-            .await?
-            .map(drop)
-            .map_err(|complaint| Error::msg(without_secrets(&complaint, values)))
+        self.with_chart(&command, upgrade).await.map(drop)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    #[rstest]
+    #[case("oci://quay.io/cilium/charts/cilium", true)]
+    #[case("https://helm.cilium.io/cilium-1.18.4.tgz", true)]
+    #[case("https://helm.cilium.io.example.com/cilium-1.18.4.tgz", false)]
+    #[case("oci://quay.io/cilium/charts/cilium/../../../other/chart", false)]
+    #[case("/tmp/chart", false)]
+    fn only_ciliums_own_charts_are_allowed_by_default(#[case] chart: &str, #[case] allowed: bool) {
+        assert_eq!(is_allowed(chart, &HelmProgram::new("helm").allowed_charts()), allowed);
+    }
+
+    #[test]
+    fn a_complaint_keeps_the_value_that_it_names() {
+        let complaint = "WARNING: x\nError: values don't fit:\ncilium:\n- at '/MTU': got string\n\nUse --debug\n";
+        assert_eq!(gist(complaint), "values don't fit: cilium: - at '/MTU': got string");
     }
 }

@@ -8,10 +8,18 @@ use serde::Deserialize;
 
 use super::{CiliumSettings, Profile};
 
+pub(crate) const NAME: &str = "cilium-config";
+/// The keys by which a profile steers Service routing.
+pub(super) const ROUTING: [&str; 3] = [
+    "kube-proxy-replacement",
+    "kube-proxy-replacement-healthz-bind-address",
+    "enable-health-check-nodeport",
+];
+
 #[derive(PartialEq, Deserialize)]
 pub(crate) struct LiveConfig {
     #[serde(default)]
-    data: BTreeMap<String, String>,
+    pub(super) data: BTreeMap<String, String>,
     metadata: Metadata,
 }
 
@@ -22,7 +30,7 @@ struct Metadata {
 }
 
 fn source(cilium: &CiliumSettings) -> (Source<LiveConfig>, Key) {
-    let key = Key::new(&cilium.release.namespace, "cilium-config");
+    let key = Key::new(&cilium.release.namespace, NAME);
     (Source::<ConfigMap>::all().only(&key).decoded_as(), key)
 }
 
@@ -43,12 +51,26 @@ impl LiveConfig {
         context.fetch(&source, key).await
     }
 
-    pub(super) fn get(&self, key: &str) -> &str {
-        self.data.get(key).map_or("", String::as_str)
+    #[cfg(test)]
+    pub(super) fn sample(data: serde_json::Value) -> Self {
+        serde_json::from_value(serde_json::json!({"metadata": {}, "data": data})).unwrap()
+    }
+
+    pub(crate) fn value(&self, key: &str) -> Option<&str> {
+        self.data.get(key).map(String::as_str)
+    }
+
+    pub(crate) fn get(&self, key: &str) -> &str {
+        self.value(key).unwrap_or_default()
     }
 
     pub(super) fn is(&self, key: &str, value: &str) -> bool {
         self.get(key) == value
+    }
+
+    /// The namespace of the Helm release that it belongs to.
+    pub(crate) fn release_namespace(&self) -> Option<&str> {
+        self.metadata.annotations.get("meta.helm.sh/release-namespace").map(String::as_str)
     }
 
     /// The Helm release that it belongs to.
@@ -56,15 +78,20 @@ impl LiveConfig {
         self.metadata.annotations.get("meta.helm.sh/release-name").map(String::as_str)
     }
 
+    /// The word for the replacement, where it answers load balancers, and whether it serves
+    /// each Service's health check.
+    pub(crate) fn routing(&self) -> (&str, &str, bool) {
+        let [word, healthz, checks] = ROUTING.map(|key| self.get(key));
+        (word, healthz, checks != "false")
+    }
+
     pub(crate) fn replaces(&self) -> bool {
-        matches!(self.get("kube-proxy-replacement"), "true" | "strict")
+        matches!(self.routing().0, "true" | "strict")
     }
 
     pub(crate) fn has_default(&self, cilium: &CiliumSettings, profile: Profile) -> bool {
-        let (replaces, healthz, node_port_checks) = cilium.switches(profile);
+        let ((replaces, healthz, checks), live) = (cilium.switches(profile), self.routing());
         self.replaces() == replaces
-            && (!replaces
-                || (self.is("kube-proxy-replacement-healthz-bind-address", healthz)
-                    && self.is("enable-health-check-nodeport", "false") != node_port_checks))
+            && (!replaces || cilium.keeps_listeners || (live.1, live.2) == (healthz, checks))
     }
 }

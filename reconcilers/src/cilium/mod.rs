@@ -1,32 +1,48 @@
 //! Cilium: its Helm values and their delivery, its per-node profiles, and the restarts of its agents.
 
 pub(crate) mod chart;
+mod comparison;
+pub(crate) mod custody;
 mod delivery;
 mod features;
+pub(crate) mod flux;
+mod give_back;
 mod helm;
 mod helm_program;
-mod live_config;
+mod installation;
+pub(crate) mod live_config;
+mod objections;
+mod owner;
+pub(crate) mod paths;
 mod profile;
+mod review;
 mod revisions;
 mod settings;
+pub(crate) mod stamps;
 pub(crate) mod values;
 mod version;
+pub(crate) mod version_change;
 
 use std::{sync::Arc, time::Duration};
 
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use reconvoy::{Graph, GraphBuilder};
 
+pub(crate) use self::{
+    comparison::Difference,
+    installation::Installation,
+    live_config::LiveConfig,
+    objections::OVERWRITE_ANNOTATION,
+    owner::Owner,
+    profile::{Profile, profiles_exist},
+    review::{Past, Review},
+    settings::{CiliumSettings, OWN_CHARTS, SecretValues},
+    stamps::STAMP,
+    version::Version,
+};
 pub use self::{
     helm::{Helm, Release, Revision, Upgrade},
     helm_program::HelmProgram,
-};
-pub(crate) use self::{
-    live_config::LiveConfig,
-    profile::{Profile, profiles_exist},
-    settings::{CiliumSettings, DEFAULT_CHART, SecretValues},
-    values::STAMP,
-    version::Version,
 };
 use crate::{
     ClusterNetwork,
@@ -57,12 +73,14 @@ pub fn rules() -> Vec<PolicyRule> {
             all,
         ),
         rule("", "pods", "delete"),
-        rule("apps", "daemonsets deployments", all),
+        rule("apps", "daemonsets deployments statefulsets", all),
         rule("batch", "cronjobs jobs", all),
         rule("cert-manager.io", "certificates", all),
         rule("cilium.io", "ciliumnodeconfigs", all),
         rule("discovery.k8s.io", "endpointslices", all),
         rule("gateway.networking.k8s.io", "gatewayclasses", all),
+        rule("helm.cattle.io", "helmcharts", "list"),
+        rule("helm.toolkit.fluxcd.io", "helmreleases", "get"),
         rule("monitoring.coreos.com", "podmonitors servicemonitors", all),
         rule("networking.k8s.io", "ingressclasses ingresses", all),
         rule("policy", "poddisruptionbudgets", all),

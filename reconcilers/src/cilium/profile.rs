@@ -10,7 +10,7 @@ use reconvoy::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::CiliumSettings;
+use super::{CiliumSettings, live_config::ROUTING};
 use crate::{
     ClusterNetwork,
     handover::{PROFILE_LABEL, Plan},
@@ -59,15 +59,17 @@ impl CiliumSettings {
         })
     }
 
-    fn node_config(&self, profile: Profile) -> Value {
+    /// A profile as keys of `cilium-config`.
+    pub(super) fn profile_keys(&self, profile: Profile) -> Value {
         let (replaces, healthz, node_port_checks) = self.switches(profile);
+        let values = [replaces.to_string(), healthz.into(), node_port_checks.to_string()];
+        ROUTING.into_iter().zip(values).collect()
+    }
+
+    fn node_config(&self, profile: Profile) -> Value {
         json!({
             "nodeSelector": {"matchLabels": {PROFILE_LABEL: profile.label()}},
-            "defaults": {
-                "kube-proxy-replacement": replaces.to_string(),
-                "kube-proxy-replacement-healthz-bind-address": healthz,
-                "enable-health-check-nodeport": node_port_checks.to_string(),
-            },
+            "defaults": self.profile_keys(profile),
         })
     }
 }

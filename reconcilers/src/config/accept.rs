@@ -87,9 +87,15 @@ impl Accepted {
         warnings: &mut Vec<String>,
         problems: &mut Vec<String>,
     ) -> Option<NetworkSettings> {
+        let mut too_new = None;
         match NetworkSettings::from_spec(spec, warnings) {
-            Ok(_) => {
+            Ok(settings) => {
                 let mut kept = ClusterNetworkSpec { proxy: None, ..spec.clone() };
+                too_new = settings.too_new;
+                if too_new.is_some() {
+                    kept.cilium = None;
+                    kept.kube_proxy.iter_mut().for_each(|it| it.enabled = None);
+                }
                 // Removing a section changes nothing, so what nodes in transit depend on is kept.
                 let earlier = self.network.take().unwrap_or_default();
                 self.frozen = kept.cilium.is_none() && earlier.cilium.is_some();
@@ -107,7 +113,7 @@ impl Accepted {
                         ..Default::default()
                     });
                 }
-                self.goal = spec.kube_proxy.as_ref().and_then(|it| it.enabled).or(self.goal);
+                self.goal = settings.kube_proxy.enabled.filter(|_| too_new.is_none()).or(self.goal);
                 self.network = Some(kept);
             }
             Err(problem) => problems.push(problem.to_string()),
@@ -115,6 +121,7 @@ impl Accepted {
         let mut settings =
             NetworkSettings::from_spec(self.network.as_ref()?, &mut Vec::new()).ok()?;
         (settings.kube_proxy.enabled, settings.frozen) = (self.goal, self.frozen);
+        settings.too_new = too_new;
         if let Some(problem) =
             settings.check().err().filter(|_| !self.frozen && problems.is_empty())
         {

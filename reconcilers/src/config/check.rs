@@ -55,6 +55,7 @@ pub fn check(network: &ClusterNetwork) -> Result<EndState, CheckError> {
     };
     let replaced = settings.kube_proxy.enabled == Some(false);
     if let Some(cilium) = &settings.cilium {
+        warnings.extend(cilium.ignores_profiles().map(|it| format!("{it} before any handover")));
         if settings.kube_proxy.enabled.is_none() {
             warnings.push("spec.kubeProxy.enabled: is unset, so the cluster keeps what it has; shown here with kube-proxy".into());
             warnings.extend(cilium.needing_replacement().map(|it| {

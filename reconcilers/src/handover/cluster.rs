@@ -31,6 +31,8 @@ impl SubReconciler<ClusterNetwork> for Cluster {
             &settings,
         );
         let is_deleting = network.metadata.deletion_timestamp.is_some();
+        (plan.is_deleting, plan.leaving) =
+            (is_deleting, plan.cilium.clone().filter(|_| is_deleting));
         let needs_cni = plan.stage.is_under_way()
             && (plan.stage != Stage::Reconfiguring || plan.switches_agents());
         if plan.settings.frozen && !needs_cni {
@@ -204,7 +206,8 @@ impl Cluster {
         Ok(())
     }
 
-    /// Whether the stage dates from before Cilium was ours, and Cilium's default contradicts it.
+    /// Whether someone else has installed a Cilium whose default contradicts the stage. The cluster is
+    /// then taken over anew, which brings a parked kube-proxy back where nothing else routes.
     async fn is_misjudged(&self, plan: &Plan, context: &Context) -> Result<bool> {
         let Some(cilium) = &plan.cilium else { return Ok(false) };
         let contradicts = |config: Option<reconvoy::Found<LiveConfig>>| {

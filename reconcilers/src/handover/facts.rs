@@ -61,6 +61,7 @@ async fn of_cilium(
     if plan.stage != Stage::Replaced {
         cilium.hold_back_features(config.as_deref());
     }
+    cilium.keeps_listeners = plan.stage == Stage::Both;
     let (pods, sets) =
         (context.read(&sources.pods).await?, context.read(&sources.daemon_sets).await?);
     let (namespace, profile) = (&cilium.release.namespace, plan.stage.default_profile());
@@ -71,7 +72,10 @@ async fn of_cilium(
         context.read(&sources.operators).await?.get(Key::new(namespace, "cilium-operator"))?;
 
     // Helm writes Deployments after DaemonSets, so with the operator's stamp both sets are in.
-    let operator = operator.filter(|operator| operator.stamp == stamp);
+    let operator = match cilium.values["operator"]["enabled"] == false {
+        true => Some(true),
+        false => operator.filter(|it| it.stamp == stamp).map(|it| it.rolled_out),
+    };
     // Flux takes the chart's version from its own HelmRelease.
     let is_the_version = |image: &str| {
         major_minor(split_image(image).1).is_none_or(|(_, minor)| minor == cilium.version.minor)
@@ -87,7 +91,7 @@ async fn of_cilium(
     };
     facts.default_set =
         plan.templates.is_some() && config.is_some_and(|it| it.has_default(cilium, profile));
-    facts.rolled_out = operator.is_some_and(|it| it.rolled_out)
+    facts.rolled_out = operator == Some(true)
         && plan.templates.is_some_and(|[agent, envoy]| {
             generations(Role::Agent).all(|it| it >= agent)
                 && generations(Role::Envoy).all(|it| it >= envoy)

@@ -14,6 +14,9 @@ pub(crate) struct Plan {
     pub(crate) settings: NetworkSettings,
     /// Cilium's settings without the features that have to wait for the replacement.
     pub(crate) cilium: Option<CiliumSettings>,
+    /// Cilium's settings while the `ClusterNetwork` is being deleted.
+    pub(crate) leaving: Option<CiliumSettings>,
+    pub(crate) is_deleting: bool,
     /// The template generations of the agent and of Envoy, once the wanted ones are delivered.
     pub(super) templates: Option<[u64; 2]>,
     /// The image that kube-proxy's pods should have, where restarting them falls to us.
@@ -54,6 +57,8 @@ impl Plan {
             course,
             settings: settings.clone(),
             cilium: settings.cilium.clone(),
+            leaving: None,
+            is_deleting: false,
             templates: None,
             kube_proxy_image: None,
             prepared: false,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::{PersistentVolume, Pod, Service};
+use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolume, Pod, Service};
 use kube::{Api, Client, ResourceExt, api::ListParams};
 use reconvoy::{Context, Key, Outcome, Result};
 
@@ -12,7 +12,7 @@ use crate::{
     kube_proxy::{self, Mode},
     node_report::Placement,
     observe::{Sources, major_minor, split_image},
-    pages,
+    pages, stored,
 };
 
 /// How many objects a message names.
@@ -37,7 +37,10 @@ pub(super) async fn has_kube_proxy(
     let is_hidden = set.is_none()
         && nodes.terms("managed:").iter().any(|it| it != "AKS")
         && settings.kube_proxy.enabled != Some(false);
-    Ok(is_hidden || set.is_some_and(|it| it.placement != Placement::Parked))
+    match set {
+        Some(set) => Ok(set.placement != Placement::Parked),
+        None => Ok(is_hidden || kube_proxy::other_pod(&context.client()).await?.is_some()),
+    }
 }
 
 /// The stage of a cluster that is taken over.
@@ -61,6 +64,12 @@ pub(super) async fn adopt(
         found.replaces = Some(true);
     }
     let stage = Stage::adopt(found, settings.kube_proxy.enabled).map_err(refused)?;
+    // With a DaemonSet that was only deleted, its ConfigMap is still there.
+    if !found.has_kube_proxy && found.replaces == Some(false) && !settings.kube_proxy.on_host {
+        let source = stored::source::<ConfigMap>(&kube_proxy::KEY.into());
+        let is_unseen = context.fetch(&source, kube_proxy::KEY).await?.is_none();
+        context.remember(kube_proxy::UNSEEN_ROUTER, is_unseen.then_some(&true)).await?;
+    }
     if settings.cilium.is_some()
         && found.replaces.is_none()
         && stage == Stage::Replaced
@@ -80,15 +89,24 @@ async fn check_cni(
     let release = &cilium.release.name;
     let refusal = match config.map(LiveConfig::release) {
         Some(Some(owner)) if owner != release && cilium.config_map.is_none() => {
-            format!("Cilium belongs to the Helm release {owner:?}; put that in spec.cilium.helm.release")
+            format!(
+                "Cilium belongs to the Helm release {owner:?}; put that in spec.cilium.helm.release"
+            )
         }
-        Some(None) if cilium.config_map.is_none() => "Cilium was not installed by Helm, so we cannot steer it; use spec.cilium.configMap or external".into(),
         Some(_) => return Ok(()),
         None => {
             let sets = context.read(&sources.daemon_sets).await?.list();
-            match sets.iter().find(|set| set.key().name() == "cilium" || (set.is_other_cni && !cilium.is_chained())) {
-                Some(set) if set.is_other_cni => format!("the cluster has another CNI, the DaemonSet {}; Cilium is not installed over it", set.key()),
-                Some(set) => format!("Cilium already runs as {}; put that namespace in spec.cilium.helm.namespace", set.key()),
+            match sets.iter().find(|set| {
+                set.key().name() == "cilium" || (set.is_other_cni && !cilium.is_chained())
+            }) {
+                Some(set) if set.is_other_cni => format!(
+                    "the cluster has another CNI, the DaemonSet {}; Cilium is not installed over it",
+                    set.key()
+                ),
+                Some(set) => format!(
+                    "Cilium already runs as {}; put that namespace in spec.cilium.helm.namespace",
+                    set.key()
+                ),
                 None => return Ok(()),
             }
         }
@@ -102,18 +120,21 @@ async fn unsteerable(sources: &Sources, plan: &Plan, context: &Context) -> Resul
         return Ok(None);
     }
     let set = context.read(&sources.daemon_sets).await?.get(kube_proxy::KEY)?;
-    Ok(match (context.read(&sources.nodes).await?.terms("managed:").first(), set) {
-        (Some(name), _) => Some(refused(format!(
-            "{name} runs kube-proxy by its own means, so we cannot steer it; configure it there"
-        ))),
-        (_, Some(set)) if set.is_reconciled => Some(refused(
-            "an add-on manager owns kube-proxy's DaemonSet, and would undo our edits; configure it there",
-        )),
-        (_, None) if plan.stage.placement() == Placement::Everywhere => Some(refused(
-            "there is no DaemonSet kube-system/kube-proxy to steer; for a host service, set spec.kubeProxy.runsAs",
-        )),
-        _ => None,
-    })
+    let distribution = context.read(&sources.nodes).await?.terms("managed:").pop();
+    let other = kube_proxy::other_pod(&context.client()).await?;
+    let why = match (distribution, set.as_ref().and_then(|it| it.manager), other) {
+        (Some(name), ..) => format!("{name} runs kube-proxy by its own means, so we cannot steer it; configure it there"),
+        (_, Some(manager), _) => format!("{manager} owns kube-proxy's DaemonSet, and would undo our edits; configure it there"),
+        (.., Some(pod)) => {
+            context.recheck_after(RECHECK);
+            format!("the pod {pod} is a kube-proxy that we cannot steer, such as a static pod; replace it with the DaemonSet {} first", kube_proxy::KEY)
+        }
+        _ if set.is_none() && plan.stage.placement() == Placement::Everywhere => {
+            "there is no DaemonSet kube-system/kube-proxy to steer; for a host service, set spec.kubeProxy.runsAs".into()
+        }
+        _ => return Ok(None),
+    };
+    Ok(Some(refused(why)))
 }
 
 /// Why the cluster may not enter a stage, if it may not.
@@ -134,6 +155,9 @@ pub(super) async fn of_stage(
         return Ok(Some(refused(
             "Cilium's agents have no build-config init container, so they cannot be switched node by node",
         )));
+    }
+    if let Some(problem) = cilium.ignores_profiles().filter(|_| !plan.stage.is_under_way()) {
+        return Ok(Some(refused(problem.to_string())));
     }
     if (plan.stage, next) == (Stage::Proxy, Stage::Preparing) {
         for loss in losses(&context.client(), cilium).await? {

@@ -7,7 +7,7 @@ use reconvoy::Limit;
 
 use crate::{
     ClusterNetworkSpec,
-    cilium::CiliumSettings,
+    cilium::{CiliumSettings, Version},
     fields::{Checked, Problem, Ranges, budget, duration, selector, timeout},
     kube_proxy::KubeProxySettings,
     node_config::KubeletSection,
@@ -18,6 +18,8 @@ use crate::{
 pub(crate) struct NetworkSettings {
     pub(crate) kube_proxy: KubeProxySettings,
     pub(crate) cilium: Option<CiliumSettings>,
+    /// The version in the spec, if it is newer than any that we know. Cilium is then left alone.
+    pub(crate) too_new: Option<Version>,
     /// Someone else's CNI replaces kube-proxy.
     pub(crate) external: bool,
     pub(crate) kubelet: Option<KubeletSection>,
@@ -60,6 +62,7 @@ impl NetworkSettings {
             .transpose()?
             .flatten();
         let settings = Self {
+            too_new: cilium.as_ref().map(|it| it.version.clone()).filter(Version::is_too_new),
             kube_proxy: KubeProxySettings::from_spec(
                 &spec.kube_proxy.clone().unwrap_or_default(),
                 warnings,
@@ -93,6 +96,9 @@ impl NetworkSettings {
     }
 
     fn warn(&self, warnings: &mut Vec<String>) {
+        warnings.extend(self.too_new.iter().map(|version| {
+            format!("spec.cilium.version: {version} is newer than {}, so Cilium is left as it is, and no handover begins", Version::known())
+        }));
         if self.kube_proxy.mode.is_some()
             && self.kube_proxy.enabled != Some(false)
             && !self.can_bridge()
@@ -108,7 +114,8 @@ impl NetworkSettings {
 
     /// Whether Cilium can route a node's Services while its kube-proxy changes mode.
     pub(crate) fn can_bridge(&self) -> bool {
-        self.cilium.is_some() && self.endpoint.is_some()
+        self.cilium.as_ref().is_some_and(|it| it.ignores_profiles().is_none())
+            && self.endpoint.is_some()
     }
 }
 

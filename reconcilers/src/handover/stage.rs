@@ -191,21 +191,24 @@ impl Stage {
             (facts.prepared, "the profiles and kube-proxy's affinity"),
             (facts.all_replaced, "the nodes"),
         );
+        // kube-proxy is not touched for the sake of a Cilium that may never be ours.
+        let release =
+            (facts.default_set, "Cilium to have the spec's values; CiliumReady says more");
+        let unfinished =
+            [release, rollout].into_iter().find(|(holds, _)| !holds).map(|(_, what)| what);
         let (conditions, next): (&[(bool, &'static str)], _) = match (self, back) {
             (Replaced, false) if facts.intruded => (&[], DefaultFull),
             (Unknown, _) => return Err(None),
-            (Proxy, true) | (Replaced, false) => {
-                return Err((!facts.rolled_out).then_some(rollout.1));
-            }
-            (Both, _) if wanted.is_none() => return Err((!facts.rolled_out).then_some(rollout.1)),
-            (Both, true) => (&[], Unparking),
-            (Both, false) | (Unparking, false) => {
-                (&[(self == Both || facts.placed, placed.1)], DefaultOverlap)
-            }
+            (Proxy, true) | (Replaced, false) => return Err(unfinished),
+            (Both, _) if wanted.is_none() => return Err(unfinished),
+            (Both, true) => (&[release], Unparking),
+            (Both, false) => (&[release], DefaultOverlap),
+            (Unparking, false) => (&[placed], DefaultOverlap),
             (Reconfiguring, _) => {
                 (&[(facts.reconfigured && facts.all_at_rest, "the nodes")], Proxy)
             }
-            (Proxy | NodesBack, false) => (&[], Preparing),
+            (Proxy, false) => (&[release], Preparing),
+            (NodesBack, false) => (&[], Preparing),
             (Preparing | Nodes, true) => (&[], NodesBack),
             (Preparing, false) => (&[rollout, prepared], Nodes),
             (Nodes, false) => (&[nodes], DefaultOverlap),

@@ -4,10 +4,11 @@
 use std::fmt::Debug;
 
 use reconvoy::{Machine, State};
-use serde::Deserialize;
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use super::{NodeState, Stage, plan::Course};
+use crate::cilium::custody::Custody;
 
 const SAMPLES: &str = include_str!("../../../tests/fixtures/stored/states.txt");
 
@@ -31,10 +32,15 @@ fn every_state_has_a_sample_that_opens() {
 }
 
 #[test]
-fn a_stored_course_opens_whole() {
-    let records: Vec<Value> = samples("course").map(|it| it.parse().unwrap()).collect();
+fn stored_records_open_whole() {
+    opens_whole::<Course>("course");
+    opens_whole::<Custody>("custody");
+}
+
+fn opens_whole<T: Serialize + DeserializeOwned>(name: &str) {
+    let records: Vec<Value> = samples(name).map(|it| it.parse().unwrap()).collect();
     assert!(!records.is_empty());
     for record in records {
-        assert_eq!(json!(Course::deserialize(&record["value"]).unwrap()), record["value"]);
+        assert_eq!(json!(T::deserialize(&record["value"]).unwrap()), record["value"]);
     }
 }

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::{
     handover::{Plan, Stage},
-    observe::Sources,
+    observe::{DaemonSetView, Sources},
     stored::Data,
 };
 
@@ -65,13 +65,55 @@ impl Live {
     }
 }
 
+/// The value of a flag in kube-proxy's command, which may be a line for a shell.
+fn flag(pod_spec: &Value, name: &str) -> Option<String> {
+    let container = &pod_spec["containers"][0];
+    let lines = ["command", "args"].into_iter().filter_map(|it| container[it].as_array()).flatten();
+    let mut words = lines
+        .filter_map(Value::as_str)
+        .flat_map(|it| it.split([' ', '\n', '=']))
+        .filter(|it| !it.is_empty());
+    words.find(|it| *it == name).and_then(|_| words.next()).map(String::from)
+}
+
+/// Whether kube-proxy takes its settings from the file that we edit.
+pub(crate) fn reads_our_file(pod_spec: &Value) -> bool {
+    let mut volumes = pod_spec["volumes"].as_array().into_iter().flatten();
+    volumes.any(|it| it["configMap"]["name"] == "kube-proxy")
+        && flag(pod_spec, "--config").is_some_and(|path| path.ends_with(&format!("/{FILE}")))
+}
+
+/// Why these settings cannot be brought into effect for a kube-proxy with this pod, if they cannot.
+pub(crate) fn why_unconfigurable(pod_spec: &Value, settings: &Value) -> Option<String> {
+    if settings["mode"].is_null() || reads_our_file(pod_spec) {
+        return None;
+    }
+    let place = match flag(pod_spec, "--config") {
+        Some(path) => format!("the file {path}"),
+        None => {
+            let by_flag = flag(pod_spec, "--proxy-mode");
+            if by_flag.as_deref().unwrap_or("iptables") == mode(settings)
+                && settings["ipvs"].is_null()
+            {
+                return None;
+            }
+            "its flags".into()
+        }
+    };
+    Some(format!(
+        "spec.kubeProxy.mode: kube-proxy takes its settings from {place}, and we edit only {FILE} in the ConfigMap {}; set the mode there, and remove it here",
+        super::KEY
+    ))
+}
+
 /// The ConfigMap and its new content, if it has yet to get our settings.
 pub(super) async fn pending(
+    set: &DaemonSetView,
     plan: &Plan,
     context: &Context,
 ) -> Result<Option<(Found<Live>, Value)>> {
     let settings = &plan.settings.kube_proxy;
-    if settings.mode.is_none() {
+    if settings.mode.is_none() || !reads_our_file(&set.pod_spec) {
         return Ok(None);
     }
     match context.read(&source()).await?.get(super::KEY)? {
@@ -99,15 +141,16 @@ impl Reconfiguration {
         let earlier =
             plan.course.reconfiguration.as_ref().filter(|_| plan.stage == Stage::Reconfiguring);
         // A DaemonSet that has to be rebuilt starts with our settings.
-        let is_missing = context.read(&sources.daemon_sets).await?.get(super::KEY)?.is_none();
-        if is_missing
-            || earlier.is_some_and(|it| it.stamp == stamp)
-            || pending(plan, context).await?.is_none()
+        let Some(set) = context.read(&sources.daemon_sets).await?.get(super::KEY)? else {
+            return Ok(None);
+        };
+        if earlier.is_some_and(|it| it.stamp == stamp)
+            || pending(&set, plan, context).await?.is_none()
         {
             return Ok(None);
         }
         context.fetch(&source(), super::KEY).await?;
-        let Some((live, merged)) = pending(plan, context).await? else { return Ok(None) };
+        let Some((live, merged)) = pending(&set, plan, context).await? else { return Ok(None) };
         let cleans = mode(&live.0) != mode(&merged) || earlier.is_some_and(|it| it.cleans);
         let can_bridge = match plan.cilium.as_ref().filter(|_| plan.settings.can_bridge()) {
             Some(cilium) => sources.agents_read_profiles(cilium, context).await?,
@@ -115,5 +158,28 @@ impl Reconfiguration {
         };
         let bridged = earlier.filter(|it| it.cleans).map_or(cleans && can_bridge, |it| it.bridged);
         Ok(Some(Self { stamp, cleans, bridged }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+    use serde_json::json;
+
+    #[rstest]
+    #[case::kubeadm(json!(["kube-proxy", "--config=/var/lib/kube-proxy/config.conf"]), None)]
+    #[case::two_words(json!(["kube-proxy", "--config", "/etc/config.conf"]), None)]
+    #[case::the_same_by_flag(json!(["sh", "-c", "kube-proxy --v=2 --proxy-mode ipvs"]), None)]
+    #[case::another_by_flag(json!(["kube-proxy", "--proxy-mode=iptables"]), Some("its flags"))]
+    #[case::the_default(json!(["kube-proxy"]), Some("its flags"))]
+    #[case::another_file(json!(["kube-proxy", "--config=/etc/proxy.yaml"]), Some("/etc/proxy.yaml"))]
+    fn a_mode_is_set_only_where_kube_proxy_reads_it(
+        #[case] command: serde_json::Value,
+        #[case] place: Option<&str>,
+    ) {
+        let pod = json!({"containers": [{"command": command}], "volumes": [{"configMap": {"name": "kube-proxy"}}]});
+        let why = super::why_unconfigurable(&pod, &json!({"mode": "ipvs"}));
+        assert_eq!(why.is_some(), place.is_some(), "{why:?}");
+        assert!(why.unwrap_or_default().contains(place.unwrap_or_default()));
     }
 }

@@ -4,6 +4,7 @@ mod clean_up;
 mod configuration;
 mod kubeadm;
 mod manifests;
+mod others;
 mod settings;
 mod steering;
 
@@ -11,8 +12,9 @@ use k8s_openapi::api::rbac::v1::PolicyRule;
 use reconvoy::{Graph, GraphBuilder};
 
 pub(crate) use self::{
-    configuration::Reconfiguration,
+    configuration::{Reconfiguration, reads_our_file, why_unconfigurable},
     kubeadm::kubeadm_is_as_planned,
+    others::other_pod,
     settings::{KubeProxySettings, Mode},
     steering::{is_fit_to_start, placement_of},
 };
@@ -25,6 +27,8 @@ use crate::{
 
 /// The key of its DaemonSet, and of its ConfigMap.
 pub(crate) const KEY: &str = "kube-system/kube-proxy";
+/// A record: when the cluster was taken over, something that the API does not show routed Services.
+pub(crate) const UNSEEN_ROUTER: &str = "unseen-router";
 /// On its pods: a digest of the configuration that they were made for.
 pub(crate) const CONFIG_STAMP: &str = "reconvoy.dev/configuration";
 /// On its DaemonSet: we replaced `RollingUpdate`, and put it back when that restarts nothing.

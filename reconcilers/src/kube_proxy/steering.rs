@@ -9,7 +9,10 @@ use reconvoy::{
 };
 use serde_json::{Value, json};
 
-use super::{CONFIG_STAMP, KEY, WAS_ROLLING, configuration, manifests};
+use super::{
+    CONFIG_STAMP, KEY, UNSEEN_ROUTER, WAS_ROLLING, configuration, manifests, other_pod,
+    why_unconfigurable,
+};
 use crate::{
     ClusterNetwork, SYSTEM,
     handover::{Plan, Stage},
@@ -83,7 +86,7 @@ pub(crate) async fn is_fit_to_start(
 ) -> Result<bool> {
     let Some(set) = set else { return Ok(false) };
     Ok(!lacks_config_map(set, context).await?
-        && configuration::pending(plan, context).await?.is_none()
+        && configuration::pending(set, plan, context).await?.is_none()
         && newer_image(&set.image, context).await?.is_none())
 }
 
@@ -100,6 +103,14 @@ pub(super) struct Steering(pub(super) Sources);
 impl SubReconciler<ClusterNetwork> for Steering {
     async fn reconcile(&self, _: &ClusterNetwork, context: &Context) -> Result<Outcome> {
         let plan = context.input::<Plan>()?;
+        let is_steered =
+            plan.stage.placement() != Placement::Everywhere && !plan.settings.kube_proxy.on_host;
+        context.report(
+            "kubeProxySteered",
+            (is_steered
+                && (plan.cilium.is_some() || plan.settings.external || plan.stage.is_under_way()))
+            .then_some(true),
+        )?;
         if plan.settings.kube_proxy.on_host {
             return Ok(Outcome::ready_with("HostService", "node agents run it"));
         }
@@ -113,7 +124,7 @@ impl SubReconciler<ClusterNetwork> for Steering {
         let may_configure = plan.stage == Stage::Reconfiguring
             || (set.placement == Placement::Parked && plan.stage.placement() == Placement::Parked);
         if may_configure
-            && let Some((live, merged)) = configuration::pending(&plan, context).await?
+            && let Some((live, merged)) = configuration::pending(&set, &plan, context).await?
         {
             plan.confirm(context).await?;
             let text = serde_saphyr::to_string(&merged).map_err(Error::other)?;
@@ -126,7 +137,14 @@ impl SubReconciler<ClusterNetwork> for Steering {
             plan.confirm(context).await?;
             context.patch(&set, Patch::Merge(patch)).await?;
         }
-        Ok(Outcome::ready_with(format!("{placement:?}"), ""))
+        context.remember::<bool>(UNSEEN_ROUTER, None).await?;
+        Ok(match why_unconfigurable(&set.pod_spec, &plan.settings.kube_proxy.configuration) {
+            Some(why) => Outcome::blocked("Refused", set.manager.map_or(why, |it| format!("spec.kubeProxy.mode: {it} owns kube-proxy; set the mode there, and remove it here"))),
+            None if set.manager.is_none() && plan.settings.kube_proxy.mode.is_some() && lacks_config_map(&set, context).await? && placement != Placement::Parked => {
+                Outcome::blocked("Refused", format!("spec.kubeProxy.mode: the ConfigMap {KEY} does not exist; restore it"))
+            }
+            None => Outcome::ready_with(format!("{placement:?}"), ""),
+        })
     }
 }
 
@@ -176,13 +194,17 @@ impl Steering {
             containers[0]["image"] = image.into();
             patch["spec"]["template"]["spec"]["containers"] = containers;
         }
-        if plan.stage == Stage::Proxy && set.was_rolling && patch == json!({}) {
+        let is_done_with_it =
+            plan.stage == Stage::Proxy || (plan.is_deleting && plan.stage == Stage::Replaced);
+        if is_done_with_it && set.was_rolling && patch == json!({}) {
             let templates = context.read(&self.0.pods).await?.terms(&term(
                 SYSTEM,
                 Role::KubeProxy,
                 "template:",
             ));
-            if templates == [set.template.to_string()] {
+            if templates == [set.template.to_string()]
+                || (templates.is_empty() && set.wants_no_pods)
+            {
                 patch = json!({"metadata": {"annotations": {WAS_ROLLING: null}}, "spec": {"updateStrategy": {"type": "RollingUpdate"}}});
             }
         }
@@ -199,8 +221,40 @@ impl Steering {
             Placement::Steerable => true,
             Placement::Parked => plan.stage == Stage::BackToOverlap,
         };
-        if !is_needed || !context.read(&self.0.nodes).await?.terms("managed:").is_empty() {
-            return Ok(Outcome::ready_with("Absent", "there is no kube-proxy DaemonSet"));
+        let has_mode =
+            plan.settings.kube_proxy.mode.is_some() && plan.stage.placement() != Placement::Parked;
+        if is_needed || has_mode {
+            let managed = context.read(&self.0.nodes).await?.terms("managed:").pop();
+            let unseen = context
+                .recall::<bool>(UNSEEN_ROUTER)
+                .await?
+                .map(|_| "something that the API does not show".into());
+            let other = other_pod(&context.client()).await?.map(|pod| format!("the pod {pod}"));
+            if let Some(other) = managed.or(other).or(unseen) {
+                return Ok(match has_mode {
+                    true => Outcome::blocked(
+                        "Refused",
+                        format!(
+                            "spec.kubeProxy.mode: {other} runs kube-proxy, and no DaemonSet {KEY}; set the mode there, and remove it here"
+                        ),
+                    ),
+                    false => Outcome::ready_with(
+                        "Elsewhere",
+                        format!("{other} routes Services, so no DaemonSet is made"),
+                    ),
+                });
+            }
+        }
+        if !is_needed {
+            return Ok(match has_mode && plan.settings.kube_proxy.enabled != Some(false) {
+                true => Outcome::blocked(
+                    "Refused",
+                    format!(
+                        "spec.kubeProxy.mode: there is no DaemonSet {KEY} to take it; remove it"
+                    ),
+                ),
+                false => Outcome::ready_with("Absent", "there is no kube-proxy DaemonSet"),
+            });
         }
         plan.confirm(context).await?;
         match context.fetch(&configuration::source(), KEY).await? {

@@ -17,7 +17,11 @@ use super::{
     signed::{self, Payload},
 };
 use crate::{
-    ClusterNetwork, SYSTEM, handover::Plan, node_report::Placement, observe::Sources, stored,
+    ClusterNetwork, SYSTEM,
+    handover::{Plan, SKIP_ANNOTATION},
+    node_report::Placement,
+    observe::Sources,
+    stored,
 };
 
 /// The first k8sd that reads the shape `Map`, by its Kubernetes minor version.
@@ -82,6 +86,21 @@ impl SubReconciler<ClusterNetwork> for Publisher {
         context.publish(Settled(payload.settled.kubelet));
         let ids: Vec<_> = keys.iter().map(SigningKey::id).collect();
         let behind = nodes.terms("keys:").into_iter().find(|known| *known != ids.join(","));
+        // k8sd takes the settings too, and does not report.
+        let needs_agents = plan
+            .settings
+            .kubelet
+            .as_ref()
+            .is_some_and(|it| it.k8sd_key.is_none() && it.settings.flags().next().is_some());
+        if needs_agents && nodes.has("no-agent") {
+            let names: Vec<_> =
+                nodes.find("no-agent").iter().take(3).map(|it| it.key().to_string()).collect();
+            let message = format!(
+                "spec.kubelet is not in effect on {}, since no agent reports from there; run one, or annotate the node with {SKIP_ANNOTATION}=true",
+                names.join(", ")
+            );
+            return Ok(Outcome::waiting("NoAgent", message));
+        }
         Ok(match behind.and_then(|known| nodes.find(&format!("keys:{known}")).into_iter().next()) {
             Some(node) => Outcome::waiting(
                 "Distributing",

@@ -17,7 +17,7 @@ use serde::Deserialize;
 pub(crate) use self::{
     node::NodeView,
     pod::{PodView, Role, term},
-    workload::{DaemonSetView, OperatorView},
+    workload::{DaemonSetView, OperatorView, add_on_manager},
 };
 use crate::{SYSTEM, cilium::CiliumSettings, handover::Plan};
 

@@ -104,10 +104,12 @@ impl NodeView {
         let facts = [
             ("pinned", state.is_none_or(|it| it.pins().profile.is_some())),
             ("unpinned", state.is_some_and(|it| it.pins().profile.is_none())),
+            ("moving", !self.skipped && state.is_none_or(|it| !it.is_at_rest())),
             ("switching", !self.skipped && state.is_none_or(NodeState::is_switching)),
             ("ready-worker", self.ready && !self.skipped && !self.is_control_plane()),
             ("kernel-before-nftables", self.kernel.is_some_and(|it| it < (5, 13))),
             ("silent", self.report.is_none()),
+            ("no-agent", self.report.is_none() && !self.skipped),
             ("unacknowledged", self.report.is_some() && !self.has_acknowledged()),
             (
                 "runs-kube-proxy",

@@ -1,11 +1,13 @@
 //! Cilium's and kube-proxy's workloads, and the DaemonSets of other CNIs.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
 use super::{Metadata, Role};
 use crate::{
-    cilium::STAMP,
+    cilium::{STAMP, stamps::WAS_ON_DELETE},
     kube_proxy::{self, CONFIG_STAMP, WAS_ROLLING},
     node_report::Placement,
 };
@@ -31,10 +33,13 @@ pub(crate) struct DaemonSetView {
     pub(crate) is_other_cni: bool,
     /// The Helm values that it came from.
     pub(crate) stamp: Option<String>,
+    pub(crate) generation: i64,
     pub(crate) template: u64,
     pub(crate) image: String,
     /// Whether an agent reads its node's `CiliumNodeConfig` when it starts.
     pub(crate) reads_profiles: bool,
+    /// Whether Cilium's was `OnDelete` before we made it so.
+    pub(crate) was_on_delete: bool,
     /// The rest is for kube-proxy.
     pub(crate) pod_spec: Value,
     pub(crate) placement: Placement,
@@ -44,13 +49,14 @@ pub(crate) struct DaemonSetView {
     pub(crate) was_rolling: bool,
     /// Its controller has seen the current spec and wants no pod anywhere.
     pub(crate) wants_no_pods: bool,
-    /// An add-on manager would undo our edits.
-    pub(crate) is_reconciled: bool,
+    /// An add-on manager that would undo our edits.
+    pub(crate) manager: Option<&'static str>,
 }
 
 #[derive(PartialEq)]
 pub(crate) struct OperatorView {
     pub(crate) stamp: Option<String>,
+    pub(crate) generation: i64,
     pub(crate) rolled_out: bool,
 }
 
@@ -72,6 +78,18 @@ struct Status {
     available_replicas: i64,
 }
 
+pub(crate) fn add_on_manager(labels: &BTreeMap<String, String>) -> Option<&'static str> {
+    let managers = [
+        ("kubernetes.azure.com/managedby", "AKS"),
+        ("eks.amazonaws.com/component", "the EKS add-on"),
+    ];
+    let by_label =
+        managers.into_iter().find(|(label, _)| labels.contains_key(*label)).map(|(_, name)| name);
+    let is_reconciled =
+        labels.get("addonmanager.kubernetes.io/mode").is_some_and(|it| it == "Reconcile");
+    by_label.or(is_reconciled.then_some("the add-on manager"))
+}
+
 impl DaemonSetView {
     pub(super) fn project(Shape { mut metadata, spec, status }: Shape) -> Option<Self> {
         let is_other_cni = OTHER_CNIS
@@ -87,9 +105,10 @@ impl DaemonSetView {
         let builds_config = |container: &Value| {
             container["command"].as_array().is_some_and(|it| it.contains(&"build-config".into()))
         };
-        let label = |key: &str| metadata.labels.get(key).map(String::as_str);
         Some(Self {
             is_other_cni,
+            generation: metadata.generation,
+            was_on_delete: metadata.annotations.contains_key(WAS_ON_DELETE),
             template: metadata
                 .annotations
                 .get("deprecated.daemonset.template.generation")
@@ -99,10 +118,9 @@ impl DaemonSetView {
             reads_profiles: pod_spec["initContainers"]
                 .as_array()
                 .is_some_and(|all| all.iter().any(builds_config)),
-            placement: if on_delete {
-                kube_proxy::placement_of(&pod_spec)
-            } else {
-                Placement::Everywhere
+            placement: match kube_proxy::placement_of(&pod_spec) {
+                Placement::Steerable if !on_delete => Placement::Everywhere,
+                placement => placement,
             },
             config: spec["template"]["metadata"]["annotations"][CONFIG_STAMP]
                 .as_str()
@@ -113,9 +131,7 @@ impl DaemonSetView {
             wants_no_pods: is_kube_proxy
                 && status.observed_generation == metadata.generation
                 && status.desired_number_scheduled == 0,
-            is_reconciled: label("addonmanager.kubernetes.io/mode") == Some("Reconcile")
-                || label("kubernetes.azure.com/managedby").is_some()
-                || label("eks.amazonaws.com/component").is_some(),
+            manager: add_on_manager(&metadata.labels),
             stamp: metadata.annotations.remove(STAMP),
             pod_spec: if is_kube_proxy { pod_spec } else { Value::Null },
         })
@@ -127,7 +143,10 @@ impl OperatorView {
         let rolled_out = status.observed_generation == metadata.generation
             && status.replicas == status.updated_replicas
             && status.available_replicas > 0;
-        (metadata.name == "cilium-operator")
-            .then(|| Self { stamp: metadata.annotations.remove(STAMP), rolled_out })
+        (metadata.name == "cilium-operator").then(|| Self {
+            stamp: metadata.annotations.remove(STAMP),
+            generation: metadata.generation,
+            rolled_out,
+        })
     }
 }

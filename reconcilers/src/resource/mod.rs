@@ -175,13 +175,15 @@ sections! {
         /// Your own Helm values.
         #[schemars(schema_with = "any_object")]
         pub values: Map<String, Value>,
+        /// Paths of values to set to null, which removes the chart's default. kubectl may drop a null in values.
+        pub null_values: Vec<String>,
         /// A Secret with further values under the key values.yaml.
         pub values_secret_ref: Reference,
     }
 
     /// A Helm release.
     pub struct HelmRelease {
-        /// An OCI reference, a URL, a chart file, or a folder of cilium-VERSION.tgz files.
+        /// An OCI reference, a repository or chart URL, a chart file, or a folder of cilium-VERSION.tgz files.
         pub chart: String,
         /// cilium by default.
         pub release: String,
@@ -238,6 +240,10 @@ sections! {
         pub conditions: Vec<Condition>,
         /// Whether the cluster has, or is moving to, kube-proxy.
         pub kube_proxy_enabled: bool,
+        /// Cilium's release, once it has been taken over. The admission policy guards it.
+        pub cilium_release: Reference,
+        /// Whether we decide where kube-proxy's DaemonSet runs. The admission policy then guards that.
+        pub kube_proxy_steered: bool,
         /// The number of nodes in each state.
         pub nodes: BTreeMap<String, u32>,
         /// The number of opted-in workloads with each outcome.

@@ -47,14 +47,8 @@ pub(super) fn ipvs() -> Value {
 }
 
 pub(super) fn cilium() -> Value {
-    rules([
-        (
-            "has(self.version) != (has(self.external) && self.external)",
-            "give either a version, or external: true alone",
-        ),
-        (
-            "!has(self.configMap) || !has(self.helm) || !has(self.helm.chart)",
-            "configMap takes the place of helm.chart",
-        ),
-    ])
+    rules([(
+        "has(self.version) != (has(self.external) && self.external)",
+        "give either a version, or external: true alone",
+    )])
 }

@@ -4,7 +4,10 @@ use reconvoy_sim::World;
 
 use serde_json::Value;
 
-use super::{care::is_cordoned_by_others, routing::has_other_cni};
+use super::{
+    care::is_cordoned_by_others,
+    routing::{has_other_cni, was_found_with_both},
+};
 use crate::models::{
     SYSTEM,
     chart::{FEATURES, minor},
@@ -38,6 +41,7 @@ pub(super) fn nodes(world: &World) -> Result<(), String> {
             _ if host.kube_proxy && mode.is_some_and(|mode| mode != host.mode) => "runs kube-proxy in another mode",
             Some(true) if !by_kube_proxy => "is not served by kube-proxy alone",
             Some(false) if !by_cilium => "is not served by the replacement alone, with its health ports and without stale rules",
+            None if was_found_with_both(world) && host.rules == Table::Live && host.bpf == Table::Live => return Ok(()),
             None if !by_kube_proxy && !by_cilium => "is stuck between kube-proxy and Cilium",
             _ => return Ok(()),
         };

@@ -11,7 +11,10 @@ mod routing;
 
 use reconvoy_sim::{Sim, World};
 
-pub(crate) use self::host_services::{config_refused, kubelet_restarted};
+pub(crate) use self::{
+    host_services::{config_refused, kubelet_restarted},
+    routing::accept_as_found,
+};
 use crate::models::datapath::Host;
 
 pub(crate) fn of_routing(sim: Sim) -> Sim {

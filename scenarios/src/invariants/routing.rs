@@ -23,6 +23,29 @@ struct Watch {
     broken: BTreeSet<(&'static str, String)>,
     /// A new cluster has no routing to lose.
     has_been_routed: bool,
+    /// The invariants that a copied cluster's defaults broke as it was found, and have ever since.
+    found_broken: BTreeSet<&'static str>,
+    /// It was found with both kube-proxy and the replacement.
+    found_with_both: bool,
+}
+
+const NEW_NODE: &str = "a new node";
+
+fn new_node() -> Value {
+    json!({"metadata": {"name": NEW_NODE, "labels": {"kubernetes.io/os": "linux"}}})
+}
+
+/// What a live cluster gets wrong already is no fault of the change that is rehearsed on its copy.
+pub(crate) fn accept_as_found(world: &mut World) {
+    let has_both =
+        AgentConfig::resolve(world, &new_node()).replaces && places_kube_proxy(world, &new_node());
+    let watch = world.state_mut::<Watch>();
+    (watch.found_with_both, watch.found_broken) = (has_both, ["reboot-safety", "ports"].into());
+    check_node(world, &new_node(), "");
+}
+
+pub(super) fn was_found_with_both(world: &World) -> bool {
+    world.state::<Watch>().is_some_and(|watch| watch.found_with_both)
 }
 
 /// Judges a program starting or stopping on a node.
@@ -108,11 +131,11 @@ pub(super) fn check_node(world: &mut World, node: &Value, by: &str) {
         ),
     ];
     for (invariant, is_broken, culprit, message) in verdicts {
-        let (broken, entry) =
-            (&mut world.state_mut::<Watch>().broken, (invariant, name.to_owned()));
+        let (watch, entry) = (world.state_mut::<Watch>(), (invariant, name.to_owned()));
         if !is_broken {
-            broken.remove(&entry);
-        } else if broken.insert(entry) {
+            watch.broken.remove(&entry);
+            watch.found_broken.retain(|it| name != NEW_NODE || *it != invariant);
+        } else if !watch.found_broken.contains(invariant) && watch.broken.insert(entry) {
             world.blame(culprit, invariant, name, message);
         }
     }
@@ -122,11 +145,7 @@ pub(super) fn check_all(world: &mut World, by: &str) {
     for node in world.list("nodes", "").cloned().collect::<Vec<_>>() {
         check_node(world, node.json(), by);
     }
-    check_node(
-        world,
-        &json!({"metadata": {"name": "a new node", "labels": {"kubernetes.io/os": "linux"}}}),
-        by,
-    );
+    check_node(world, &new_node(), by);
 }
 
 /// What outside actors broke has been repaired.

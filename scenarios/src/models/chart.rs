@@ -37,17 +37,36 @@ pub fn render_chart(version: &str, values: &Value) -> Vec<Value> {
     let pool = &values["ipam"]["operator"]["clusterPoolIPv4PodCIDRList"];
     let listed =
         pool.as_array().map(|all| all.iter().map(|it| text(it, "")).collect::<Vec<_>>().join(" "));
-    data["cluster-pool-ipv4-cidr"] = listed.unwrap_or_else(|| text(pool, "10.0.0.0/8")).into();
+    if text(&values["ipam"]["mode"], "cluster-pool") == "cluster-pool"
+        && values["ipv4"]["enabled"] != false
+    {
+        data["cluster-pool-ipv4-cidr"] = listed.unwrap_or_else(|| text(pool, "10.0.0.0/8")).into();
+    }
+    let families = [("ipv4", "true"), ("ipv6", "false")];
+    for (family, default) in families {
+        data[format!("enable-{family}")] = text(&values[family]["enabled"], default).into();
+    }
+    if !values["MTU"].is_null() {
+        data["mtu"] = text(&values["MTU"], "").into();
+    }
+    let urls = values["k8s"]["apiServerURLs"].as_str().filter(|_| minor(version) >= 18);
+    let urls = urls.map(|urls| [format!("--k8s-api-server-urls={urls}")]);
     if replaces == "true" || minor(version) < 17 {
         data["kube-proxy-replacement-healthz-bind-address"] =
             text(&values["kubeProxyReplacementHealthzBindAddr"], "").into();
     }
-    let endpoint = values["k8sServiceHost"].as_str().map(|host| {
-        json!([
-            {"name": "KUBERNETES_SERVICE_HOST", "value": host},
-            {"name": "KUBERNETES_SERVICE_PORT", "value": text(&values["k8sServicePort"], "")},
-        ])
-    });
+    values["extraConfig"]
+        .as_object()
+        .into_iter()
+        .flatten()
+        .for_each(|(key, it)| data[key] = it.clone());
+    let reference = Some(&values["k8sServiceHostRef"])
+        .filter(|it| it["name"].is_string() && minor(version) >= 18);
+    let host = match values["k8sServiceHost"].as_str().filter(|it| !it.is_empty()) {
+        Some(host) => Some(json!({"name": "KUBERNETES_SERVICE_HOST", "value": host})),
+        None => reference.map(|it| json!({"name": "KUBERNETES_SERVICE_HOST", "valueFrom": {"configMapKeyRef": {"name": it["name"], "key": it["key"], "optional": true}}})),
+    };
+    let endpoint = host.map(|host| json!([host, {"name": "KUBERNETES_SERVICE_PORT", "value": text(&values["k8sServicePort"], "")}]));
     let workload = |kind: &str, name: &str, label: &str, own: &Value| {
         json!({
             "apiVersion": "apps/v1",
@@ -60,7 +79,7 @@ pub fn render_chart(version: &str, values: &Value) -> Vec<Value> {
                     "spec": {
                         "hostNetwork": true,
                         "tolerations": [{"operator": "Exists"}],
-                        "containers": [{"name": name, "image": format!("quay.io/cilium/{name}:v{version}"), "env": endpoint}],
+                        "containers": [{"name": name, "image": format!("quay.io/cilium/{name}:v{version}"), "env": endpoint, "args": urls}],
                     },
                 },
             },

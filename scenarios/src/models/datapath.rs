@@ -9,7 +9,7 @@ use std::{
 use reconvoy_sim::{Change, Model, Object, PodStart, Selector, World};
 use serde_json::Value;
 
-use super::{CILIUM_CRD, SYSTEM, chart::minor};
+use super::{CILIUM_CRD, SYSTEM, chart::minor, items};
 use crate::invariants;
 
 pub(crate) struct Datapath;
@@ -67,7 +67,7 @@ impl AgentConfig {
             layers.iter().rev().find_map(|layer| layer[key].as_str()).unwrap_or_default()
         };
         Self {
-            replaces: value("kube-proxy-replacement") == "true",
+            replaces: matches!(value("kube-proxy-replacement"), "true" | "strict"),
             healthz: !value("kube-proxy-replacement-healthz-bind-address").is_empty(),
             node_port_checks: value("enable-health-check-nodeport") != "false",
         }
@@ -106,9 +106,12 @@ impl Program {
 }
 
 pub(crate) fn has_endpoint(pod_spec: &Value) -> bool {
-    pod_spec["containers"][0]["env"]
-        .as_array()
-        .is_some_and(|env| env.iter().any(|it| it["name"] == "KUBERNETES_SERVICE_HOST"))
+    let container = &pod_spec["containers"][0];
+    items(&container["env"]).iter().any(|it| it["name"] == "KUBERNETES_SERVICE_HOST")
+        || items(&container["args"])
+            .iter()
+            .filter_map(Value::as_str)
+            .any(|it| it.starts_with("--k8s-api-server-urls"))
 }
 
 pub(crate) fn image_minor(pod_spec: &Value) -> u32 {
@@ -322,6 +325,15 @@ impl Model for Datapath {
         let Host { had_replacement, has_had_kube_proxy, .. } = host(world, node);
         world.state_mut::<Latched>().0.remove(node);
         store(world, node, Host { had_replacement, has_had_kube_proxy, ..Host::default() });
+    }
+}
+
+/// The nodes of a copied cluster have BPF state from before the copy's agents start.
+pub(crate) fn keep_forwarding(world: &mut World) {
+    for node in world.list("nodes", "").cloned().collect::<Vec<_>>() {
+        if AgentConfig::resolve(world, node.json()).replaces {
+            store(world, node.name(), Host { bpf: Table::Stale, ..host(world, node.name()) });
+        }
     }
 }
 

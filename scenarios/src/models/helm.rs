@@ -4,7 +4,8 @@ use std::{collections::VecDeque, sync::Arc};
 
 use reconvoy::{Error, Result, async_trait};
 use reconvoy_reconcilers::cilium::{Helm, Release, Revision, Upgrade};
-use reconvoy_sim::{ApiError, Change, Model, Object, Process, Responder, World};
+use reconvoy_sim::{ApiError, Object, Process, Responder, World};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{SYSTEM, chart::render_chart};
@@ -18,16 +19,19 @@ impl SimulatedHelm {
         Self(process.clone())
     }
 
+    /// `helm upgrade`, by a program other than the operator.
     pub(crate) async fn run(&self, version: &str, values: Value) -> Result<()> {
-        let (process, version) = (self.0.name().to_owned(), version.to_owned());
-        let verdict =
-            self.0.call(move |world, reply| match begin(world, &process, &version, &values) {
-                Ok(secret) => proceed(
-                    world,
-                    Run { process, secret, objects: rendered(&version, &values).into(), reply },
-                ),
-                Err(why) => reply.send(Err(why)),
-            });
+        self.make(Stored { version: version.into(), values, is_ours: Some(false) }).await
+    }
+
+    async fn make(&self, stored: Stored) -> Result<()> {
+        let process = self.0.name().to_owned();
+        let verdict = self.0.call(move |world, reply| match begin(world, &process, &stored) {
+            Ok(secret) => {
+                proceed(world, Run { process, secret, objects: stored.objects().into(), reply })
+            }
+            Err(why) => reply.send(Err(why)),
+        });
         verdict.await.unwrap_or_else(|| Err("helm was killed".into())).map_err(Error::msg)
     }
 }
@@ -41,9 +45,70 @@ impl Helm for SimulatedHelm {
         answer.await.ok_or_else(|| Error::msg("helm was killed"))
     }
 
-    async fn upgrade(&self, upgrade: &Upgrade) -> Result<()> {
-        self.run(&upgrade.version, upgrade.values.clone()).await
+    async fn applied(&self, _: &Release, number: u32) -> Result<Vec<Value>> {
+        let answer = self.0.call(move |world, reply| {
+            reply.send(world.get("secrets", SYSTEM, &secret_name(number)).map(|it| Stored::of(it)))
+        });
+        let stored = answer.await.flatten().ok_or_else(|| Error::msg("release: not found"))?;
+        Ok(render_chart(&stored.version, &stored.values))
     }
+
+    async fn render(&self, upgrade: &Upgrade) -> Result<Vec<Value>> {
+        Ok(render_chart(&upgrade.version, &upgrade.values))
+    }
+
+    async fn upgrade(&self, Upgrade { version, values, .. }: &Upgrade) -> Result<()> {
+        self.make(Stored { version: version.clone(), values: values.clone(), is_ours: Some(true) })
+            .await
+    }
+}
+
+/// What a revision's Secret holds.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Stored {
+    pub(crate) version: String,
+    pub(crate) values: Value,
+    pub(crate) is_ours: Option<bool>,
+}
+
+impl Stored {
+    fn of(secret: &Object) -> Self {
+        serde_json::from_str(secret.annotation("release").unwrap_or_default()).unwrap_or_default()
+    }
+
+    fn secret(&self, number: u32, status: &str) -> Value {
+        json!({
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "type": "helm.sh/release.v1",
+            "metadata": {
+                "name": secret_name(number),
+                "namespace": SYSTEM,
+                "labels": {"owner": "helm", "name": "cilium", "status": status, "version": number.to_string()},
+                "annotations": {"release": json!(self).to_string()},
+            },
+        })
+    }
+
+    /// The chart's objects, with the mark by which Helm knows its own.
+    fn objects(&self) -> Vec<Value> {
+        let mut objects = render_chart(&self.version, &self.values);
+        objects.iter_mut().for_each(|it| {
+            it["metadata"]["annotations"]["meta.helm.sh/release-name"] = json!("cilium")
+        });
+        objects
+    }
+
+    /// Makes it the next revision, all at once.
+    pub(crate) fn deploy(&self, world: &mut World) -> Result<(), ApiError> {
+        let number = last_secret(world).map_or(1, |it| revision(it).number + 1);
+        let mut objects = [self.secret(number, "deployed")].into_iter().chain(self.objects());
+        objects.try_for_each(|object| world.write_as("helm").apply(object).map(drop))
+    }
+}
+
+fn secret_name(number: u32) -> String {
+    format!("sh.helm.release.v1.cilium.v{number}")
 }
 
 struct Run {
@@ -58,44 +123,17 @@ struct Run {
 struct Doomed(bool);
 
 fn revision(secret: &Object) -> Revision {
-    let stored: Value =
-        serde_json::from_str(secret.annotation("release").unwrap_or_default()).unwrap_or_default();
+    let Stored { version, values, is_ours } = Stored::of(secret);
     let number = secret.label("version").and_then(|it| it.parse().ok()).unwrap_or(0);
-    let version = stored["version"].as_str().unwrap_or_default();
-    Revision::new(
-        number,
-        secret.label("status").unwrap_or_default(),
-        version,
-        stored["values"].clone(),
-    )
+    let mut revision =
+        Revision::new(number, secret.label("status").unwrap_or_default(), &version, values);
+    revision.is_ours = is_ours;
+    revision
 }
 
 fn last_secret(world: &World) -> Option<&Arc<Object>> {
     let secrets = world.list("secrets", SYSTEM).filter(|it| it.label("owner") == Some("helm"));
     secrets.max_by_key(|it| it.label("version").and_then(|it| it.parse::<u32>().ok()))
-}
-
-fn secret(number: u32, status: &str, version: &str, values: &Value) -> Value {
-    json!({
-        "apiVersion": "v1",
-        "kind": "Secret",
-        "type": "helm.sh/release.v1",
-        "metadata": {
-            "name": format!("sh.helm.release.v1.cilium.v{number}"),
-            "namespace": SYSTEM,
-            "labels": {"owner": "helm", "name": "cilium", "status": status, "version": number.to_string()},
-            "annotations": {"release": json!({"version": version, "values": values}).to_string()},
-        },
-    })
-}
-
-/// The chart's objects, with the mark by which Helm knows its own.
-fn rendered(version: &str, values: &Value) -> Vec<Value> {
-    let mut objects = render_chart(version, values);
-    objects.iter_mut().for_each(|it| {
-        it["metadata"]["annotations"]["meta.helm.sh/release-name"] = json!("cilium")
-    });
-    objects
 }
 
 /// What two killed runs leave: two pending revisions, and some of the last one's objects.
@@ -107,39 +145,26 @@ pub(crate) fn abandon_two_revisions(world: &mut World) -> Result<(), ApiError> {
     };
     values["MTU"] = json!(1400);
     values["annotations"] = json!({"reconvoy.dev/values": "abandoned"});
+    let stored = Stored { version, values, is_ours: Some(true) };
     let secrets = [(1, "pending-upgrade"), (2, "pending-rollback")]
-        .map(|(step, status)| secret(number + step, status, &version, &values));
-    let mut objects = rendered(&version, &values).into_iter().take(2).chain(secrets);
+        .map(|(step, status)| stored.secret(number + step, status));
+    let mut objects = secrets.into_iter().chain(stored.objects().into_iter().take(2));
     objects.try_for_each(|object| world.write_as("helm").apply(object).map(drop))
 }
 
-/// Flux: some time after the ConfigMap `default/cilium-values` changes, it applies the chart.
-pub(crate) struct Flux;
-
-impl Model for Flux {
-    fn observe(&self, world: &mut World, change: &Change) {
-        if change.is("configmaps") && change.object().name() == "cilium-values" {
-            let delay = world.delay(1000..=30_000);
-            world.after(delay, |world| {
-                let data = world
-                    .get("configmaps", "default", "cilium-values")
-                    .map(|it| it["data"].clone())
-                    .unwrap_or_default();
-                let values =
-                    data["values.yaml"].as_str().and_then(|it| serde_saphyr::from_str(it).ok());
-                if let (Some(version), Some(values)) = (data["version"].as_str(), values) {
-                    install(world, version, &values).ok();
-                }
-            });
-        }
-    }
-}
-
-/// An administrator's `helm install`, before the run begins.
+/// An administrator's `helm upgrade --install`.
 pub(crate) fn install(world: &mut World, version: &str, values: &Value) -> Result<(), ApiError> {
-    let mut objects =
-        rendered(version, values).into_iter().chain([secret(1, "deployed", version, values)]);
-    objects.try_for_each(|object| world.write_as("helm").apply(object).map(drop))
+    Stored { version: version.into(), values: values.clone(), is_ours: Some(false) }.deploy(world)
+}
+
+/// The first revision's version and values, once more.
+pub(crate) fn rerun_first(world: &mut World) -> Result<(), ApiError> {
+    let first = world.get("secrets", SYSTEM, &secret_name(1)).map(|it| Stored::of(it));
+    first.map_or(Ok(()), |first| first.deploy(world))
+}
+
+pub(super) fn in_force(world: &World) -> Option<Stored> {
+    last_secret(world).map(|it| Stored::of(it))
 }
 
 pub(crate) fn kill(world: &mut World) -> Option<String> {
@@ -147,17 +172,12 @@ pub(crate) fn kill(world: &mut World) -> Option<String> {
     Some("Helm will get SIGKILL during its current or next run".into())
 }
 
-fn begin(
-    world: &mut World,
-    process: &str,
-    version: &str,
-    values: &Value,
-) -> Result<Arc<Object>, String> {
+fn begin(world: &mut World, process: &str, stored: &Stored) -> Result<Arc<Object>, String> {
     let last = last_secret(world).map(|secret| revision(secret));
     if last.as_ref().is_some_and(|it| it.status.starts_with("pending")) {
         return Err("another operation (install/upgrade/rollback) is in progress".into());
     }
-    let pending = secret(last.map_or(1, |it| it.number + 1), "pending-upgrade", version, values);
+    let pending = stored.secret(last.map_or(1, |it| it.number + 1), "pending-upgrade");
     world.write_as("helm").for_process(process).create(pending).map_err(|error| error.to_string())
 }
 

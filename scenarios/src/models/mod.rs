@@ -3,6 +3,7 @@
 pub(crate) mod chart;
 pub(crate) mod datapath;
 pub(crate) mod fleet;
+pub(crate) mod flux;
 pub(crate) mod helm;
 pub(crate) mod kubeadm;
 pub(crate) mod machines;

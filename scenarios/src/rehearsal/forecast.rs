@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, fmt, time::Duration};
 
+use reconvoy_reconcilers::admin::Preview;
 use reconvoy_sim::{Change, Model, Moment, Report, Span, World};
 use serde::Serialize;
 use serde_json::Value;
@@ -12,6 +13,9 @@ use crate::models::{NETWORKS, SYSTEM, items};
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Forecast {
+    /// What changes in Cilium's objects by the real chart, and what the operator would refuse.
+    #[serde(flatten)]
+    pub cilium: Preview,
     /// What happens, in order.
     pub steps: Vec<String>,
     /// How many pods of each of the network's workloads are deleted, and how often each other
@@ -93,6 +97,17 @@ impl Model for Recorder {
             "secrets" if change.before.is_none() && object.label("owner") == Some("helm") => {
                 log.step(change.at, "Helm makes a revision")
             }
+            "configmaps" if object.name() == "kube-proxy" && change.alters("/data") => {
+                log.step(change.at, "kube-proxy's config.conf gets the new settings")
+            }
+            "daemonsets.apps"
+                if object.name() == "kube-proxy" && change.alters("/spec/template") =>
+            {
+                log.step(
+                    change.at,
+                    "kube-proxy's pod template changes, and no pod restarts for that",
+                )
+            }
             "pods" if change.begins_deletion() && object.namespace() == SYSTEM => {
                 let app = object
                     .label("k8s-app")
@@ -114,9 +129,21 @@ impl Model for Recorder {
 }
 
 impl Forecast {
-    pub(super) fn new(
+    pub(super) fn unrehearsed(cilium: Preview, warnings: Vec<String>) -> Self {
+        let verdict = "FAIL: the operator would leave Cilium as it is".into();
+        Self {
+            cilium,
+            steps: Vec::new(),
+            restarts: BTreeMap::new(),
+            warnings,
+            passed: false,
+            verdict,
+        }
+    }
+
+    pub(super) fn rehearsed(
+        self,
         log: Log,
-        warnings: Vec<String>,
         undisturbed: &Report,
         faulty: Option<(u64, &Report)>,
     ) -> Self {
@@ -139,15 +166,19 @@ impl Forecast {
         Self {
             steps: log.steps,
             restarts: log.restarts,
-            warnings,
             passed: undisturbed.passed() && failures.is_empty(),
             verdict,
+            ..self
         }
     }
 }
 
 impl fmt::Display for Forecast {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{}", self.cilium)?;
+        if !self.cilium.refusals.is_empty() {
+            return writeln!(f, "{}", self.verdict);
+        }
         writeln!(
             f,
             "Steps, with pods that start within seconds:{}",

@@ -5,7 +5,11 @@ mod snapshot;
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use reconvoy_reconcilers::{ClusterNetwork, cilium::Helm};
+use reconvoy_reconcilers::{
+    ClusterNetwork,
+    admin::{self, Preview},
+    cilium::Helm,
+};
 use reconvoy_sim::{Oracle, Search, Sim, Step, World};
 use serde_json::{Value, json};
 
@@ -13,18 +17,19 @@ pub use self::forecast::Forecast;
 use self::{forecast::Log, snapshot::Snapshot};
 use crate::{
     catalog,
-    models::{self, NETWORKS, helm},
+    models::{self, NETWORKS, flux},
 };
 
 /// A live cluster's copy, and the `ClusterNetwork` to try on it.
 pub struct Rehearsal {
     snapshot: Arc<Snapshot>,
     spec: Value,
+    preview: Preview,
     warnings: Vec<String>,
 }
 
 impl Rehearsal {
-    /// Copies what bears on the change. It only reads.
+    /// Compares Cilium with its real chart, and copies what bears on the change. It only reads.
     ///
     /// # Errors
     /// If the cluster or Cilium's release cannot be read.
@@ -34,9 +39,9 @@ impl Rehearsal {
         network: &ClusterNetwork,
     ) -> reconvoy::Result<Self> {
         let mut spec = json!(network.spec);
-        let snapshot = Snapshot::take(client, helm, &spec).await?.into();
-        snapshot::relocate(&mut spec);
-        let mut warnings = reconvoy_reconcilers::admin::losses(client, network).await?;
+        let mut preview = admin::preview(client, helm, network).await?;
+        let snapshot = Snapshot::take(client, preview.present.take(), &spec).await?.into();
+        let mut warnings = admin::losses(client, network).await?;
         for brake in ["nodeSelector", "paused"] {
             let removed = spec
                 .get_mut("rollout")
@@ -48,11 +53,19 @@ impl Rehearsal {
                 ));
             }
         }
-        Ok(Self { snapshot, spec, warnings })
+        if !spec["kubelet"].is_null() {
+            warnings.push("spec.kubelet: is not rehearsed, since no node agent runs here".into());
+        }
+        snapshot::relocate(&mut spec);
+        Ok(Self { snapshot, spec, preview, warnings })
     }
 
     /// Runs the real reconcilers on the copy: once undisturbed, and then under so many seeds of faults.
     pub fn run(&self, seeds: u64) -> Forecast {
+        let forecast = Forecast::unrehearsed(self.preview.clone(), self.warnings.clone());
+        if !self.preview.refusals.is_empty() {
+            return forecast;
+        }
         let log = Arc::new(Mutex::new(Log::default()));
         let sink = log.clone();
         let keep = move |world: &World| {
@@ -65,12 +78,7 @@ impl Rehearsal {
         let log = std::mem::take(&mut *log.lock().unwrap_or_else(PoisonError::into_inner));
         let faulty = (undisturbed.passed() && seeds > 0)
             .then(|| Search::new().seeds(seeds).run(&self.sim()));
-        Forecast::new(
-            log,
-            self.warnings.clone(),
-            &undisturbed,
-            faulty.as_ref().map(|report| (seeds, report)),
-        )
+        forecast.rehearsed(log, &undisturbed, faulty.as_ref().map(|report| (seeds, report)))
     }
 
     fn sim(&self) -> Sim {
@@ -96,7 +104,7 @@ impl Rehearsal {
             if live.is_some() { kubectl.replace(network) } else { kubectl.create(network) }
                 .map(drop)
         });
-        let sim = sim.model(helm::Flux).setup(move |world| snapshot.restore(world));
+        let sim = sim.model(flux::Flux).setup(move |world| snapshot.restore(world));
         // Faults take a large cluster by other roads to the same routing, which the invariants judge.
         let sim = [Oracle::SameEndState, Oracle::NoExtraDeletions]
             .into_iter()

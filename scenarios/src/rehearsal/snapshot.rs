@@ -5,31 +5,35 @@ use kube::{
     api::{ApiResource, DynamicObject, GroupVersionKind, ListParams},
 };
 use reconvoy::Result;
-use reconvoy_reconcilers::{admin, cilium::Helm, node_config};
+use reconvoy_reconcilers::{admin::Present, node_config};
 use reconvoy_sim::{ApiError, World};
 use serde_json::{Value, json};
 
-use crate::models::{self, SYSTEM, helm, items};
+use crate::{
+    invariants,
+    models::{self, SYSTEM, datapath, flux, helm, items},
+};
 
 pub(super) struct Snapshot {
     nodes: Vec<Value>,
     objects: Vec<Value>,
-    /// The version and values of Cilium's release.
-    cilium: Option<(String, Value)>,
+    cilium: Option<Present>,
+    is_by_flux: bool,
     /// Whether a `ClusterNetwork` is fully in effect.
     pub(super) is_settled: bool,
     /// How many nodes and workloads there are.
     pub(super) size: usize,
 }
 
-/// The models know Cilium under one name, and Flux's values under one.
+/// The models know Cilium under one name, and Flux's values under one. They have no node agent.
 pub(super) fn relocate(spec: &mut Value) {
+    json_patch::merge(spec, &json!({"kubelet": null}));
     if let Some(cilium) = spec.get_mut("cilium").and_then(Value::as_object_mut) {
         cilium.remove("helm");
         cilium
             .get_mut("configMap")
             .into_iter()
-            .for_each(|it| *it = json!({"namespace": "default", "name": "cilium-values"}));
+            .for_each(|it| *it = json!({"namespace": "default", "name": flux::VALUES_MAP}));
     }
 }
 
@@ -116,7 +120,11 @@ fn runnable(mut workload: Value) -> Value {
 }
 
 impl Snapshot {
-    pub(super) async fn take(client: &Client, helm: &dyn Helm, spec: &Value) -> Result<Self> {
+    pub(super) async fn take(
+        client: &Client,
+        cilium: Option<Present>,
+        spec: &Value,
+    ) -> Result<Self> {
         let reader = Reader(client);
         let mut networks =
             reader.list("reconvoy.dev/v1alpha1/ClusterNetwork", "", |_| true).await?;
@@ -129,6 +137,7 @@ impl Snapshot {
         let mut objects = reader
             .list("/v1/Namespace", "", |it| it["metadata"]["deletionTimestamp"].is_null())
             .await?;
+        let namespaces: Vec<_> = objects.iter().map(|it| it["metadata"]["name"].clone()).collect();
         objects.extend(reader.list("config.openshift.io/v1/Proxy", "", |_| true).await?);
         for name in ["kubeadm-config", "kube-proxy"] {
             objects.extend(reader.named("ConfigMap", SYSTEM, name).await?);
@@ -189,17 +198,19 @@ impl Snapshot {
             network["status"].take();
             json_patch::merge(
                 network,
-                &json!({"metadata": {"annotations": {"reconvoy.dev/state.publication": null}}}),
+                &json!({"metadata": {"annotations": {"reconvoy.dev/state.publication": null, "reconvoy.dev/state.custody": null}}}),
             );
         }
         objects.extend(networks);
 
-        let cilium = match admin::cilium_release(client).await? {
-            Some(release) => helm.latest(&release).await?.map(|it| (it.version, it.values)),
-            None => None,
-        };
+        // What is in a terminating namespace is about to go, and could not be created in the copy.
+        objects.retain(|it| {
+            it["metadata"].get("namespace").is_none_or(|it| it.is_null() || namespaces.contains(it))
+        });
+
+        let is_by_flux = spec["cilium"]["configMap"].is_object();
         let nodes = reader.list("/v1/Node", "", |_| true).await?;
-        Ok(Self { size: nodes.len() + workloads, nodes, objects, cilium, is_settled })
+        Ok(Self { size: nodes.len() + workloads, nodes, objects, cilium, is_by_flux, is_settled })
     }
 
     pub(super) fn restore(&self, world: &mut World) -> Result<(), ApiError> {
@@ -236,9 +247,18 @@ impl Snapshot {
                 }
             }
         }
-        self.cilium.iter().try_for_each(|(version, values)| {
+        if let Some(Present { version, values, .. }) = &self.cilium {
             world.write_as("cilium-operator").load(models::CILIUM_CRD)?;
-            helm::install(world, version, values)
-        })
+            helm::Stored { version: version.clone(), values: values.clone(), is_ours: Some(true) }
+                .deploy(world)?;
+            if self.is_by_flux {
+                let data = json!({"version": version, "values.yaml": values.to_string()});
+                let metadata = json!({"name": flux::VALUES_MAP, "namespace": "default"});
+                world.write_as("kubectl").create(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}))?;
+            }
+            datapath::keep_forwarding(world);
+        }
+        invariants::accept_as_found(world);
+        Ok(())
     }
 }

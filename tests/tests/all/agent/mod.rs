@@ -40,6 +40,8 @@ struct Machine {
     log: Vec<String>,
     is_full: bool,
     reboots: u32,
+    /// What every launcher passes on, whatever its file says.
+    fixed_flags: Option<String>,
 }
 
 impl Memory {
@@ -88,12 +90,8 @@ impl Host for Memory {
     async fn control(&self, service: Service, action: Action) -> io::Result<()> {
         let mut machine = self.get();
         machine.log.push(format!("{action:?} {}", service.name()));
-        let flags = machine
-            .files
-            .get(&File::Arguments(service))
-            .cloned()
-            .unwrap_or_default()
-            .replace('"', "");
+        let file = machine.fixed_flags.as_ref().or(machine.files.get(&File::Arguments(service)));
+        let flags = file.cloned().unwrap_or_default().replace('"', "");
         let is_on = matches!(action, Action::Start | Action::Restart);
         let process = (is_on && !flags.contains("=unknown"))
             .then(|| (machine.log.len() as u64, flags.lines().map(String::from).collect()));

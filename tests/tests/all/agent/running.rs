@@ -196,3 +196,28 @@ async fn before_it_has_joined_it_waits_and_stops_at_once() {
         began.elapsed().as_secs() == 61 && host.get().log.is_empty() && host.get().files.is_empty()
     );
 }
+
+#[rstest::rstest]
+#[case::inside_another_service(false, "no service named kubelet")]
+#[case::with_a_launcher_that_ignores_the_file(true, "does not take its flags")]
+#[tokio::test(start_paused = true)]
+async fn flags_that_do_not_reach_kubelet_are_not_reported_as_applied(
+    #[case] is_installed: bool,
+    #[case] problem: &str,
+) {
+    let lab = Lab::new(dns("10.0.0.1")).await;
+    let host = lab.node("a").await;
+    let before = host.get().files[&KUBELET].clone();
+    match is_installed {
+        true => host.get().fixed_flags = Some(before.clone()),
+        false => drop(host.get().services.insert(Service::Kubelet, Default::default())),
+    }
+    lab.set(dns("10.0.0.2")).await;
+    wait(300).await;
+    let network = lab.rest.get(crate::proxy::NETWORK).await.unwrap();
+    assert!(
+        !reconvoy_tests::is_ready(&network) && network["status"].to_string().contains(problem),
+        "{network:#}"
+    );
+    assert_eq!(host.get().files[&KUBELET], before);
+}

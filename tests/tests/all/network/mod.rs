@@ -1,5 +1,6 @@
 //! kube-proxy and Cilium in the simulator, with every invariant on and no faults.
 
+mod adoption;
 mod conduct;
 mod reports;
 mod scenarios;
@@ -11,8 +12,15 @@ use reconvoy_scenarios::catalog;
 use reconvoy_sim::{Oracle, Search, Sim, Step, World};
 use serde_json::{Value, json};
 
-const RESOURCES: [&str; 6] =
-    ["nodes", "pods", "configmaps", "secrets", "daemonsets.apps", "clusternetworks.reconvoy.dev"];
+const RESOURCES: [&str; 7] = [
+    "events",
+    "nodes",
+    "pods",
+    "configmaps",
+    "secrets",
+    "daemonsets.apps",
+    "clusternetworks.reconvoy.dev",
+];
 
 pub fn network(spec: Value) -> Value {
     json!({"apiVersion": "reconvoy.dev/v1alpha1", "kind": "ClusterNetwork", "metadata": {"name": "cluster"}, "spec": spec})

@@ -127,7 +127,11 @@ fn r15_host_ports_block_the_way_back_until_portmap_is_set() {
 #[test]
 fn r16_agents_that_read_no_profile_are_not_switched() {
     let strip = Webhooks::new().mutate("daemonsets.apps", |_, set| {
-        json_patch::merge(set, &json!({"spec": {"template": {"spec": {"initContainers": null}}}}));
+        if set["metadata"]["annotations"]["reconvoy.dev/values"].is_string()
+            && set["metadata"]["name"] == "cilium"
+        {
+            set["spec"]["template"]["spec"]["initContainers"][0]["command"] = json!(["true"]);
+        }
         Ok(())
     });
     assert_eq!(
@@ -137,4 +141,13 @@ fn r16_agents_that_read_no_profile_are_not_switched() {
             .len(),
         3
     );
+}
+
+#[test]
+fn r16_values_that_hide_a_profile_are_kept_until_a_handover_needs_one() {
+    let values = json!({"values": {"daemon": {"configSources": "config-map:cilium-config"}}});
+    let kept = sim(CLUSTER, spec(json!({"cilium": values})));
+    play(kept.clone());
+    let end = stall(kept.at("3m", change(json!({"kubeProxy": {"enabled": false}}))));
+    assert_eq!(end.says("daemon.configSources could keep a node").running("kube-proxy").len(), 3);
 }

@@ -122,3 +122,31 @@ fn the_chart_model_agrees_with_every_real_chart() {
         }
     }
 }
+
+#[test]
+fn the_operator_may_write_every_kind_in_every_chart() {
+    let rules = reconvoy_reconcilers::cilium::rules();
+    let writable = rules
+        .iter()
+        .filter(|it| it.verbs.contains(&"patch".into()))
+        .flat_map(|it| it.resources.iter().flatten());
+    let writable: Vec<_> = writable.collect();
+    for version in tools::CILIUM_VERSIONS {
+        let mut templates = std::process::Command::new("tar");
+        let text = tools::run(
+            templates
+                .args(["-xzO", "--wildcards", "cilium/templates/*", "-f"])
+                .arg(tools::chart(version)),
+        );
+        for kind in
+            text.lines().filter_map(|it| it.strip_prefix("kind: ")).filter(|it| !it.contains('{'))
+        {
+            let kind = kube::api::GroupVersionKind::gvk("", "v1", kind.trim());
+            assert!(
+                writable.contains(&&kube::api::ApiResource::from_gvk(&kind).plural),
+                "{version}: {}",
+                kind.kind
+            );
+        }
+    }
+}

@@ -1,14 +1,17 @@
 //! Against the real kube-apiserver, kube-controller-manager, kubectl, Helm and charts.
 
+mod adoption;
 mod agent;
 mod charts;
 mod clients;
 mod differential;
 mod handover;
+mod installed;
 mod operations;
 mod operator;
 mod outside;
 mod proxy;
+mod two_owners;
 mod upgrade;
 
 use reconvoy_tests::ControlPlane;

@@ -1,0 +1,130 @@
+//! Giving Cilium's DaemonSets their update strategy back, when the `ClusterNetwork` is deleted.
+
+use k8s_openapi::api::core::v1::{ConfigMap, Pod};
+use kube::{Api, api::ListParams};
+use reconvoy::{Context, Found, Key, Outcome, Patch, Result};
+use serde_json::{Value, json};
+
+use super::{
+    CiliumSettings, Helm, Installation, Past, Profile, Review, STAMP, flux,
+    paths::remove,
+    stamps::{WAS_ON_DELETE, unstamp},
+    values::STRATEGIES,
+};
+use crate::{
+    observe::{DaemonSetView, Role, Sources},
+    stored,
+};
+
+/// A DaemonSet, its strategy's place in the values, and whether it can roll again.
+type Returned = (Found<DaemonSetView>, &'static str, bool);
+
+pub(super) async fn strategies(
+    helm: &dyn Helm,
+    sources: &Sources,
+    cilium: &CiliumSettings,
+    context: &Context,
+) -> Result<Outcome> {
+    let key = |role: Role| Key::new(&cilium.release.namespace, role.app());
+    if context
+        .fetch(&sources.daemon_sets, key(Role::Agent))
+        .await?
+        .is_none_or(|it| it.stamp.is_none())
+    {
+        return Ok(Outcome::ready_with("Unmanaged", "Cilium is no longer ours"));
+    }
+    if context.read(&sources.nodes).await?.has("moving") {
+        return Ok(Outcome::waiting(
+            "NodesInTransit",
+            "Cilium is given back once the nodes have come to rest",
+        ));
+    }
+    let mut sets = Vec::new();
+    // The agents go last, since their stamp says that this has yet to be done.
+    for (role, path) in [Role::Agent, Role::Envoy].into_iter().zip(STRATEGIES).rev() {
+        if let Some(set) = context.fetch(&sources.daemon_sets, key(role)).await? {
+            let rolls = !set.was_on_delete && is_up_to_date(&set, role, context).await?;
+            sets.push((set, path, rolls));
+        }
+    }
+    // Neither a chart that is out of reach nor drift may keep the ClusterNetwork from going.
+    if !through_values(helm, cilium, &sets, context).await.unwrap_or(false) {
+        for (set, _, rolls) in &sets {
+            let mut patch =
+                json!({"metadata": {"annotations": {STAMP: null, WAS_ON_DELETE: null}}});
+            if *rolls {
+                patch["spec"] = json!({"updateStrategy": {"type": "RollingUpdate"}});
+            }
+            context.patch(set, Patch::Merge(patch)).await?;
+        }
+    }
+    Ok(Outcome::ready_with("Unmanaged", "Cilium has been given back"))
+}
+
+/// Whether `RollingUpdate` would restart none of its pods. It warns if it would.
+async fn is_up_to_date(set: &Found<DaemonSetView>, role: Role, context: &Context) -> Result<bool> {
+    let older = format!("k8s-app={},pod-template-generation!={}", role.app(), set.template);
+    let pods = Api::<Pod>::namespaced(context.client(), set.key().namespace().unwrap_or_default());
+    let is_up_to_date =
+        pods.list_metadata(&ListParams::default().labels(&older).limit(1)).await?.items.is_empty();
+    if !is_up_to_date {
+        let note = format!(
+            "the DaemonSet {} stays OnDelete, since RollingUpdate would restart its outdated pods",
+            set.key()
+        );
+        context.warn("LeftOnDelete", &note).await;
+    }
+    Ok(is_up_to_date)
+}
+
+/// Delivers the values in force without our strategy, so that the record agrees with the cluster.
+/// Returns false if that would change anything else.
+async fn through_values(
+    helm: &dyn Helm,
+    cilium: &CiliumSettings,
+    sets: &[Returned],
+    context: &Context,
+) -> Result<bool> {
+    let client = context.client();
+    let installation =
+        Installation::read(&client, helm, &cilium.release, cilium.config_map.is_some()).await?;
+    let returned = |values: &Value| {
+        let mut values = values.clone();
+        unstamp(&mut values);
+        sets.iter().filter(|(.., rolls)| *rolls).for_each(|(_, path, _)| remove(&mut values, path));
+        values
+    };
+    if let Some(key) = &cilium.config_map {
+        let Some(found) = context.fetch(&stored::source::<ConfigMap>(key), key).await? else {
+            return Ok(false);
+        };
+        let handed = flux::handed(&found, key, &cilium.version.to_string())?;
+        // Values that Flux has yet to apply would roll at once.
+        let Some((version, values)) =
+            handed.filter(|(_, it)| it["annotations"][STAMP].as_str() == installation.stamp())
+        else {
+            return Ok(false);
+        };
+        flux::hand(key, Some(&found), (&version, &returned(&values)), context).await?;
+        return Ok(true);
+    }
+    let Some(recorded) =
+        installation.recorded().filter(|it| it.version == cilium.version.to_string())
+    else {
+        return Ok(false);
+    };
+    let review = Review {
+        client: &client,
+        helm,
+        cilium,
+        default: Profile::Off,
+        installation: &installation,
+        past: Past::default(),
+    };
+    let values = returned(recorded.values);
+    if !review.changes(&values).await?.is_empty() {
+        return Ok(false);
+    }
+    context.ensure_leading()?;
+    helm.upgrade(&cilium.upgrade(recorded.version, &values)).await.map(|()| true)
+}
