@@ -98,7 +98,9 @@ async fn other_writers_are_refused_until_the_policy_is_lifted_and_then_named() {
         "create secret generic sh.helm.release.v1.other.v1",
         "set image daemonset/kube-proxy kube-proxy=newer",
         r#"patch daemonset cilium -p {"spec":{"template":{"metadata":{"annotations":{"kubectl.kubernetes.io/restartedAt":"now"}}}}}"#,
-        &format!("{debug} --as system:serviceaccount:kube-system:cilium-operator"),
+        &format!(
+            "{debug} --as system:serviceaccount:kube-system:cilium-operator --as-group system:masters"
+        ),
         "delete daemonset cilium --as system:serviceaccount:kube-system:generic-garbage-collector",
     ] {
         assert_eq!(complaint(&site, command), "", "{command}");
