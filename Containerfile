@@ -24,6 +24,9 @@ RUN set -eu; \
 
 # The operator runs Helm through sh, so the image needs a shell.
 FROM debian:bookworm-slim
+# With these, the pods that it runs on nodes read and remove kube-proxy's rules.
+RUN apt-get update && apt-get install -y --no-install-recommends iproute2 ipset iptables ipvsadm nftables \
+    && rm -rf /var/lib/apt/lists/*
 COPY --from=helm /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=helm /helm/helm /usr/local/bin/
 COPY --from=build /src/target/release/reconvoy /usr/local/bin/

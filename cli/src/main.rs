@@ -3,11 +3,13 @@
 mod agent;
 mod check;
 mod cluster;
+mod gauges;
 mod init;
 mod input;
 mod manifests;
 mod operator;
 mod plan;
+mod probe;
 mod route;
 mod serve;
 mod status;
@@ -17,7 +19,7 @@ use std::{io::Write, process::ExitCode};
 use clap::{CommandFactory, Parser, Subcommand, builder::PossibleValuesParser};
 use tracing_subscriber::EnvFilter;
 
-use reconvoy_reconcilers::{Reconcilers, cilium::HelmProgram, handover};
+use reconvoy_reconcilers::{Reconcilers, cilium::HelmProgram, handover, on_node};
 
 /// State-machine reconcilers for a cluster's network, and a simulator that runs them through faults
 #[derive(Parser)]
@@ -53,6 +55,10 @@ enum Command {
     /// Run the node agent, or one of its lifecycle hooks
     #[command(subcommand)]
     Agent(agent::Agent),
+    /// Check this node's Service routing; the operator runs this in pods
+    Probe(probe::Probe),
+    /// Remove kube-proxy's rules from this node, and check that they are gone
+    CleanUp,
     /// Print completions for a shell
     Completions {
         /// The shell
@@ -105,6 +111,10 @@ fn main() -> ExitCode {
         Command::Status(status) => block_on(status.run()),
         Command::Route(route) => block_on(route.run()),
         Command::Agent(agent) => block_on(agent.run()),
+        Command::Probe(probe) => block_on(probe.run()),
+        Command::CleanUp => {
+            block_on(async { on_node::remove_rules().await.map_err(Failure::runtime) })
+        }
         Command::Completions { shell } => {
             print(&completions(shell));
             Ok(())

@@ -2,11 +2,12 @@
 
 use std::{net::SocketAddr, time::Duration};
 
+use k8s_openapi::api::apps::v1::Deployment;
 use prometheus_client::registry::Registry;
 use reconvoy::{Env, Lease, Operator, serve_probes};
 use reconvoy_reconcilers::Reconcilers;
 
-use crate::{Failure, cluster::WithHelm, start_logging, termination};
+use crate::{Failure, cluster::WithHelm, gauges::Gauges, start_logging, termination};
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -21,6 +22,9 @@ pub(crate) struct Options {
     /// Allow only charts at or under this reference or path; may be repeated [default: Cilium's own]
     #[arg(long, value_name = "SOURCE")]
     allow_charts: Vec<String>,
+    /// The image of reconvoy for the pods that probe nodes [default: that of the Deployment "reconvoy" beside the Lease]
+    #[arg(long, value_name = "IMAGE")]
+    probe_image: Option<String>,
     /// The namespace of the Lease "reconvoy"
     #[arg(long, value_name = "NAMESPACE", default_value = "kube-system")]
     lease_namespace: String,
@@ -37,6 +41,16 @@ fn lease_duration(text: &str) -> Result<Duration, &'static str> {
     parsed.filter(|it| (2..=86_400).contains(&it.as_secs())).ok_or("give from 2s to 24h")
 }
 
+/// If this cannot be had at once, a handover is refused and says why.
+async fn installed_image(client: &kube::Client, namespace: &str) -> Option<String> {
+    let deployments = kube::Api::<Deployment>::namespaced(client.clone(), namespace);
+    let deployment = tokio::time::timeout(Duration::from_secs(3), deployments.get("reconvoy"))
+        .await
+        .ok()?
+        .ok()?;
+    deployment.spec?.template.spec?.containers.into_iter().next()?.image
+}
+
 impl Options {
     pub(crate) async fn run(self) -> Result<(), Failure> {
         let stop = termination()?;
@@ -49,8 +63,15 @@ impl Options {
         .proxy_env(|injector| {
             self.inject_annotation.iter().fold(injector, |it, key| it.also_annotation(key))
         });
-        let graph =
-            self.disable.iter().fold(reconcilers.graph(), |graph, name| graph.disable(name));
+        let image = match self.probe_image {
+            Some(image) => Some(image),
+            None => installed_image(&client, &self.lease_namespace).await,
+        };
+        let reconcilers = image.iter().fold(reconcilers, |it, image| it.probe_image(image));
+        let (gauges, followed) = (Gauges::default(), reconcilers.graph());
+        let follower = gauges.clone();
+        let followed = followed.on_report(move |_, report| follower.follow(report));
+        let graph = self.disable.iter().fold(followed, |graph, name| graph.disable(name));
         let graph = graph.build().map_err(Failure::runtime)?;
         let env = Env::new(client)
             .instance(&std::env::var("HOSTNAME").unwrap_or_else(|_| "reconvoy".into()));
@@ -62,6 +83,7 @@ impl Options {
                 .map_err(|error| Failure::Runtime(format!("--probes {address}: {error}")))?;
             let mut registry = Registry::default();
             env.register_metrics(&mut registry);
+            gauges.register(&mut registry);
             tokio::spawn(serve_probes(listener, operator.health(), registry));
         }
         operator.run(stop).await;

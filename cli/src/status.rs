@@ -1,6 +1,6 @@
 //! `reconvoy status`.
 
-use std::pin::pin;
+use std::{pin::pin, time::Duration};
 
 use futures::StreamExt;
 use kube::runtime::watcher::Event;
@@ -8,6 +8,8 @@ use reconvoy::{Env, Source};
 use reconvoy_reconcilers::{ClusterNetwork, admin, resource::NAME};
 
 use crate::{Failure, cluster::Cluster, print, termination};
+
+const LEASE_POLL: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub(crate) struct Status {
@@ -24,27 +26,40 @@ pub(crate) struct Status {
 impl Status {
     pub(crate) async fn run(self) -> Result<(), Failure> {
         let client = self.cluster.client().await?;
-        let mut last = admin::Status::of(&admin::network(&client).await?);
+        let look = async || -> Result<_, Failure> {
+            let is_running = admin::operator_is_running(&client).await?;
+            Ok((
+                admin::Status::of(&admin::network(&client).await?).with_operator(is_running),
+                is_running,
+            ))
+        };
+        let (mut last, is_running) = look().await?;
         self.show(&last, "");
         if !self.watch {
-            return Ok(());
+            return if is_running {
+                Ok(())
+            } else {
+                Err(Failure::runtime("no operator is running"))
+            };
         }
         let events =
-            Env::new(client).cache().subscribe(&Source::<ClusterNetwork>::all().only(NAME));
+            Env::new(client.clone()).cache().subscribe(&Source::<ClusterNetwork>::all().only(NAME));
         let mut events = pin!(events.take_until(termination()?));
-        while let Some(event) = events.next().await {
-            match event {
-                Event::Apply(network) | Event::InitApply(network)
-                    if admin::Status::of(&network) != last =>
-                {
-                    last = admin::Status::of(&network);
-                    self.show(&last, "\n---\n");
+        loop {
+            // An operator that has stopped causes no event.
+            match tokio::time::timeout(LEASE_POLL, events.next()).await {
+                Ok(None) => return Ok(()),
+                Ok(Some(Event::Delete(_))) => {
+                    return Err(Failure::runtime("the ClusterNetwork was deleted"));
                 }
-                Event::Delete(_) => return Err(Failure::runtime("the ClusterNetwork was deleted")),
                 _ => {}
             }
+            // The watch outlasts an outage, and so must this.
+            if let Some((status, _)) = look().await.ok().filter(|(status, _)| *status != last) {
+                self.show(&status, "\n---\n");
+                last = status;
+            }
         }
-        Ok(())
     }
 
     fn show(&self, status: &admin::Status, separator: &str) {

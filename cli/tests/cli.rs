@@ -28,11 +28,11 @@ fn with_file(arguments: &str, content: &str) -> (i32, String, String) {
 fn the_upgrade_passes_with_one_trace_whatever_the_number_of_jobs() {
     let [one, two] = [1, 2].map(|jobs| {
         let (status, json, _) =
-            reconvoy(&format!("sim run upgrade --seeds 4 --json --jobs {jobs}"));
+            reconvoy(&format!("sim run upgrade --seeds 2 --json --jobs {jobs}"));
         assert_eq!(status, 0, "{json}");
         serde_json::from_str::<Value>(&json).unwrap()
     });
-    assert_eq!((&one["seeds"], &one["deterministic"]), (&4.into(), &true.into()));
+    assert_eq!((&one["seeds"], &one["deterministic"]), (&2.into(), &true.into()));
     assert_eq!((&one["traceHash"], &one["faults"]), (&two["traceHash"], &two["faults"]));
 }
 

@@ -34,6 +34,11 @@ impl Report {
         !self.entries.is_empty() && self.overall().is_some_and(|outcome| outcome.is_ready())
     }
 
+    /// A field of the status: one that a sub-reconciler has reported, or a tally.
+    pub fn field(&self, name: &str) -> Option<&Value> {
+        self.fields.get(name)
+    }
+
     /// One sub-reconciler's outcome, if it has one for the current spec.
     pub fn outcome(&self, name: &str) -> Option<&Outcome> {
         self.outcomes().find(|(known, _)| *known == name).map(|(_, outcome)| outcome)

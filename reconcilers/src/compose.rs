@@ -26,6 +26,7 @@ pub struct Reconcilers {
     helm: Arc<dyn Helm>,
     proxy_env: ProxyEnv,
     gate: Option<Arc<dyn HealthGate>>,
+    image: Option<String>,
 }
 
 impl Reconcilers {
@@ -35,12 +36,19 @@ impl Reconcilers {
             helm: Arc::new(helm),
             proxy_env: ProxyEnv::new("reconvoy.dev/proxy-env"),
             gate: None,
+            image: None,
         }
     }
 
     /// Adjusts or replaces the injector.
     pub fn proxy_env(self, adjust: impl FnOnce(ProxyEnv) -> ProxyEnv) -> Self {
         Self { proxy_env: adjust(self.proxy_env), ..self }
+    }
+
+    /// Names the image of `reconvoy` that probes nodes and removes kube-proxy's rules. Without one, no
+    /// node switches unless the spec accepts `NoProbe`.
+    pub fn probe_image(self, image: &str) -> Self {
+        Self { image: Some(image.into()), ..self }
     }
 
     /// Adds a test that each node must pass on its way.
@@ -62,7 +70,7 @@ impl Reconcilers {
             .outlasts_deletion()
             .nest("proxy-env", proxy_env)
             .needs::<source::Section>("config")
-            .nest("handover", handover::graph(&sources, self.gate))
+            .nest("handover", handover::graph(&sources, self.gate, self.image))
             .outlasts_deletion()
             .needs::<NetworkSettings>("config")
             .nest("cilium", cilium::graph(self.helm, &sources))

@@ -27,6 +27,8 @@ pub mod node_config;
 mod node_report;
 #[cfg(feature = "handover")]
 mod observe;
+#[cfg(any(feature = "handover", feature = "agent"))]
+pub mod on_node;
 mod pages;
 #[cfg(feature = "proxy-env")]
 pub mod proxy_env;

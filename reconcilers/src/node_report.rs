@@ -5,6 +5,8 @@ use serde::{Deserialize, Serialize};
 /// With the value [`EXCLUDED`], it keeps kube-proxy off a node.
 pub(crate) const KUBE_PROXY_LABEL: &str = "reconvoy.dev/kube-proxy";
 pub(crate) const EXCLUDED: &str = "excluded";
+/// With this value, the node gets kube-proxy's DaemonSet even while that is parked.
+pub(crate) const WANTED: &str = "wanted";
 /// The boot in which the replacement was seen to run. In a later one it has yet to start, so an
 /// agent that has not acted on the label by then ignores it, and the node's switch begins again.
 pub(crate) const SEEN_IN_BOOT_ANNOTATION: &str = "reconvoy.dev/seen-in-boot";

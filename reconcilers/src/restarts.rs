@@ -39,6 +39,9 @@ impl FanOut<ClusterNetwork> for Restarts {
                     && marked.iter().any(|uid| uid == pod.uid())
                 {
                     context.delete(&pod).await?;
+                    let note = format!("the pod {} is restarted", pod.key());
+                    tracing::info!("{note}");
+                    context.event(node, "Restarted", &note).await;
                 }
             }
         }

@@ -49,5 +49,4 @@ steps:
       kind: ClusterNetwork
       metadata: {name: cluster}
       spec: {rollout: {paused: false}}
-# How often a pod is evicted depends on where it lands.
-waive: [{oracle: no-extra-deletions, for: pods/default/web-}]
+

@@ -21,7 +21,10 @@ const SCENARIOS: &[&str] = &[
     include_str!("../files/handover.yaml"),
     include_str!("../files/handover-back.yaml"),
     include_str!("../files/handover-reversed-midway.yaml"),
+    include_str!("../files/canary.yaml"),
+    include_str!("../files/failing-agents.yaml"),
     include_str!("../files/mode-change.yaml"),
+    include_str!("../files/mode-change-drained.yaml"),
     include_str!("../files/kubeadm-upgrade.yaml"),
     include_str!("../files/helm-killed.yaml"),
     include_str!("../files/k8sd-upgrade.yaml"),
@@ -105,6 +108,9 @@ pub(crate) fn nodes(sim: Sim) -> Sim {
         .waive(Oracle::NoExtraDeletions, "secrets/kube-system/sh.helm.release")
         // A node that joins half-way needs restarts that it would not have needed later.
         .waive(Oracle::NoExtraDeletions, "pods/kube-system/")
+        // A probe that a fault has spoilt is made anew.
+        .waive(Oracle::NoExtraDeletions, "services/kube-system/reconvoy-probe")
+        .ignore_evictions()
 }
 
 /// Cilium as an administrator installed it with Helm.

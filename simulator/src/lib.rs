@@ -52,5 +52,5 @@ pub use self::{
     sim::{Sim, Verdict},
     step::Step,
     time::{Moment, Span},
-    world::{Model, PodStart, Violation, World, Writer},
+    world::{Model, PodProgress, PodStart, Violation, World, Writer},
 };

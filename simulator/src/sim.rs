@@ -59,6 +59,7 @@ pub struct Sim {
     pub(crate) quiet: Duration,
     pub(crate) patience: Duration,
     pub(crate) strict_silence: bool,
+    pub(crate) ignores_evictions: bool,
     pub(crate) seeds: u64,
     /// `None` for every kind.
     only_faults: Option<Vec<Fault>>,
@@ -111,6 +112,7 @@ impl Sim {
             quiet: Duration::from_secs(150),
             patience: Duration::from_secs(1800),
             strict_silence: false,
+            ignores_evictions: false,
             seeds: 100,
             only_faults: None,
             excluded_faults: Vec::new(),
@@ -250,6 +252,13 @@ impl Sim {
     /// those that rightly record the road taken.
     pub fn ignore_field(mut self, text: &str) -> Self {
         self.ignored_fields.push(text.into());
+        self
+    }
+
+    /// Leaves evictions out of [`Oracle::NoExtraDeletions`]. How often a drain meets a pod depends
+    /// on where that lands.
+    pub fn ignore_evictions(mut self) -> Self {
+        self.ignores_evictions = true;
         self
     }
 

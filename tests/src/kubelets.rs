@@ -25,7 +25,7 @@ pub struct Kubelets {
 }
 
 impl Kubelets {
-    /// Pods that name no node go to `node-1`.
+    /// Pods that name no node go to the first that is not cordoned.
     pub fn start(rest: &Rest) -> Self {
         let (rest, dead) = (rest.clone(), Arc::new(Mutex::default()));
         let ended = Arc::<Mutex<BTreeSet<_>>>::default();
@@ -37,11 +37,11 @@ impl Kubelets {
             while let Some(event) = pods.next().await {
                 match event {
                     Ok(pod) => {
-                        let app =
-                            pod.labels().get("name").or(pod.labels().get("k8s-app")).filter(|_| {
-                                pod.metadata.deletion_timestamp.is_some()
-                                    && !pod.owner_references().is_empty()
-                            });
+                        let app = pod
+                            .labels()
+                            .get("name")
+                            .or(pod.labels().get("k8s-app"))
+                            .filter(|_| is_restarted(&pod));
                         log.lock().unwrap().extend(app.cloned().zip(pod.uid()));
                         tend(&rest, &json!(pod), &silent).await;
                     }
@@ -66,6 +66,13 @@ impl Kubelets {
     }
 }
 
+/// Whether it is deleted for its controller to replace it, and not by a drain.
+fn is_restarted(pod: &Pod) -> bool {
+    pod.metadata.deletion_timestamp.is_some()
+        && pod.owner_references().iter().any(|it| it.controller == Some(true))
+        && !json!(pod.status).to_string().contains("EvictionByEvictionAPI")
+}
+
 impl Drop for Kubelets {
     fn drop(&mut self) {
         self.task.abort();
@@ -84,7 +91,15 @@ async fn tend(rest: &Rest, pod: &Value, dead: &Mutex<BTreeSet<String>>) {
         None => {
             let terms = &spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
                 ["nodeSelectorTerms"];
-            let node = terms[0]["matchFields"][0]["values"][0].as_str().unwrap_or("node-1");
+            let nodes = rest.send("GET", "/api/v1/nodes", "json", &Value::Null).await.1;
+            let open = nodes["items"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .find(|it| it["spec"]["unschedulable"] != true);
+            let open = open.and_then(|it| it["metadata"]["name"].as_str());
+            let node =
+                terms[0]["matchFields"][0]["values"][0].as_str().or(open).unwrap_or("node-1");
             let binding = json!({"apiVersion": "v1", "kind": "Binding", "metadata": {"name": metadata["name"]}, "target": {"name": node}});
             rest.send("POST", &format!("{path}/binding"), "json", &binding).await;
         }

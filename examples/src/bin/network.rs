@@ -11,6 +11,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         Ok(Outcome::ready())
     });
     let graph = Reconcilers::new(HelmProgram::new("helm"))
+        .probe_image("registry.example.com/reconvoy:0.1.0")
         .graph()
         .add(announce)
         .after("proxy-env")

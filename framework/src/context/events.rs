@@ -43,6 +43,11 @@ impl Context {
         self.record(&about.identity, "Normal", reason, note).await;
     }
 
+    /// Records a Normal Event about the primary, by the same rule.
+    pub async fn tell(&self, reason: &str, note: &str) {
+        self.record(&self.0.primary, "Normal", reason, note).await;
+    }
+
     /// Records a Warning about the primary, for what does not stop the pass.
     pub async fn warn(&self, reason: &str, note: &str) {
         self.record(&self.0.primary, "Warning", reason, note).await;

@@ -47,7 +47,7 @@ pub async fn cilium_release(client: &Client) -> Result<Option<Release>> {
     }))
 }
 
-async fn yaml(client: &Client, name: &str, key: &str) -> Result<Value> {
+pub(super) async fn yaml(client: &Client, name: &str, key: &str) -> Result<Value> {
     let map = Api::<ConfigMap>::namespaced(client.clone(), SYSTEM).get_opt(name).await?;
     Ok(map.and_then(|map| serde_saphyr::from_str(map.data?.get(key)?).ok()).unwrap_or_default())
 }

@@ -121,6 +121,7 @@ impl Manifests {
             ("proxy-env", None, proxy_env::rules()),
             ("proxy-secrets", None, proxy_env::secret_rules()),
             ("handover", None, handover::rules()),
+            ("handover", Some(SYSTEM), handover::probe_rules()),
             ("cilium", None, cilium::rules()),
             ("kube-proxy", None, kube_proxy::rebuild_rules()),
             ("kube-proxy", Some(SYSTEM), kube_proxy::rules()),
@@ -181,6 +182,7 @@ impl Manifests {
             ["operator".into(), format!("--lease-namespace={}", self.namespace)]
                 .into_iter()
                 .chain(disabled.map(|it| format!("--disable={it}")))
+                .chain([format!("--probe-image={}", self.image)])
                 .chain(server_name)
                 .chain(sources.iter().map(|it| format!("--allow-charts={it}")))
                 .chain(self.annotations.iter().map(|it| format!("--inject-annotation={it}")))

@@ -142,6 +142,11 @@ async fn compare(
     if let Some(end) =
         goal.map(|it| if it { Profile::Off } else { Profile::Full }).filter(|end| *end != default)
     {
+        let mut wanted = wanted.clone();
+        if end == Profile::Off {
+            wanted.hold_back_direct_return();
+        }
+        let wanted = &wanted;
         let last = Review {
             cilium: wanted,
             default: end,

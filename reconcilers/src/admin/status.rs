@@ -2,6 +2,9 @@
 
 use std::{collections::BTreeMap, fmt};
 
+use k8s_openapi::{api::coordination::v1::Lease, jiff::Timestamp};
+use kube::{Api, Client, api::ListParams};
+use reconvoy::Result;
 use serde::Serialize;
 
 use crate::{
@@ -16,6 +19,9 @@ pub struct Status {
     ready: bool,
     /// Whether the operator has seen the present spec.
     current: bool,
+    /// Whether an operator is at work; `None` if nobody has asked. Without one, all the rest is out of date.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    operator_running: Option<bool>,
     #[serde(flatten)]
     reported: ClusterNetworkStatus,
 }
@@ -29,15 +35,78 @@ impl Status {
         Self {
             ready: summary.is_some_and(|it| it.status == "True"),
             current: summary.is_some(),
+            operator_running: None,
             reported,
         }
     }
+
+    /// The same, given the answer of [`operator_is_running`].
+    #[must_use]
+    pub fn with_operator(self, is_running: bool) -> Self {
+        Self { ready: self.ready && is_running, operator_running: Some(is_running), ..self }
+    }
+
+    fn kube_proxy(&self) -> Option<String> {
+        let ClusterNetworkStatus { stage, nodes, kube_proxy_enabled, .. } = &self.reported;
+        let counts = nodes.iter().flatten();
+        let (all, switched) = (
+            counts.clone().map(|(_, count)| count).sum::<u32>(),
+            nodes.as_ref().and_then(|it| it.get("Kpr")).unwrap_or(&0),
+        );
+        Some(match (stage.as_deref().unwrap_or("Unknown"), (*kube_proxy_enabled)?) {
+            ("Both", _) => "enabled, beside the replacement".into(),
+            ("Reconfiguring", _) => "enabled, and being reconfigured".into(),
+            (stage @ ("Preparing" | "Nodes"), _) => {
+                format!("being turned off; {switched} of {all} nodes have switched (stage {stage})")
+            }
+            ("Unknown" | "Proxy" | "Replaced", enabled) => {
+                if enabled { "enabled" } else { "disabled" }.into()
+            }
+            (stage, false) => format!("being turned off (stage {stage})"),
+            (stage, true) => format!("being brought back (stage {stage})"),
+        })
+    }
+}
+
+/// Whether some operator holds and renews a Lease named `reconvoy`, by the API server's clock.
+///
+/// # Errors
+/// If Leases cannot be read.
+pub async fn operator_is_running(client: &Client) -> Result<bool> {
+    let named = ListParams::default().fields("metadata.name=reconvoy");
+    let leases = match Api::<Lease>::all(client.clone()).list(&named).await {
+        Err(kube::Error::Api(status)) if status.code == 403 => {
+            Api::namespaced(client.clone(), crate::SYSTEM).list(&named).await?
+        }
+        leases => leases?,
+    };
+    let request = kube::core::Request::new("")
+        .get("version", &Default::default())
+        .map_err(reconvoy::Error::other)?;
+    let reply = client.send(request.map(Into::into)).await?;
+    let date = reply.headers().get("date").and_then(|it| it.to_str().ok());
+    let now: Option<Timestamp> = date.and_then(|it| {
+        k8s_openapi::jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(it).ok()
+    });
+    let is_held = |lease: Lease| {
+        let spec = lease.spec?;
+        spec.holder_identity.filter(|it| !it.is_empty())?;
+        let ends = spec.renew_time?.0.as_second() + i64::from(spec.lease_duration_seconds?);
+        Some(now.is_none_or(|now| now.as_second() <= ends))
+    };
+    Ok(leases.into_iter().filter_map(is_held).any(|it| it))
 }
 
 impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let status = &self.reported;
-        if !self.current {
+        if self.operator_running == Some(false) {
+            writeln!(
+                f,
+                "No operator is running: nobody renews the Lease reconvoy. What follows is out of date."
+            )?;
+            writeln!(f, "See `kubectl get pods -A -l app.kubernetes.io/name=reconvoy`.\n")?;
+        } else if !self.current {
             writeln!(f, "The operator has not seen the present spec yet; is it running?")?;
         }
         for it in status.conditions.iter().flatten() {
@@ -48,9 +117,7 @@ impl fmt::Display for Status {
                     .trim_end()
             )?;
         }
-        if let Some(enabled) = status.kube_proxy_enabled {
-            writeln!(f, "\nkube-proxy: {}", if enabled { "enabled" } else { "disabled" })?;
-        }
+        self.kube_proxy().iter().try_for_each(|it| writeln!(f, "\nkube-proxy: {it}"))?;
         group(f, "Nodes", status.nodes.as_ref(), &status.node_remarks)?;
         group(f, "Workloads", status.workloads.as_ref(), &status.workload_remarks)
     }

@@ -126,7 +126,7 @@ pub trait Host: Send + Sync + 'static {
     /// Acts on a service. Starting one that runs, or stopping one that does not, is success.
     async fn control(&self, service: Service, action: Action) -> io::Result<()>;
 
-    /// Runs `kube-proxy --cleanup`.
+    /// Removes kube-proxy's rules and no one else's, and fails unless they are then seen to be gone.
     async fn remove_rules(&self) -> io::Result<()>;
 
     /// Keeps other processes from changing the node until the guard is dropped.

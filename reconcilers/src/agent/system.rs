@@ -13,6 +13,7 @@ use reconvoy::async_trait;
 use tokio::process::Command;
 
 use super::{Action, File, Host, Service, ServiceState};
+use crate::on_node::{Tools, remove_rules_with};
 
 const MAX_FILE_BYTES: u64 = 1024 * 1024;
 /// A service manager that takes longer is stuck.
@@ -224,7 +225,11 @@ impl Host for SystemHost {
     }
 
     async fn remove_rules(&self) -> io::Result<()> {
-        run(&self.kube_proxy, &["--cleanup"]).await.map(drop)
+        // A snap's kube-proxy has used the snap's own iptables.
+        let snap = self.snap.iter().map(|name| Path::new("/snap").join(name).join("current"));
+        let folders =
+            snap.flat_map(|root| ["sbin", "usr/sbin", "bin", "usr/bin"].map(|it| root.join(it)));
+        remove_rules_with(&Tools::in_folders(folders), Some(&self.kube_proxy)).await
     }
 
     async fn lock(&self) -> io::Result<Box<dyn Send + Sync>> {

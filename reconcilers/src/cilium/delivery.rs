@@ -260,6 +260,13 @@ impl Delivery {
         self.helm
             .upgrade(&Upgrade { takes_ownership, ..cilium.upgrade(&version, &verdict.values) })
             .await?;
+        let (number, default) =
+            (installation.revision.as_ref().map_or(1, |it| it.number + 1), review.default.label());
+        let note = format!(
+            "Helm has made revision {number} of Cilium: version {version}, default profile {default}"
+        );
+        tracing::info!("{note}");
+        context.tell("HelmUpgraded", &note).await;
         context.recheck_after(Duration::from_secs(1));
         Ok(Outcome::waiting("Upgrading", "Helm has made a new revision"))
     }

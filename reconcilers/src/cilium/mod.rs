@@ -34,7 +34,7 @@ pub(crate) use self::{
     live_config::LiveConfig,
     objections::OVERWRITE_ANNOTATION,
     owner::Owner,
-    profile::{Profile, profiles_exist},
+    profile::{Profile, profiles_exist, rival_profile},
     review::{Past, Review},
     settings::{CiliumSettings, OWN_CHARTS, SecretValues},
     stamps::STAMP,

@@ -120,6 +120,27 @@ pub(crate) async fn profiles_exist(cilium: &CiliumSettings, context: &Context) -
         .try_fold(true, |all, profile| is_right(profile).map(|right| all && right))
 }
 
+/// Why our profiles would not count, if someone else's `CiliumNodeConfig` sets one of their keys.
+/// Where the default is final, one that only says the same does no harm.
+pub(crate) async fn rival_profile(
+    cilium: &CiliumSettings,
+    is_final: bool,
+    context: &Context,
+) -> Result<Option<String>> {
+    let configs = match context.read(&source(cilium)).await {
+        Err(error) if error.kind() == ErrorKind::NotServed => return Ok(None),
+        configs => configs?.list(),
+    };
+    let full = cilium.profile_keys(Profile::Full);
+    let mut others =
+        configs.iter().filter(|it| Profile::ALL.iter().all(|ours| ours.key(cilium) != *it.key()));
+    Ok(others.find_map(|config| {
+        let is_harmless = |key: &str, value: &Value| is_final && (key != ROUTING[0] || *value == full[key]);
+        let key = ROUTING.into_iter().find(|key| config.spec["defaults"].get(key).is_some_and(|it| !is_harmless(key, it)))?;
+        Some(format!("the CiliumNodeConfig {} sets {key}, and so overrides what we steer; remove that key from it", config.key()))
+    }))
+}
+
 /// Keeps the `CiliumNodeConfig`s while a handover needs them.
 pub(super) struct Profiles;
 

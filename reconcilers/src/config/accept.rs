@@ -4,7 +4,9 @@ use reconvoy::{Context, Outcome, Result, SubReconciler, async_trait};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ClusterNetwork, ClusterNetworkSpec, handover::NetworkSettings, proxy_env::source::Section,
+    ClusterNetwork, ClusterNetworkSpec, SYSTEM,
+    handover::{NetworkSettings, Stage},
+    proxy_env::source::Section,
     resource,
 };
 
@@ -35,7 +37,10 @@ impl SubReconciler<ClusterNetwork> for Config {
         let mut accepted: Accepted = context.recall("accepted").await?.unwrap_or_default();
         let (mut problems, mut warnings) = (Vec::new(), Vec::new());
         let section = accepted.proxy(&network.spec, &mut warnings, &mut problems);
-        let mut settings = accepted.network(&network.spec, &mut warnings, &mut problems);
+        // A stage that we do not know is for the handover to report.
+        let stage = context.machine::<Stage>().await.map_or(Stage::Unknown, |it| *it.state());
+        let (spec, deferred) = accepted.without_untimely_edits(&network.spec, stage);
+        let mut settings = accepted.network(&spec, &mut warnings, &mut problems);
         let is_deleting = network.metadata.deletion_timestamp.is_some();
         if is_deleting {
             settings = settings.or_else(|| {
@@ -48,6 +53,13 @@ impl SubReconciler<ClusterNetwork> for Config {
         settings.into_iter().for_each(|settings| context.publish(settings));
         problems.dedup();
         Ok(match problems.is_empty() || is_deleting {
+            true if !deferred.is_empty() && !is_deleting => Outcome::waiting(
+                "Deferred",
+                format!(
+                    "{}: stays as it was until the handover has ended, since nodes depend on it",
+                    deferred.join(", ")
+                ),
+            ),
             true => Outcome::ready_with("Valid", warnings.join("; ")),
             false => Outcome::blocked("Invalid", problems.join("; ")),
         })
@@ -79,6 +91,51 @@ impl Accepted {
                 Section::from_spec(self.proxy.as_ref()?, &mut Vec::new()).ok()
             }
         }
+    }
+
+    /// The spec with the accepted value of each field that cannot change in this stage, and their names.
+    fn without_untimely_edits(
+        &self,
+        spec: &ClusterNetworkSpec,
+        stage: Stage,
+    ) -> (ClusterNetworkSpec, Vec<&'static str>) {
+        let (mut spec, mut deferred) = (spec.clone(), Vec::new());
+        let goal = spec.kube_proxy.as_ref().and_then(|it| it.enabled).or(self.goal);
+        let is_going_back = matches!(stage, Stage::Replaced | Stage::Both) && goal == Some(true);
+        let Some(earlier) = self.network.as_ref().filter(|_| stage.is_under_way() || is_going_back)
+        else {
+            return (spec, deferred);
+        };
+        let identity = |cilium: &resource::Cilium| {
+            let helm = cilium.helm.clone().unwrap_or_default();
+            (
+                cilium.external == Some(true),
+                helm.release.unwrap_or("cilium".into()),
+                helm.namespace.unwrap_or(SYSTEM.into()),
+            )
+        };
+        let is_other = spec.cilium.iter().zip(&earlier.cilium).any(|(new, old)| {
+            identity(new) != identity(old) && (stage.is_under_way() || old.external != Some(true))
+        });
+        if is_other {
+            (spec.cilium, spec.pod_cidrs) = (earlier.cilium.clone(), earlier.pod_cidrs.clone());
+            deferred.push("spec.cilium");
+        }
+        if spec.cilium.is_some() && spec.api_server.is_none() && earlier.api_server.is_some() {
+            spec.api_server = earlier.api_server.clone();
+            deferred.push("spec.apiServer");
+        }
+        let is_on_host = |it: &Option<String>| {
+            it.as_ref().is_some_and(|it| it.eq_ignore_ascii_case("HostService"))
+        };
+        let runs_as = earlier.kube_proxy.as_ref().and_then(|it| it.runs_as.clone());
+        let moved =
+            spec.kube_proxy.as_mut().filter(|it| is_on_host(&it.runs_as) != is_on_host(&runs_as));
+        if let Some(kube_proxy) = moved.filter(|_| stage.is_under_way()) {
+            kube_proxy.runs_as = runs_as;
+            deferred.push("spec.kubeProxy.runsAs");
+        }
+        (spec, deferred)
     }
 
     fn network(

@@ -5,15 +5,18 @@ use reconvoy::{Context, Machine, Outcome, Result, SubReconciler, async_trait};
 use super::{NetworkSettings, Plan, Stage, evidence, facts, plan::Course, preflight, stage::Facts};
 use crate::{
     ClusterNetwork,
-    cilium::LiveConfig,
-    kube_proxy::{self, Reconfiguration},
+    cilium::{self, LiveConfig},
+    kube_proxy::{self, Abandoned, Reconfiguration},
     node_report::Placement,
     observe::Sources,
 };
 
 const COURSE: &str = "course";
 
-pub(super) struct Cluster(pub(super) Sources);
+pub(super) struct Cluster {
+    pub(super) sources: Sources,
+    pub(super) image: Option<String>,
+}
 
 #[async_trait]
 impl SubReconciler<ClusterNetwork> for Cluster {
@@ -29,7 +32,14 @@ impl SubReconciler<ClusterNetwork> for Cluster {
             *machine.state(),
             context.recall(COURSE).await?.unwrap_or_default(),
             &settings,
+            self.image.clone(),
         );
+        let generation = network.metadata.generation.unwrap_or(0);
+        let change =
+            plan.course.reconfiguration.as_ref().filter(|_| plan.stage == Stage::Reconfiguring);
+        if let Some(earlier) = change.and_then(|it| it.settings_instead(generation)) {
+            plan.settings.kube_proxy.configuration = earlier.clone();
+        }
         let is_deleting = network.metadata.deletion_timestamp.is_some();
         (plan.is_deleting, plan.leaving) =
             (is_deleting, plan.cilium.clone().filter(|_| is_deleting));
@@ -39,12 +49,13 @@ impl SubReconciler<ClusterNetwork> for Cluster {
             (plan.cilium, plan.settings.cilium) = (None, None);
             (plan.settings.external, plan.settings.frozen) = (false, is_deleting);
         }
-        let outcome = match self.decide(&mut plan, &machine, context).await {
+        let outcome = match self.decide(&mut plan, &machine, generation, context).await {
             Err(_) if is_deleting && !needs_cni => Outcome::ready(),
             outcome => outcome?,
         };
         if *machine.state() == plan.stage {
             context.report("kubeProxyEnabled", self.is_enabled(&plan, context).await?)?;
+            context.report("stage", plan.stage)?;
             context.publish(plan);
         }
         Ok(if is_deleting { Outcome::ready() } else { outcome })
@@ -57,19 +68,24 @@ impl Cluster {
         &self,
         plan: &mut Plan,
         machine: &Machine<Stage>,
+        generation: i64,
         context: &Context,
     ) -> Result<Outcome> {
         self.follow_kube_proxy(plan, context).await?;
+        self.abandon_failed_settings(plan, generation, context).await?;
         let is_managed = plan.cilium.is_some() || plan.settings.external;
         let (next, facts) = match plan.stage {
             Stage::Unknown if is_managed => {
-                (preflight::adopt(&self.0, &plan.settings, context).await?, Facts::default())
+                (preflight::adopt(&self.sources, &plan.settings, context).await?, Facts::default())
             }
             Stage::Proxy | Stage::Replaced if self.is_misjudged(plan, context).await? => {
                 (Stage::Unknown, Facts::default())
             }
             _ => {
-                let facts = facts::gather(&self.0, plan, context).await?;
+                let facts = facts::gather(&self.sources, plan, context).await?;
+                if let Some(outcome) = self.hindrance(plan, facts, generation, context).await? {
+                    return Ok(outcome);
+                }
                 match self.next(plan, facts, is_managed, context).await? {
                     Ok(next) => (next, facts),
                     Err(outcome) => return Ok(outcome),
@@ -88,13 +104,96 @@ impl Cluster {
             }
             _ => {}
         }
-        if !evidence::confirm_stage(&self.0, plan, next, context).await? {
+        if !evidence::confirm_stage(&self.sources, plan, next, context).await? {
             return Ok(evidence::unconfirmed(context));
         }
         store(plan, course, context).await?;
         context.advance(machine, next).await?;
+        if next.is_under_way() || plan.stage.is_under_way() {
+            context
+                .tell(
+                    &format!("{next:?}"),
+                    &format!(
+                        "the handover goes from {:?} to {next:?}, for generation {generation}",
+                        plan.stage
+                    ),
+                )
+                .await;
+        }
         plan.stage = next;
         Ok(Outcome::waiting(format!("{next:?}"), "has just begun"))
+    }
+
+    /// What keeps the stage from ending, until someone acts.
+    async fn hindrance(
+        &self,
+        plan: &Plan,
+        facts: Facts,
+        generation: i64,
+        context: &Context,
+    ) -> Result<Option<Outcome>> {
+        if plan.settings.frozen {
+            return Ok(None);
+        }
+        let change =
+            plan.course.reconfiguration.as_ref().filter(|_| plan.stage == Stage::Reconfiguring);
+        if let Some(abandoned) =
+            change.and_then(|it| it.abandoned.as_ref()).filter(|it| it.generation == generation)
+        {
+            let state = if facts.reconfigured && facts.all_at_rest {
+                "have returned"
+            } else {
+                "are returning"
+            };
+            let message = format!(
+                "spec.kubeProxy: {}; the nodes {state} to the earlier settings, and any change to the spec tries again",
+                abandoned.why
+            );
+            return Ok(Some(Outcome::blocked("Halted", message)));
+        }
+        let is_steering =
+            plan.stage == Stage::Replaced || (plan.stage.is_under_way() && plan.switches_agents());
+        let Some(cilium) = &plan.cilium else { return Ok(None) };
+        if is_steering
+            && let Some(why) =
+                cilium::rival_profile(cilium, plan.stage == Stage::Replaced, context).await?
+        {
+            return Ok(Some(Outcome::blocked("Refused", why)));
+        }
+        match plan.templates.is_some() && !facts.rolled_out {
+            true => preflight::crowded_operator(&self.sources, plan, context).await,
+            false => Ok(None),
+        }
+    }
+
+    /// Turns a change of kube-proxy's settings round, once a node has failed with them.
+    async fn abandon_failed_settings(
+        &self,
+        plan: &mut Plan,
+        generation: i64,
+        context: &Context,
+    ) -> Result<()> {
+        let Some(change) =
+            plan.course.reconfiguration.as_ref().filter(|_| plan.stage == Stage::Reconfiguring)
+        else {
+            return Ok(());
+        };
+        let failed =
+            context.read(&self.sources.nodes).await?.find(&format!("failed-with:{}", change.stamp));
+        let why = failed.iter().find_map(|node| {
+            Some(format!(
+                "its settings failed on {}, where {}",
+                node.key(),
+                node.failure.as_ref()?.why
+            ))
+        });
+        if let Some(back) = why.and_then(|why| change.reversed(Abandoned { why, generation })) {
+            plan.settings.kube_proxy.configuration =
+                back.settings_instead(generation).cloned().unwrap_or_default();
+            store(plan, Course { reconfiguration: Some(back), ..plan.course.clone() }, context)
+                .await?;
+        }
+        Ok(())
     }
 
     /// The next stage, or else how things stand.
@@ -120,9 +219,11 @@ impl Cluster {
             _ => stage == Stage::Reconfiguring,
         };
         if reconfigures
-            && let Some(change) = Reconfiguration::needed(&self.0, plan, context).await?
+            && let Some(change) = Reconfiguration::needed(&self.sources, plan, context).await?
         {
-            if let Some(refusal) = preflight::of_reconfiguration(&self.0, plan, context).await? {
+            if let Some(refusal) =
+                preflight::of_reconfiguration(&self.sources, plan, &change, context).await?
+            {
                 return Ok(Err(refusal));
             }
             store(plan, Course { reconfiguration: Some(change), ..plan.course.clone() }, context)
@@ -172,16 +273,7 @@ impl Cluster {
                 Err(Outcome::waiting("Paused", "spec.rollout.paused is set"))
             }
             Ok(next) => {
-                preflight::of_stage(&self.0, plan, next, context).await?.map_or(Ok(next), Err)
-            }
-            Err(Some(_))
-                if stage == Stage::Preparing
-                    && !facts.rolled_out
-                    && !plan.settings.pace.nodes.selects_all() =>
-            {
-                Err(waiting(
-                    "every Cilium agent to be up to date; if spec.rollout.nodeSelector holds their restarts back, let them through first, with kubeProxy.enabled true",
-                ))
+                preflight::of_stage(&self.sources, plan, next, context).await?.map_or(Ok(next), Err)
             }
             Err(Some(what)) => Err(waiting(what)),
             Err(None) => Err(at_rest(plan)),
@@ -196,9 +288,11 @@ impl Cluster {
         let is_steered = |set: Option<reconvoy::Found<crate::observe::DaemonSetView>>| {
             set.is_none_or(|it| it.placement != Placement::Everywhere)
         };
-        let steered = is_steered(context.read(&self.0.daemon_sets).await?.get(kube_proxy::KEY)?);
+        let steered =
+            is_steered(context.read(&self.sources.daemon_sets).await?.get(kube_proxy::KEY)?);
         if steered != plan.course.steered
-            && is_steered(context.fetch(&self.0.daemon_sets, kube_proxy::KEY).await?) == steered
+            && is_steered(context.fetch(&self.sources.daemon_sets, kube_proxy::KEY).await?)
+                == steered
         {
             let round = plan.course.round + u32::from(!steered);
             store(plan, Course { steered, round, ..plan.course.clone() }, context).await?;
@@ -217,7 +311,10 @@ impl Cluster {
             return Ok(false);
         }
         let agents = context
-            .fetch(&self.0.daemon_sets, reconvoy::Key::new(&cilium.release.namespace, "cilium"))
+            .fetch(
+                &self.sources.daemon_sets,
+                reconvoy::Key::new(&cilium.release.namespace, "cilium"),
+            )
             .await?;
         Ok(agents.is_some_and(|set| set.stamp.is_none())
             && contradicts(LiveConfig::fetch(cilium, context).await?))
@@ -225,7 +322,7 @@ impl Cluster {
 
     async fn is_enabled(&self, plan: &Plan, context: &Context) -> Result<bool> {
         match plan.is_idle() {
-            true => preflight::has_kube_proxy(&self.0, &plan.settings, context).await,
+            true => preflight::has_kube_proxy(&self.sources, &plan.settings, context).await,
             false => Ok(plan.stage.enables_kube_proxy()),
         }
     }

@@ -95,7 +95,10 @@ pub(super) async fn confirm_node(
             return Ok(false);
         };
         let live = context.fetch(&sources.pods, pod.key()).await?;
-        Ok(live.is_some_and(|live| live.uid() == pod.uid() && (live.serves() || !must_serve)))
+        Ok(live.is_some_and(|live| {
+            live.uid() == pod.uid()
+                && (!must_serve || (live.serves() && live.restarts == pod.restarts))
+        }))
     };
     let is_gone = async |role: Role| -> Result<bool> {
         let params = ListParams::default()
@@ -120,14 +123,35 @@ pub(super) async fn confirm_node(
         (_, Overlap | Cleaning { .. }) if switches => is_same(Role::Agent, true).await?,
         // A cache that has not heard of the marked pod takes its predecessor for its successor.
         (ReleasingPorts { .. }, Readmitting) => is_same(Role::Agent, false).await?,
-        (StoppingKpr { .. }, Soaking { .. }) | (Retreating { .. }, AtRest) => {
+        (StoppingKpr { .. }, Soaking { .. }) | (Retreating { .. }, AtRest) if switches => {
             is_same(Role::Agent, true).await?
         }
         (Readmitting, StartingProxy) => on_host || is_gone(Role::CleanUp).await?,
-        (StartingProxy, StoppingKpr { .. } | Soaking { .. }) => {
+        (StartingProxy, StoppingKpr { .. } | Soaking { .. } | Retreating { .. }) => {
             on_host || is_same(Role::KubeProxy, true).await?
         }
-        (AtRest, Kpr { .. }) => plan.confirm(context).await.map(|()| true)?,
+        // Without its labels it follows the default, which must still be kube-proxy.
+        (Retreating { .. }, AtRest) | (AtRest, Kpr { .. }) => {
+            plan.confirm(context).await.map(|()| true)?
+        }
         _ => true,
     })
+}
+
+/// Whether the server has a node's pods as they were seen, before it is given up on.
+pub(super) async fn confirm_failure(
+    sources: &Sources,
+    pods: &[Found<PodView>],
+    context: &Context,
+) -> Result<bool> {
+    for pod in pods.iter().filter(|pod| pod.role != Role::Probe) {
+        if context
+            .fetch(&sources.pods, pod.key())
+            .await?
+            .is_none_or(|live| live.uid() != pod.uid() || live.serves() != pod.serves())
+        {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }

@@ -1,14 +1,17 @@
 //! Looking at the whole cluster, through counts that cost the same however many nodes there are.
 
+use k8s_openapi::api::core::v1::Service;
+use kube::{Api, api::ListParams};
 use reconvoy::{Context, Key, Result};
 
-use super::{Plan, Stage, intruder, stage::Facts};
+use super::{Plan, Stage, intruder, plan::Proof, stage::Facts};
 use crate::{
     SYSTEM,
-    cilium::{self, LiveConfig},
+    cilium::{self, LiveConfig, Profile},
     kube_proxy, node_config,
     node_report::Placement,
     observe::{Role, Sources, major_minor, split_image, term},
+    pages,
 };
 
 /// Gathers the facts, and fills in the plan from them.
@@ -18,6 +21,7 @@ pub(super) async fn gather(sources: &Sources, plan: &mut Plan, context: &Context
     let mut facts = Facts {
         default_set: true,
         rolled_out: true,
+        may_switch: true,
         all_replaced: states.iter().all(|it| *it == format!("Kpr{}", plan.course.round)),
         all_at_rest: !nodes.has("state:Moving"),
         any_pinned: nodes.has("pinned"),
@@ -39,6 +43,7 @@ pub(super) async fn gather(sources: &Sources, plan: &mut Plan, context: &Context
         Some(cilium) => {
             cilium::profiles_exist(cilium, context).await?
                 && sources.agents_read_profiles(cilium, context).await?
+                && cilium::rival_profile(cilium, false, context).await?.is_none()
         }
         None => true,
     };
@@ -46,8 +51,29 @@ pub(super) async fn gather(sources: &Sources, plan: &mut Plan, context: &Context
     (plan.prepared, plan.has_profiles) = (facts.prepared, has_profiles);
     // With nodes of two kubelet versions, an upgrade is under way. A host service's may last.
     let is_upgrading = !plan.settings.kube_proxy.on_host && nodes.terms("kubelet:").len() > 1;
-    plan.may_start = facts.prepared && facts.rolled_out && !is_upgrading && !plan.settings.frozen;
+    // An uninvited kube-proxy has to go again, probe or no probe.
+    let can_prove = plan.proof != Proof::Impossible || facts.intruded;
+    plan.may_start =
+        facts.prepared && facts.may_switch && can_prove && !is_upgrading && !plan.settings.frozen;
+    plan.lacks_operator = facts.lacks_operator;
+    plan.has_load_balancers =
+        plan.stage.is_under_way() && has_load_balancers(plan.stage, context).await?;
     Ok(facts)
+}
+
+/// Asked once in each stage.
+async fn has_load_balancers(stage: Stage, context: &Context) -> Result<bool> {
+    if let Some((_, known)) =
+        context.memo(|it: &mut Option<(Stage, bool)>| *it).filter(|(at, _)| *at == stage)
+    {
+        return Ok(known);
+    }
+    let pick = |service: Service| service.spec?.type_.filter(|it| it == "LoadBalancer");
+    let found = !pages::collect(&Api::all(context.client()), ListParams::default(), 1, pick)
+        .await?
+        .is_empty();
+    context.memo(|it| *it = Some((stage, found)));
+    Ok(found)
 }
 
 async fn of_cilium(
@@ -61,6 +87,11 @@ async fn of_cilium(
     if plan.stage != Stage::Replaced {
         cilium.hold_back_features(config.as_deref());
     }
+    if plan.settings.kube_proxy.enabled == Some(true)
+        && plan.stage.default_profile() == Profile::Full
+    {
+        cilium.hold_back_direct_return();
+    }
     cilium.keeps_listeners = plan.stage == Stage::Both;
     let (pods, sets) =
         (context.read(&sources.pods).await?, context.read(&sources.daemon_sets).await?);
@@ -71,10 +102,12 @@ async fn of_cilium(
     let operator =
         context.read(&sources.operators).await?.get(Key::new(namespace, "cilium-operator"))?;
 
+    facts.lacks_operator = operator.as_ref().is_some_and(|it| !it.is_available)
+        && cilium.values["operator"]["enabled"] != false;
     // Helm writes Deployments after DaemonSets, so with the operator's stamp both sets are in.
     let operator = match cilium.values["operator"]["enabled"] == false {
         true => Some(true),
-        false => operator.filter(|it| it.stamp == stamp).map(|it| it.rolled_out),
+        false => operator.filter(|it| it.stamp == stamp).map(|it| it.is_updated),
     };
     // Flux takes the chart's version from its own HelmRelease.
     let is_the_version = |image: &str| {
@@ -91,11 +124,17 @@ async fn of_cilium(
     };
     facts.default_set =
         plan.templates.is_some() && config.is_some_and(|it| it.has_default(cilium, profile));
-    facts.rolled_out = operator == Some(true)
+    let is_updated = operator == Some(true)
         && plan.templates.is_some_and(|[agent, envoy]| {
             generations(Role::Agent).all(|it| it >= agent)
                 && generations(Role::Envoy).all(|it| it >= envoy)
         });
+    // A canary needs only its own agent to be new, and the others' restarts wait with their nodes.
+    let has_canaries = !plan.settings.pace.nodes.selects_all()
+        && matches!(plan.stage, Stage::Preparing | Stage::Nodes);
+    facts.rolled_out = is_updated && !facts.lacks_operator;
+    facts.may_switch =
+        is_updated || (has_canaries && operator == Some(true) && plan.templates.is_some());
     plan.workers_first = plan.settings.pace.nodes.selects_all()
         && plan.templates.is_some_and(|[agent, _]| generations(Role::Agent).all(|it| it < agent))
         && context.read(&sources.nodes).await?.has("ready-worker");
@@ -115,6 +154,7 @@ async fn of_daemon_set(
         set.as_ref().map_or(Placement::Parked, |it| it.placement),
     );
     facts.placed = placement == plan.stage.placement();
+    plan.has_daemon_set = set.is_some();
     plan.kube_proxy_image =
         set.as_ref().filter(|it| it.was_rolling && it.on_delete).map(|it| it.image.clone());
     if !plan.stage.is_under_way() {
@@ -122,11 +162,11 @@ async fn of_daemon_set(
     }
     let configs = pods.terms(&term(SYSTEM, Role::KubeProxy, "config:"));
     facts.any_kube_proxy = !configs.is_empty();
-    let wanted = plan.course.reconfiguration.as_ref().map(|it| &it.stamp);
+    let wanted = plan.course.reconfiguration.as_ref();
     let is_delivered =
-        wanted.is_none_or(|stamp| set.as_ref().is_some_and(|it| it.config == *stamp));
+        wanted.is_none_or(|change| set.as_ref().is_some_and(|it| it.config == change.stamp));
     facts.reconfigured =
-        is_delivered && configs.iter().all(|it| wanted.is_none_or(|stamp| it == stamp));
+        is_delivered && configs.iter().all(|it| wanted.is_none_or(|change| change.is_met_by(it)));
     if plan.stage == Stage::BackToOverlap {
         facts.kube_proxy_current =
             kube_proxy::is_fit_to_start(set.as_deref(), plan, context).await?;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use reconvoy::{Context, Result};
 
-use super::{Plan, evidence};
+use super::{Plan, evidence, transit::SETTLE};
 use crate::observe::{Role, Sources};
 
 /// How long a repair waits for agents that are down. One on a dead node never comes up.
@@ -21,11 +21,15 @@ async fn is_needed(sources: &Sources, plan: &Plan, context: &Context) -> Result<
     let is_intruded = !plan.course.steered && plan.course.round != plan.course.verified;
     let Some(cilium) = plan.cilium.as_ref().filter(|_| is_intruded) else { return Ok(false) };
     // By node, since between an agent and its successor there is no pod to be seen as down.
+    let mut starts = String::new();
     for node in context.read(&sources.nodes).await?.list() {
         let pods = sources.pods_on(node.key(), plan, context).await?;
-        if !pods.iter().any(|pod| pod.role == Role::Agent && pod.serves()) {
+        let Some(agent) = pods.iter().find(|pod| pod.role == Role::Agent && pod.serves()) else {
             return Ok(true);
-        }
+        };
+        starts += &format!("{} {} {}", node.boot, agent.uid(), agent.restarts);
     }
-    Ok(!evidence::confirm_agents(cilium, context).await?)
+    // An agent is Ready before it routes.
+    Ok(!context.has_lasted(&crate::digest(&starts), SETTLE)
+        || !evidence::confirm_agents(cilium, context).await?)
 }

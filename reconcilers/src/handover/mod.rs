@@ -4,21 +4,27 @@
 //! `cilium`, `kube_proxy` and `node_config` carry them out.
 
 mod cluster;
+pub(crate) mod drain;
 mod evidence;
 mod facts;
 mod gate;
 mod intruder;
+pub(crate) mod losses;
+mod node_outcome;
 mod node_state;
 mod node_step;
+mod node_writes;
 mod nodes;
-mod other_pods;
 mod plan;
-pub(crate) mod preflight;
+mod preflight;
+mod probe;
+mod risk;
 mod settings;
 mod sight;
 mod stage;
 #[cfg(test)]
 mod stored_samples;
+mod transit;
 
 use std::sync::Arc;
 
@@ -27,8 +33,9 @@ use reconvoy::{Graph, GraphBuilder, Machine, Transition};
 
 pub use self::gate::HealthGate;
 pub(crate) use self::{
-    node_state::NodeState,
+    node_state::{Failure, NodeState},
     plan::Plan,
+    risk::Risk,
     settings::{Endpoint, NetworkSettings},
     stage::Stage,
 };
@@ -45,6 +52,8 @@ pub(crate) const PROFILE_LABEL: &str = "reconvoy.dev/cilium-profile";
 pub(crate) const CLEANING_LABEL: &str = "reconvoy.dev/cleaning";
 /// Marks a cordon as ours to lift.
 pub(crate) const CORDON_ANNOTATION: &str = "reconvoy.dev/cordoned";
+/// Marks the label that keeps load balancers away as ours to remove.
+pub(crate) const UNBALANCED_ANNOTATION: &str = "reconvoy.dev/unbalanced";
 /// Comes and goes only so that a late write to the node conflicts.
 pub(crate) const FENCE_ANNOTATION: &str = "reconvoy.dev/fence";
 /// An administrator's word to try a node's present step again.
@@ -55,15 +64,16 @@ pub(crate) const SKIP_ANNOTATION: &str = "reconvoy.dev/skip";
 pub(crate) fn graph(
     sources: &Sources,
     gate: Option<Arc<dyn HealthGate>>,
+    image: Option<String>,
 ) -> GraphBuilder<ClusterNetwork> {
     Graph::builder()
         .warm(&sources.pods)
         .warm(&sources.daemon_sets)
         .warm(&sources.operators)
         .add(cilium::SecretValues)
-        .add(cluster::Cluster(sources.clone()))
+        .add(cluster::Cluster { sources: sources.clone(), image })
         .needs::<NetworkSettings>("secret-values")
-        .for_each(nodes::Nodes { sources: sources.clone(), gate })
+        .for_each(nodes::Nodes { sources: sources.clone(), probes: probe::source(), gate })
         .needs::<Plan>("cluster")
         .durable_slots()
         .tally("nodes")
@@ -81,6 +91,11 @@ pub fn rules() -> Vec<PolicyRule> {
         rule("apps", "daemonsets deployments", READ),
         rule("cilium.io", "ciliumnodeconfigs", READ),
     ]
+}
+
+/// The rights in `kube-system` that its probes need.
+pub fn probe_rules() -> Vec<PolicyRule> {
+    vec![rule("", "services", "get list watch create delete"), rule("", "pods", "create")]
 }
 
 /// Every transition of the handover's machines.

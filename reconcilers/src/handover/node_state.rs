@@ -69,12 +69,34 @@ pub(crate) enum NodeState {
         replace: Option<String>,
         slot: bool,
     },
-    /// The agent did not come up with the replacement, and restarts without. The rollout stays
-    /// halted until the node is retried or the spec has another generation.
+    /// The replacement has failed here, and the agent restarts without. The rollout stays halted
+    /// until the node is retried or the spec has another generation.
     Retreating {
         replace: Option<String>,
         generation: i64,
     },
+    /// The same for the way back: the node has failed without the replacement, and gets it again.
+    Reverting {
+        replace: Option<String>,
+        generation: i64,
+    },
+}
+
+/// Why a node has left its course. It stays on the Node until the node is tried again.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Failure {
+    /// The state in which it failed, and how.
+    pub(crate) state: String,
+    pub(crate) why: String,
+    /// The spec's, at that time.
+    pub(crate) generation: i64,
+    /// The stamp of kube-proxy's new settings, if it is those that failed. The whole cluster then goes back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) configuration: Option<String>,
+}
+
+impl Failure {
+    pub(crate) const ANNOTATION: &str = "reconvoy.dev/failure";
 }
 
 macro_rules! transitions {
@@ -87,7 +109,7 @@ impl State for NodeState {
         AtRest => Restarting | Configuring | Draining | StartingKpr | Overlap | Kpr | Late | Rescuing,
         Kpr => Restarting | Configuring | Draining | StartingKpr | Overlap | ReleasingPorts | Readmitting | AtRest | Rescuing,
         Late => Restarting | Configuring | Draining | StartingKpr | StartingProxy,
-        Restarting => Soaking | Rescuing,
+        Restarting => Soaking | Rescuing | ReleasingPorts,
         Configuring => Soaking,
         Draining => StartingKpr | Overlap | ReleasingPorts | Readmitting | StartingProxy | AtRest | Kpr | Late,
         StartingKpr => Overlap | StartingProxy | Retreating,
@@ -97,11 +119,12 @@ impl State for NodeState {
         Sweeping => Readmitting,
         ReleasingPorts => Readmitting | Overlap,
         Readmitting => StartingProxy | Overlap,
-        StartingProxy => StoppingKpr | Soaking | StartingKpr,
-        StoppingKpr => Soaking | StartingKpr,
-        Soaking => AtRest | Kpr | Late | Restarting | Overlap | Rescuing,
+        StartingProxy => StoppingKpr | Soaking | StartingKpr | Retreating,
+        StoppingKpr => Soaking | StartingKpr | Reverting,
+        Soaking => AtRest | Kpr | Late | Restarting | Overlap | Rescuing | ReleasingPorts,
         Rescuing => Overlap | Readmitting,
-        Retreating => AtRest,
+        Retreating => AtRest | StartingKpr,
+        Reverting => StartingProxy,
     };
 
     fn initial() -> Self {
@@ -138,6 +161,7 @@ impl NodeState {
             Soaking { .. } => "Soaking",
             Rescuing { .. } => "Rescuing",
             Retreating { .. } => "Retreating",
+            Reverting { .. } => "Reverting",
         }
     }
 
@@ -149,7 +173,7 @@ impl NodeState {
             | Draining { from }
             | Soaking { then: from } => return from.pins(),
             Late | StoppingKpr { .. } | Retreating { .. } => (Profile::Off, false),
-            StartingKpr { .. } | StartingProxy => (Profile::Overlap, false),
+            StartingKpr { .. } | StartingProxy | Reverting { .. } => (Profile::Overlap, false),
             Overlap | Sweeping | ReleasingPorts { .. } | Readmitting | Rescuing { .. } => {
                 (Profile::Overlap, true)
             }
@@ -176,6 +200,11 @@ impl NodeState {
             && !matches!(self, Restarting { .. } | Configuring { .. } | Soaking { .. })
     }
 
+    /// Whether it has gone back, and waits for an administrator's word.
+    pub(super) fn has_given_up(&self) -> bool {
+        matches!(self, Retreating { .. } | Reverting { .. })
+    }
+
     /// The agent pod that a change of profile replaces.
     pub(super) fn marked(&self) -> Option<&String> {
         match self {
@@ -184,7 +213,8 @@ impl NodeState {
             | ReleasingPorts { replace }
             | StoppingKpr { replace }
             | Rescuing { replace, .. }
-            | Retreating { replace, .. } => replace.as_ref(),
+            | Retreating { replace, .. }
+            | Reverting { replace, .. } => replace.as_ref(),
             _ => None,
         }
     }
@@ -197,7 +227,8 @@ impl NodeState {
         | ReleasingPorts { replace }
         | StoppingKpr { replace }
         | Rescuing { replace, .. }
-        | Retreating { replace, .. } = &mut state
+        | Retreating { replace, .. }
+        | Reverting { replace, .. } = &mut state
         {
             *replace = uid.map(String::from);
         }

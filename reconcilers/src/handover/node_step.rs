@@ -2,7 +2,7 @@
 //! of goal turns a node round from wherever it is.
 
 use super::{NodeState, NodeState::*, Stage};
-use crate::cilium::Profile;
+use crate::{cilium::Profile, on_node::Router};
 
 /// What is seen of one node and of the plan.
 #[derive(Clone)]
@@ -20,8 +20,15 @@ pub(super) struct Seen {
     pub(super) is_intruded: bool,
     pub(super) may_start: bool,
     pub(super) drains: bool,
-    /// It is Ready and selected, and the rollout is not paused.
+    /// It is Ready, the rollout is not paused, and no worker has to go before it.
     pub(super) eligible: bool,
+    pub(super) selected: bool,
+    /// Whether the old rules must be removed before kube-proxy comes back in another mode.
+    pub(super) sweeps: bool,
+    /// Whether kube-proxy could still be brought back to it.
+    pub(super) may_fall_back: bool,
+    /// The spec's generation when it failed, while it is going back for that.
+    pub(super) failed_in: Option<i64>,
     /// The UID of its agent pod, and whether that is Ready and staying.
     pub(super) agent: Option<(String, bool)>,
     /// The UIDs of its pods that only need a restart.
@@ -32,8 +39,12 @@ pub(super) struct Seen {
     pub(super) drained: bool,
     /// Its pods are Ready, and the health gate agrees.
     pub(super) healthy: bool,
-    /// It has been healthy, or kube-proxy has run, for as long as this state demands.
+    /// It has been healthy for the whole soak.
     pub(super) settled: bool,
+    /// The [proof](NodeState::proof) that this state waits for has been given.
+    pub(super) proven: bool,
+    /// What this state started does not work: it keeps crashing, its probes fail, or its time is up.
+    pub(super) has_failed: bool,
     /// Its pods may still show as they were before a reboot.
     pub(super) has_just_booted: bool,
     pub(super) timed_out: bool,
@@ -44,6 +55,7 @@ pub(super) struct Seen {
 pub(super) struct KubeProxy {
     /// Whatever steers it has acted on the node's labels. A node agent may be behind, or missing.
     pub(super) follows: bool,
+    pub(super) is_on_host: bool,
     pub(super) present: bool,
     pub(super) serves: bool,
     /// A host service that runs although it was stopped, or whose node rebooted before it was.
@@ -62,6 +74,10 @@ pub(super) enum Step {
     /// Move on, once the budget has a slot.
     Begin(NodeState),
     Move(NodeState),
+    /// Give up this direction, and go back to what worked.
+    FallBack(NodeState),
+    /// kube-proxy's new settings do not work, and the whole cluster has to go back.
+    Abandon,
     Await(&'static str),
 }
 
@@ -73,6 +89,21 @@ impl Seen {
     /// A state that restarts the agent, or the one after it where agents are not ours.
     fn via(&self, restarting: NodeState, otherwise: NodeState) -> NodeState {
         if self.switches_agent { restarting } else { otherwise }
+    }
+
+    /// Whether it has been taken out of the selector while canaries go first.
+    fn is_recalled(&self) -> bool {
+        self.stage == Stage::Nodes && !self.selected
+    }
+
+    /// Whether it is to end with kube-proxy, by whatever way it came.
+    fn goes_back(&self) -> bool {
+        let is_the_goal = !self.stage.heads_for_replacement() && self.stage != Stage::Reconfiguring;
+        is_the_goal || self.is_recalled() || self.failed_in.is_some()
+    }
+
+    fn retreat(&self) -> NodeState {
+        Retreating { replace: None, generation: self.failed_in.unwrap_or(self.generation) }
     }
 
     fn release_ports(&self) -> NodeState {
@@ -88,6 +119,66 @@ impl NodeState {
             Step::Move(Overlap) if doubts_agent => Step::Await("its kubelet to report on its pods"),
             step => step,
         }
+    }
+
+    /// The router that must be seen at work before this state can end, once its pods have started.
+    pub(super) fn proof(&self, seen: &Seen) -> Option<Router> {
+        let replacement = if seen.switches_agent { Router::Replacement } else { Router::Any };
+        let has_restarted = !seen.switches_agent || self.marked().is_some();
+        match self {
+            _ if !seen.healthy => None,
+            StartingKpr { .. } | TakingPorts { .. } if has_restarted => Some(replacement),
+            // Someone else's CNI cannot be told from kube-proxy until that is gone.
+            Overlap
+                if !seen.switches_agent
+                    && seen.stage != Stage::Reconfiguring
+                    && !seen.kube_proxy.present =>
+            {
+                Some(Router::Any)
+            }
+            Cleaning { .. } if seen.kube_proxy.cleaned => Some(replacement),
+            StartingProxy => Some(Router::KubeProxy),
+            StoppingKpr { .. } if has_restarted => Some(Router::Any),
+            Restarting { .. } => Some(Router::Any),
+            _ => None,
+        }
+    }
+
+    /// The first step back to the last means of routing that worked, if it has failed and there is one.
+    fn fallback(&self, seen: &Seen) -> Option<Step> {
+        if !seen.has_failed || seen.retry || seen.failed_in.is_some() {
+            return None;
+        }
+        let may_fall_back = seen.may_fall_back && !seen.goes_back();
+        let is_new_mode = seen.stage == Stage::Reconfiguring && !seen.kube_proxy.needs_sweeping;
+        Some(Step::FallBack(match self {
+            StartingKpr { .. }
+                if seen.switches_agent && seen.kube_proxy.serves && !seen.goes_back() =>
+            {
+                seen.retreat()
+            }
+            Overlap if may_fall_back && !seen.switches_agent && !seen.kube_proxy.present => {
+                Readmitting
+            }
+            TakingPorts { .. } | Cleaning { .. } if may_fall_back => seen.release_ports(),
+            Restarting { from, .. } | Soaking { then: from }
+                if may_fall_back
+                    && seen.switches_agent
+                    && matches!(**from, Kpr { .. })
+                    && seen.outdated.is_empty() =>
+            {
+                seen.release_ports()
+            }
+            StartingProxy | Restarting { .. }
+                if is_new_mode
+                    && seen.outdated.is_empty()
+                    && (seen.agent_serves() || *self == StartingProxy) =>
+            {
+                return Some(Step::Abandon);
+            }
+            StoppingKpr { .. } => Reverting { replace: None, generation: seen.generation },
+            _ => return None,
+        }))
     }
 
     fn step_by_its_pods(&self, seen: &Seen) -> Step {
@@ -111,6 +202,10 @@ impl NodeState {
         {
             return Step::Move(Rescuing { replace: None, slot: self.holds_slot() });
         }
+        if let Some(step) = self.fallback(seen) {
+            return step;
+        }
+        let once_proven = |next: Self| when(seen.proven, next, "proof that it routes");
         match self {
             AtRest | Kpr { .. } | Late => self.at_rest(seen),
             Rescuing { .. } if !seen.stage.heads_for_replacement() => resume(Readmitting),
@@ -135,7 +230,8 @@ impl NodeState {
                 replace: seen.agent.iter().map(|(uid, _)| uid.clone()).collect(),
                 from: from.clone(),
             }),
-            Restarting { from, .. } => when(seen.healthy, soak(from), "its new pods to be Ready"),
+            Restarting { .. } if !seen.healthy => Step::Await("its new pods to be Ready"),
+            Restarting { from, .. } => once_proven(soak(from)),
             Configuring { settings, from } => match &seen.kubelet_due {
                 Some(due) if due != settings || seen.retry => {
                     Step::Move(Configuring { settings: due.clone(), from: from.clone() })
@@ -144,7 +240,9 @@ impl NodeState {
                     when(due.is_none(), soak(from), "its node agent to apply the kubelet settings")
                 }
             },
-            Draining { from } => match from.switch(seen).filter(|_| seen.may_start) {
+            Draining { from } => match from.switch(seen).filter(|_| {
+                seen.may_start && (seen.selected || seen.is_recalled() && **from != AtRest)
+            }) {
                 Some(first) => when(
                     (seen.drained || !seen.drains) && first.may_be_entered(seen),
                     first,
@@ -152,25 +250,13 @@ impl NodeState {
                 ),
                 None => Step::Move(*from.clone()),
             },
-            StartingKpr { .. } if !seen.switches_agent => when(
-                seen.settled && proxy.follows && seen.prepared,
-                Overlap,
-                "the node to be healthy",
-            ),
-            // Unless kube-proxy is there to fall back on, going back would help nobody.
-            StartingKpr { .. }
-                if seen.timed_out && proxy.serves && !seen.retry && !seen.healthy =>
-            {
-                Step::Move(Retreating { replace: None, generation: seen.generation })
+            StartingKpr { .. } => {
+                let step = match seen.healthy && proxy.follows && seen.prepared {
+                    true => once_proven(Overlap),
+                    false => Step::Await("the node to be healthy"),
+                };
+                if seen.switches_agent { self.restart(seen, step) } else { step }
             }
-            StartingKpr { .. } => self.restart(
-                seen,
-                when(
-                    seen.healthy && proxy.follows && seen.prepared,
-                    Overlap,
-                    "the node to be healthy",
-                ),
-            ),
             Overlap | Cleaning { .. } if proxy.is_stray => {
                 Step::Move(StartingKpr { replace: None })
             }
@@ -181,24 +267,22 @@ impl NodeState {
             {
                 Step::Await("kube-proxy to leave")
             }
-            Overlap if seen.stage == Stage::Reconfiguring => Step::Move(Sweeping),
-            Overlap => {
-                Step::Move(seen.via(TakingPorts { replace: None }, Cleaning { round: seen.round }))
+            Overlap if seen.stage == Stage::Reconfiguring => {
+                Step::Move(if seen.sweeps { Sweeping } else { Readmitting })
             }
+            Overlap if seen.switches_agent => Step::Move(TakingPorts { replace: None }),
+            Overlap => once_proven(Cleaning { round: seen.round }),
             TakingPorts { .. } if proxy.present && !proxy.is_stray => {
                 when(seen.agent_serves(), Overlap, "its agent to be Ready")
             }
-            TakingPorts { .. } => self.restart(seen, Step::Move(Cleaning { round: seen.round })),
+            TakingPorts { .. } => self.restart(seen, once_proven(Cleaning { round: seen.round })),
             Cleaning { round } if *round != seen.round => {
                 when(seen.agent_serves(), Overlap, "its agent to be Ready")
             }
             // It has come back, which may show in its pods before it is counted as a round.
             Cleaning { .. } if proxy.present => Step::Await("kube-proxy to leave"),
-            Cleaning { round } => when(
-                proxy.cleaned,
-                soak(&Kpr { round: *round }),
-                "kube-proxy's rules to be removed",
-            ),
+            Cleaning { .. } if !proxy.cleaned => Step::Await("kube-proxy's rules to be removed"),
+            Cleaning { round } => once_proven(soak(&Kpr { round: *round })),
             Sweeping => when(proxy.cleaned, Readmitting, "kube-proxy's rules to be removed"),
             // The ports are free once the old agent is gone, even if the new one is broken.
             ReleasingPorts { replace: Some(old) }
@@ -208,12 +292,14 @@ impl NodeState {
             }
             ReleasingPorts { .. } => self.restart(seen, Step::Move(Readmitting)),
             Readmitting => when(!proxy.has_clean_up_pod, StartingProxy, "the clean-up pod to go"),
-            StartingProxy => when(
-                seen.settled,
-                seen.via(StoppingKpr { replace: None }, soak(&AtRest)),
-                "kube-proxy to run",
-            ),
-            StoppingKpr { .. } => self.restart(seen, Step::Move(soak(&AtRest))),
+            // Its settings have changed again.
+            StartingProxy if proxy.needs_sweeping && seen.failed_in.is_none() => {
+                Step::Move(StartingKpr { replace: None })
+            }
+            StartingProxy if !seen.healthy => Step::Await("kube-proxy to run"),
+            StartingProxy if seen.failed_in.is_some() => once_proven(seen.retreat()),
+            StartingProxy => once_proven(seen.via(StoppingKpr { replace: None }, soak(&AtRest))),
+            StoppingKpr { .. } => self.restart(seen, once_proven(soak(&AtRest))),
             Soaking { then }
                 if matches!(**then, Kpr { round } if round != seen.round)
                     && then.switch(seen).is_some()
@@ -222,29 +308,26 @@ impl NodeState {
                 Step::Move(Overlap)
             }
             Soaking { then } => when(seen.settled, *then.clone(), "the node to stay healthy"),
-            Retreating { generation, .. }
-                if seen.retry && seen.agent_serves() && self.marked().is_some() =>
-            {
-                Step::Move(Retreating {
-                    replace: self.marked().cloned(),
-                    generation: generation.wrapping_sub(1),
-                })
+            Retreating { generation, .. } | Reverting { generation, .. } => {
+                let next = match self {
+                    Reverting { .. } => Some(StartingProxy),
+                    _ if seen.stage.default_profile() == Profile::Off => Some(AtRest),
+                    // Without its labels it would lose kube-proxy at once.
+                    _ => Some(StartingKpr { replace: None }).filter(|_| seen.may_start),
+                };
+                let word = next
+                    .filter(|_| seen.retry || seen.generation != *generation)
+                    .map_or(Step::Await("your word"), Step::Move);
+                if seen.switches_agent { self.restart(seen, word) } else { word }
             }
-            Retreating { generation, .. } => self.restart(
-                seen,
-                when(
-                    seen.generation != *generation,
-                    AtRest,
-                    "your word, since its agent failed with the replacement",
-                ),
-            ),
         }
     }
 
     /// The state in which it goes the other way, if it is heading away from the goal.
     fn turned(&self, seen: &Seen) -> Option<Self> {
-        let backwards = !seen.stage.heads_for_replacement() && seen.stage != Stage::Reconfiguring;
-        let forwards = seen.stage.heads_for_replacement()
+        let backwards = seen.goes_back();
+        let forwards = !backwards
+            && seen.stage.heads_for_replacement()
             && seen.stage.is_under_way()
             && seen.prepared
             && seen.agent_serves();
@@ -285,16 +368,19 @@ impl NodeState {
             }
             _ => return Step::Rest,
         };
-        if is_possible && seen.eligible { Step::Begin(next) } else { Step::Hold }
+        let is_selected = seen.selected || (seen.is_recalled() && matches!(self, Kpr { .. }));
+        if is_possible && seen.eligible && is_selected { Step::Begin(next) } else { Step::Hold }
     }
 
     /// The first state of the switch that a node at rest has before it, if any.
     fn switch(&self, seen: &Seen) -> Option<Self> {
         use Stage::*;
         let proxy = seen.kube_proxy;
-        // Someone else's CNI has yet to show that it runs on a node that has only just joined.
-        let joiner = seen.via(Overlap, StartingKpr { replace: None });
+        // On a node that has only just joined, no kube-proxy goes before the CNI has shown that it routes.
+        let has_none_to_lose = seen.switches_agent && !proxy.present && !proxy.is_on_host;
+        let joiner = if has_none_to_lose { Overlap } else { StartingKpr { replace: None } };
         Some(match (self, seen.stage) {
+            (Kpr { .. }, Nodes) if seen.is_recalled() => seen.release_ports(),
             (AtRest | Late, Nodes | DefaultOverlap | Parking) => StartingKpr { replace: None },
             // It joined when the default was the replacement already.
             (AtRest, DefaultFull) => joiner,

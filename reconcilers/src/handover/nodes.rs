@@ -2,37 +2,35 @@
 
 use std::{sync::Arc, time::Duration};
 
-use reconvoy::{
-    Claim, Context, FanOut, Found, Machine, Outcome, Patch, Result, Source, async_trait,
-};
-use serde_json::json;
+use reconvoy::{Claim, Context, FanOut, Found, Outcome, Result, Source, async_trait};
 
 use super::{
-    CLEANING_LABEL, CORDON_ANNOTATION, FENCE_ANNOTATION, HealthGate, NodeState, PROFILE_LABEL,
-    Plan, RETRY_ANNOTATION, SKIP_ANNOTATION, evidence,
+    Failure, HealthGate, NodeState, Plan, SKIP_ANNOTATION, drain, evidence,
+    node_outcome::Account,
     node_step::{Seen, Step},
-    other_pods, sight,
+    node_writes,
+    probe::{ProbeService, Prober},
+    sight,
+    transit::{Detail, Transit},
 };
 use crate::{
     ClusterNetwork,
-    cilium::Profile,
-    node_report::{EXCLUDED, KUBE_PROXY_LABEL, KUBELET_LABEL, SEEN_IN_BOOT_ANNOTATION},
     observe::{NodeView, Sources},
 };
 
-/// A daemon's pod can be Ready before it routes anything, as kube-proxy's is.
-const SYNC: Duration = Duration::from_secs(10);
 /// A kubelet reports a new boot before its pods. After this long it has reported those too, or the
 /// control plane has given up on it and marked them as not Ready.
 const BOOT: Duration = Duration::from_secs(60);
-const GATE_POLL: Duration = Duration::from_secs(5);
+/// The pods that keep a node from being drained are not watched.
+const RECHECK: Duration = Duration::from_secs(20);
 
-/// Whether the node has been written since it last needed its slot, by [`fence`] or with a state.
+/// Whether the node has been written since it last needed its slot, by a fence or with a state.
 #[derive(Default)]
 struct IsFenced(bool);
 
 pub(super) struct Nodes {
     pub(super) sources: Sources,
+    pub(super) probes: Source<ProbeService>,
     pub(super) gate: Option<Arc<dyn HealthGate>>,
 }
 
@@ -51,52 +49,76 @@ impl FanOut<ClusterNetwork> for Nodes {
         context: &Context,
     ) -> Result<Outcome> {
         let plan = context.input::<Plan>()?;
-        if node.skipped {
-            let message = format!(
-                "is left as it is, and no change ends without it; remove its annotation {SKIP_ANNOTATION} to go on"
-            );
-            return Ok(Outcome::ready_with("Skipped", message));
-        }
         let machine = match node.machine(context) {
-            Ok(machine) => machine,
+            Ok(machine) if !node.skipped => machine,
             // A newer release has it somewhere on the way, so it keeps its slot.
-            Err(unknown) => return context.claim(Claim::InFlight).await.and(Err(unknown)),
+            Err(unknown) if !node.skipped => {
+                return context.claim(Claim::InFlight).await.and(Err(unknown));
+            }
+            _ => {
+                let message = format!(
+                    "is left as it is, and no change ends without it; remove its annotation {SKIP_ANNOTATION} to go on"
+                );
+                return Ok(Outcome::ready_with("Skipped", message));
+            }
         };
         let (state, pods) =
-            (machine.state(), self.sources.pods_on(node.key(), &plan, context).await?);
-        let mut seen = Seen {
-            generation: network.metadata.generation.unwrap_or(0),
-            has_just_booted: plan.settings.kube_proxy.on_host
-                && !node.boot.is_empty()
-                && !context.has_lasted(&node.boot, BOOT),
-            ..sight::see(&plan, state, node, &pods)
-        };
-        let detail = if !state.holds_slot() {
-            None
-        } else {
-            self.follow(&plan, state, node, &mut seen, context).await?
-        };
+            (machine.state(), &self.sources.pods_on(node.key(), &plan, context).await?);
+        let prober = Prober { sources: &self.sources, services: &self.probes, node, pods, context };
+        let (seen, detail) = self.look(network, &plan, state, &prober).await?;
         let step = state.step(&seen);
         let needs_slot = state.holds_slot() || matches!(step, Step::Begin(_));
         if needs_slot || !context.has_durable_slot().await? {
             context.memo(|it| *it = IsFenced(false));
         } else if !context.memo(|it: &mut IsFenced| it.0) {
-            return fence(node, context).await;
+            node_writes::fence(node, context).await?;
+            // Once is enough, however many tries it takes to free the slot.
+            context.memo(|it| *it = IsFenced(true));
+            return Ok(Outcome::waiting("Held", "gives back a turn that it did not take"));
+        }
+
+        let account = Account { plan: &plan, state, node, pods, seen: &seen, detail: &detail };
+        let has_failed = matches!(step, Step::FallBack(_) | Step::Abandon);
+        let failure = has_failed.then(|| Failure {
+            state: state.name().into(),
+            why: account
+                .cause()
+                .or(detail.awaited.as_ref().map(|it| format!("it waited in vain for {it}")))
+                .unwrap_or("its time ran out".into()),
+            generation: seen.generation,
+            configuration: plan
+                .course
+                .reconfiguration
+                .as_ref()
+                .filter(|_| step == Step::Abandon)
+                .map(|it| it.stamp.clone()),
+        });
+        if has_failed && !evidence::confirm_failure(&self.sources, pods, context).await? {
+            return Ok(evidence::unconfirmed(context));
         }
         let next = match step {
             Step::Begin(next) => {
-                context.claim(Claim::Start(plan.settings.pace.limit)).await.map(|()| next)?
+                context.claim(Claim::Start(plan.settings.pace.limit)).await?;
+                may_begin(&plan, node, &next, context).await.map(|()| next)?
             }
-            Step::Move(next) => next,
+            Step::Move(next) | Step::FallBack(next) => next,
+            Step::Abandon => {
+                if let Some(failure) = failure.filter(|new| {
+                    node.failure.as_ref().is_none_or(|it| it.configuration != new.configuration)
+                }) {
+                    node_writes::record(node, &failure, context).await?;
+                }
+                return Ok(account.outcome(&Step::Await("kube-proxy's earlier settings")));
+            }
             step => {
-                tidy(&plan, node, state, context).await?;
-                return Ok(outcome(&plan, state, node, &seen, &step, detail));
+                node_writes::tidy(&plan, node, state, context).await?;
+                return Ok(account.outcome(&step));
             }
         };
         if !evidence::confirm_node(
             &self.sources,
             &plan,
-            (node.key(), &pods),
+            (node.key(), pods),
             (state, &next),
             context,
         )
@@ -105,185 +127,64 @@ impl FanOut<ClusterNetwork> for Nodes {
             return Ok(evidence::unconfirmed(context));
         }
         let outcome = Outcome::waiting(next.name(), "has just begun");
-        advance(node, &machine, next, context).await?;
+        node_writes::advance(node, &machine, next, failure, context).await?;
         context.memo(|it| *it = IsFenced(true));
         Ok(outcome)
     }
 }
 
 impl Nodes {
-    /// Keeps the slot of a node in transit, and fills in what takes time or a request to see.
-    /// Returns what it waits for, where that is known in more detail than its state says.
-    async fn follow(
+    async fn look(
         &self,
+        network: &ClusterNetwork,
         plan: &Plan,
         state: &NodeState,
-        node: &Found<NodeView>,
-        seen: &mut Seen,
-        context: &Context,
-    ) -> Result<Option<String>> {
-        let pace = &plan.settings.pace;
-        let is_soaking = matches!(state, NodeState::Soaking { .. });
-        let limit =
-            pace.timeout.saturating_add(if is_soaking { pace.soak } else { Duration::ZERO });
-        seen.timed_out = !node.retry && context.has_lasted(&format!("{state:?}"), limit);
-        context.claim(if halts(state, seen) { Claim::Failed } else { Claim::InFlight }).await?;
-
-        let mut detail = node
-            .report
-            .as_ref()
-            .and_then(|it| it.problem.as_ref())
-            .map(|it| format!("its node agent, which says: {it}"));
-        if matches!(state, NodeState::Draining { .. }) && seen.drains && seen.may_start {
-            detail = other_pods::evict(node.key(), context).await?;
-            seen.drained = detail.is_none();
+        prober: &Prober<'_>,
+    ) -> Result<(Seen, Detail)> {
+        let Prober { node, pods, context, .. } = *prober;
+        let mut seen = Seen {
+            generation: network.metadata.generation.unwrap_or(0),
+            has_just_booted: plan.settings.kube_proxy.on_host
+                && !node.boot.is_empty()
+                && !context.has_lasted(&node.boot, BOOT),
+            ..sight::see(plan, state, node, pods)
+        };
+        if state.holds_slot() {
+            let detail = Transit { plan, state, prober, gate: self.gate.as_deref() }
+                .follow(&mut seen, context)
+                .await?;
+            return Ok((seen, detail));
         }
-        if *state == NodeState::StartingProxy {
-            seen.healthy = node.ready && seen.kube_proxy.serves;
+        if plan.image.is_some() && !plan.is_idle() {
+            prober.clear(false).await?;
         }
-        // Someone else's CNI shows nothing of itself but its pods.
-        let is_blind = matches!(state, NodeState::StartingKpr { .. }) && !seen.switches_agent;
-        if is_blind && seen.healthy && plan.settings.external {
-            detail = other_pods::unready_daemon(node.key(), context).await?;
-            seen.healthy = detail.is_none();
-            context.recheck_after(GATE_POLL);
-        }
-        let is_gated =
-            is_soaking || matches!(state, NodeState::StartingKpr { .. } | NodeState::StartingProxy);
-        if let Some(gate) = self.gate.as_ref().filter(|_| is_gated && seen.healthy) {
-            let verdict = gate
-                .check(node.key().name(), context)
-                .await
-                .unwrap_or_else(|error| Outcome::waiting("Failed", error.to_string()));
-            seen.healthy = verdict.is_ready();
-            detail = (!seen.healthy)
-                .then(|| format!("the health gate, which says: {}", verdict.message()));
-            context.recheck_after(GATE_POLL);
-        }
-        if is_soaking || is_blind || *state == NodeState::StartingProxy {
-            let span = if is_soaking { pace.soak } else { SYNC };
-            seen.settled = seen.healthy
-                && context.has_lasted(&format!("settle {} {:?}", state.name(), seen.agent), span);
-        }
-        Ok(detail)
+        // A restart is never held up for this, since the workers may be waiting for it.
+        let is_last = node.is_control_plane()
+            && plan.settings.pace.nodes.selects_all()
+            && (seen.outdated.is_empty() || plan.course.reconfiguration.is_some());
+        seen.eligible &= !(is_last
+            && seen.kubelet_due.is_none()
+            && sight::workers_have_work(&self.sources, plan, context).await?);
+        Ok((seen, Detail::default()))
     }
 }
 
-fn halts(state: &NodeState, seen: &Seen) -> bool {
-    seen.timed_out || matches!(state, NodeState::Retreating { .. })
-}
-
-fn outcome(
-    plan: &Plan,
-    state: &NodeState,
-    node: &Found<NodeView>,
-    seen: &Seen,
-    step: &Step,
-    detail: Option<String>,
-) -> Outcome {
-    let (name, problem) = (state.name(), node.report.as_ref().and_then(|it| it.problem.as_ref()));
-    match step {
-        Step::Await(what) if halts(state, seen) => Outcome::blocked(
-            "Halted",
-            format!(
-                "is stuck in {name}, waiting for {}; `kubectl annotate node {} {RETRY_ANNOTATION}=true` tries again, and {SKIP_ANNOTATION}=true goes on without it",
-                detail.as_deref().unwrap_or(what),
-                node.key()
-            ),
-        ),
-        Step::Await(what) => {
-            Outcome::waiting(name, format!("waits for {}", detail.as_deref().unwrap_or(what)))
-        }
-        Step::Hold if !plan.settings.frozen => {
-            Outcome::waiting("Held", sight::why_held(plan, node, seen))
-        }
-        _ if plan.settings.kube_proxy.on_host && node.report.is_none() => Outcome::ready_with(
-            "NoAgent",
-            "cannot follow a handover, since no Reconvoy agent reports from it",
-        ),
-        _ => Outcome::ready_with(
-            name,
-            problem.map(|it| format!("its node agent says: {it}")).unwrap_or_default(),
-        ),
-    }
-}
-
-/// Changes the node, so that a write which was sent under its slot cannot land once that is free.
-async fn fence(node: &Found<NodeView>, context: &Context) -> Result<Outcome> {
-    let annotations = json!({FENCE_ANNOTATION: (!node.fenced).then_some("true")});
-    context.patch(node, Patch::Merge(json!({"metadata": {"annotations": annotations}}))).await?;
-    // Once is enough, however many tries it takes to free the slot.
-    context.memo(|it| *it = IsFenced(true));
-    Ok(Outcome::waiting("Held", "gives back a turn that it did not take"))
-}
-
-/// Removes a word that has been acted on, and a label that no longer makes a difference.
-async fn tidy(
+/// Fails if the node is about to be cordoned for a drain that could not end.
+async fn may_begin(
     plan: &Plan,
     node: &Found<NodeView>,
-    state: &NodeState,
+    next: &NodeState,
     context: &Context,
 ) -> Result<()> {
-    let settled = node
-        .report
-        .as_ref()
-        .and_then(|it| it.settled.as_ref().filter(|_| it.kubelet == it.settled));
-    let is_spent = |label: &String| {
-        Some(label) == settled
-            || plan.settings.kubelet.as_ref().is_some_and(|it| it.settings.id() != *label)
-    };
-    let is_redundant = state.is_at_rest()
-        && settled.is_some()
-        && node.labels.get(KUBELET_LABEL).is_some_and(is_spent);
-    let mut metadata = json!({"annotations": {RETRY_ANNOTATION: null, FENCE_ANNOTATION: null}});
-    if is_redundant {
-        metadata["labels"] = json!({KUBELET_LABEL: null});
+    if !matches!(next, NodeState::Draining { .. }) {
+        return Ok(());
     }
-    match is_redundant || node.retry || node.fenced {
-        true => context.patch(node, Patch::Merge(json!({"metadata": metadata}))).await,
-        false => Ok(()),
-    }
-}
-
-/// Stores a state together with its labels and its cordon, in one write.
-async fn advance(
-    node: &Found<NodeView>,
-    machine: &Machine<NodeState>,
-    next: NodeState,
-    context: &Context,
-) -> Result<()> {
-    let pins = next.pins();
-    let labels = json!({
-        PROFILE_LABEL: pins.profile.map(Profile::label),
-        KUBE_PROXY_LABEL: pins.excludes_kube_proxy.then_some(EXCLUDED),
-        CLEANING_LABEL: pins.cleans.then_some("true"),
-    });
-    let mut patch =
-        json!({"metadata": {"labels": labels, "annotations": {RETRY_ANNOTATION: null}}});
-    if let NodeState::Configuring { settings, .. } = &next {
-        patch["metadata"]["labels"][KUBELET_LABEL] = json!(settings);
-    }
-    // It stays for as long as the node's agent may have yet to act on the label.
-    if !matches!(next, NodeState::Overlap | NodeState::Readmitting) {
-        patch["metadata"]["annotations"][SEEN_IN_BOOT_ANNOTATION] = json!(null);
-    } else if !machine.state().pins().excludes_kube_proxy
-        && node.report.is_some()
-        && !node.boot.is_empty()
+    match drain::obstacles(&context.client(), Some(node.key()), &plan.settings.pace).await?.first()
     {
-        patch["metadata"]["annotations"][SEEN_IN_BOOT_ANNOTATION] = json!(node.boot);
-    }
-    let cordon = match &next {
-        next if next.is_switching() && !node.cordoned && !machine.state().is_switching() => {
-            Some(Some(true))
+        Some(why) => {
+            context.recheck_after(RECHECK);
+            Err(Outcome::blocked("Undrainable", format!("cannot be drained, since {why}")).into())
         }
-        next if next.is_at_rest() && node.cordoned_by_us => Some(None),
-        _ => None,
-    };
-    if let Some(cordon) = cordon {
-        patch["spec"] = json!({"unschedulable": cordon});
-        patch["metadata"]["annotations"][CORDON_ANNOTATION] = json!(cordon.map(|_| "true"));
+        None => Ok(()),
     }
-    context
-        .advance_on(node, machine, Some(next).filter(|next| *next != NodeState::AtRest), patch)
-        .await
 }

@@ -3,7 +3,7 @@
 use reconvoy::{Context, Outcome, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{NetworkSettings, Stage};
+use super::{NetworkSettings, Risk, Stage};
 use crate::{cilium::CiliumSettings, kube_proxy::Reconfiguration};
 
 /// Every node's pass runs again when this changes, so nothing in it changes from node to node.
@@ -24,12 +24,29 @@ pub(crate) struct Plan {
     /// Whether kube-proxy can be kept off single nodes, and agents given a profile.
     pub(super) prepared: bool,
     pub(super) has_profiles: bool,
+    pub(super) has_daemon_set: bool,
+    pub(super) has_load_balancers: bool,
+    /// The operator's own, for the pods that it runs on nodes.
+    pub(crate) image: Option<String>,
+    pub(super) proof: Proof,
     /// Whether a node may begin to switch.
     pub(super) may_start: bool,
+    /// No replica of Cilium's operator is available.
+    pub(super) lacks_operator: bool,
     /// Whether no worker has shown yet that the new agent works.
     pub(super) workers_first: bool,
     /// Whether taking kube-proxy off the nodes now could leave one that is starting with nothing.
     pub(crate) delays_repair: bool,
+}
+
+/// How a node shows that it routes.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Proof {
+    Probe,
+    /// The spec waives the probe, and time has to do.
+    Waived,
+    /// There is no image for a probe, so no switch begins. One that has begun goes on by time.
+    Impossible,
 }
 
 /// What the handover stores besides its stage.
@@ -51,8 +68,22 @@ impl Course {
 }
 
 impl Plan {
-    pub(super) fn new(stage: Stage, course: Course, settings: &NetworkSettings) -> Self {
+    pub(super) fn new(
+        stage: Stage,
+        course: Course,
+        settings: &NetworkSettings,
+        image: Option<String>,
+    ) -> Self {
+        let proof = match image {
+            _ if settings.pace.accepted.contains(&Risk::NoProbe) => Proof::Waived,
+            Some(_) => Proof::Probe,
+            None => Proof::Impossible,
+        };
         Self {
+            image,
+            proof,
+            has_daemon_set: false,
+            has_load_balancers: false,
             stage,
             course,
             settings: settings.clone(),
@@ -64,6 +95,7 @@ impl Plan {
             prepared: false,
             has_profiles: false,
             may_start: false,
+            lacks_operator: false,
             workers_first: false,
             delays_repair: false,
         }

@@ -1,22 +1,20 @@
-//! Whether a cluster is one that we can act on, and what it would lose on the way.
+//! Whether a cluster is one that we can act on, and whether it may enter a stage.
 
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolume, Pod, Service};
-use kube::{Api, Client, ResourceExt, api::ListParams};
+use k8s_openapi::api::core::v1::{ConfigMap, Node};
+use kube::{Api, api::ListParams};
 use reconvoy::{Context, Key, Outcome, Result};
 
-use super::{NetworkSettings, Plan, Stage, stage::Found};
+use super::{NetworkSettings, Plan, Risk, Stage, losses, plan::Proof, stage::Found};
 use crate::{
-    cilium::{CiliumSettings, LiveConfig},
-    kube_proxy::{self, Mode},
+    cilium::{self, CiliumSettings, LiveConfig},
+    kube_proxy::{self, Mode, Reconfiguration},
     node_report::Placement,
     observe::{Sources, major_minor, split_image},
-    pages, stored,
+    stored,
 };
 
-/// How many objects a message names.
-const NAMED: usize = 3;
 const RECHECK: Duration = Duration::from_secs(60);
 
 fn refused(why: impl Into<String>) -> Outcome {
@@ -146,7 +144,7 @@ pub(super) async fn of_stage(
 ) -> Result<Option<Outcome>> {
     if !plan.stage.is_under_way()
         && next != Stage::DefaultFull
-        && let Some(refusal) = unsteerable(sources, plan, context).await?
+        && let Some(refusal) = unsteerable(sources, plan, context).await?.or(without_probe(plan))
     {
         return Ok(Some(refusal));
     }
@@ -159,9 +157,17 @@ pub(super) async fn of_stage(
     if let Some(problem) = cilium.ignores_profiles().filter(|_| !plan.stage.is_under_way()) {
         return Ok(Some(refused(problem.to_string())));
     }
-    if (plan.stage, next) == (Stage::Proxy, Stage::Preparing) {
-        for loss in losses(&context.client(), cilium).await? {
-            context.warn("Lost", &loss).await;
+    if !plan.stage.is_under_way() && next != Stage::DefaultFull {
+        let rival = cilium::rival_profile(cilium, false, context).await?.map(refused);
+        if let Some(refusal) = rival.or(crowded_operator(sources, plan, context).await?) {
+            return Ok(Some(refusal));
+        }
+    }
+    if next == Stage::Preparing {
+        let lost = losses::of_replacing(&context.client(), cilium, &plan.settings.pace).await?;
+        if !lost.is_empty() {
+            context.recheck_after(RECHECK);
+            return Ok(Some(refused(lost.join("; also, "))));
         }
     }
     if next == Stage::Pinning {
@@ -171,7 +177,9 @@ pub(super) async fn of_stage(
                 feature.value
             ))));
         }
-        if let Some(why) = stranded_host_ports(&context.client(), cilium).await? {
+        if let Some(why) =
+            losses::of_going_back(&context.client(), cilium, &plan.settings.pace).await?
+        {
             context.recheck_after(RECHECK);
             return Ok(Some(refused(why)));
         }
@@ -183,6 +191,7 @@ pub(super) async fn of_stage(
 pub(super) async fn of_reconfiguration(
     sources: &Sources,
     plan: &Plan,
+    change: &Reconfiguration,
     context: &Context,
 ) -> Result<Option<Outcome>> {
     if plan.stage == Stage::Both {
@@ -190,10 +199,14 @@ pub(super) async fn of_reconfiguration(
             "spec.kubeProxy.mode: cannot change while Cilium's replacement runs too; set enabled first",
         )));
     }
-    match unsteerable(sources, plan, context).await? {
-        None => unsupported_mode(sources, plan, context).await,
-        refusal => Ok(refusal),
-    }
+    let has_gap = change.cleans && !change.bridged && !plan.settings.pace.drain;
+    let gap = has_gap.then(|| {
+        refused("spec.kubeProxy.mode: a node routes no Services while its mode changes, so it must be drained; remove spec.rollout.drain, or set spec.cilium and spec.apiServer for Cilium to stand in")
+    });
+    let refusal = unsteerable(sources, plan, context)
+        .await?
+        .or(unsupported_mode(sources, plan, context).await?);
+    Ok(refusal.or(gap).or(without_probe(plan).filter(|_| change.cleans)))
 }
 
 async fn unsupported_mode(
@@ -228,89 +241,34 @@ async fn unsupported_mode(
     Ok(why.map(|why| refused(format!("spec.kubeProxy.mode: {why}; choose another"))))
 }
 
-fn host_ports(pod: &Pod) -> impl Iterator<Item = i32> {
-    let spec = pod.spec.iter().filter(|spec| spec.host_network != Some(true));
-    spec.flat_map(|it| &it.containers)
-        .flat_map(|it| it.ports.iter().flatten())
-        .filter_map(|it| it.host_port)
-        .filter(|it| *it > 0)
-}
-
-async fn pods_that(client: &Client, holds: impl Fn(&Pod) -> bool) -> Result<Vec<String>> {
-    let pick = |pod: Pod| holds(&pod).then(|| Key::of(&pod).to_string());
-    Ok(pages::collect(
-        &Api::all(client.clone()),
-        ListParams::default().fields(pages::UNFINISHED),
-        NAMED,
-        pick,
-    )
-    .await?)
-}
-
-/// kube-proxy does not implement `hostPort`.
-async fn stranded_host_ports(client: &Client, cilium: &CiliumSettings) -> Result<Option<String>> {
-    if cilium.is_chained() {
+/// Why Cilium's operator can never roll, if it cannot. Its replicas may not share a node, and the
+/// chart replaces only half of them at a time.
+pub(super) async fn crowded_operator(
+    sources: &Sources,
+    plan: &Plan,
+    context: &Context,
+) -> Result<Option<Outcome>> {
+    let Some(cilium) = &plan.cilium else { return Ok(None) };
+    let operator = context
+        .read(&sources.operators)
+        .await?
+        .get(Key::new(&cilium.release.namespace, "cilium-operator"))?;
+    let Some(replicas) = operator.and_then(|it| it.short_of).filter(|it| *it > 1) else {
         return Ok(None);
-    }
-    let pods = pods_that(client, |pod| host_ports(pod).next().is_some()).await?;
-    let remedy = "set cni.chainingMode to portmap in spec.cilium.values, and make those pods anew";
-    Ok((!pods.is_empty())
-        .then(|| format!("hostPort would stop working for {}; {remedy}", pods.join(", "))))
+    };
+    let kept = replicas - replicas / 2;
+    let nodes = Api::<Node>::all(context.client())
+        .list_metadata(&ListParams::default().limit(kept + 1))
+        .await?
+        .items
+        .len();
+    Ok((nodes > 0 && nodes <= kept as usize).then(|| {
+        refused(format!("cilium-operator has {replicas} replicas, and cannot be restarted on {nodes} node(s); set operator.replicas to {nodes} in spec.cilium.values"))
+    }))
 }
 
-/// What in this cluster may stop working once Cilium replaces kube-proxy.
-pub(crate) async fn losses(client: &Client, cilium: &CiliumSettings) -> Result<Vec<String>> {
-    let is_sctp = |service: &Service| {
-        service
-            .spec
-            .iter()
-            .flat_map(|it| it.ports.iter().flatten())
-            .any(|it| it.protocol.as_deref() == Some("SCTP"))
-    };
-    let sctp =
-        pages::collect(&Api::all(client.clone()), ListParams::default(), NAMED, |it: Service| {
-            is_sctp(&it).then(|| Key::of(&it).to_string())
-        })
-        .await?;
-    let is_shared = |volume: &PersistentVolume| {
-        volume.spec.as_ref().is_some_and(|it| {
-            it.nfs.is_some()
-                || it
-                    .csi
-                    .as_ref()
-                    .is_some_and(|it| it.driver.contains("nfs") || it.driver.contains("smb"))
-        })
-    };
-    let volumes = pages::collect(
-        &Api::all(client.clone()),
-        ListParams::default(),
-        NAMED,
-        |it: PersistentVolume| is_shared(&it).then(|| it.name_any()),
-    )
-    .await?;
-    let clashing =
-        pods_that(client, |pod| host_ports(pod).any(|port| (30000..=32767).contains(&port)))
-            .await?;
-    let has_sidecar = |pod: &Pod| {
-        let containers = pod
-            .spec
-            .iter()
-            .flat_map(|it| it.containers.iter().chain(it.init_containers.iter().flatten()));
-        containers
-            .into_iter()
-            .any(|it| ["istio-proxy", "linkerd-proxy"].contains(&it.name.as_str()))
-    };
-    let meshed =
-        if cilium.spares_sidecars() { Vec::new() } else { pods_that(client, has_sidecar).await? };
-    let found = [
-        (sctp, "SCTP Services are not supported by the replacement"),
-        (volumes, "NFS and SMB mounts through a ClusterIP fail on unpatched kernels"),
-        (clashing, "a hostPort in the NodePort range stops working"),
-        (meshed, "a sidecar mesh needs socketLB.hostNamespaceOnly in spec.cilium.values"),
-    ];
-    Ok(found
-        .into_iter()
-        .filter(|(names, _)| !names.is_empty())
-        .map(|(names, why)| format!("{why}: {}", names.join(", ")))
-        .collect())
+fn without_probe(plan: &Plan) -> Option<Outcome> {
+    (plan.proof == Proof::Impossible).then(|| {
+        refused(format!("no probe can show that a node routes, since the operator does not know its image; give it --probe-image, or {}", Risk::NoProbe.waiver()))
+    })
 }

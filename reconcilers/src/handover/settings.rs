@@ -1,15 +1,16 @@
 //! The sections about nodes: `kubeProxy`, `cilium`, `kubelet` and `rollout`. They only make sense together.
 
-use std::{fmt, net::IpAddr, time::Duration};
+use std::{collections::BTreeSet, fmt, net::IpAddr, time::Duration};
 
 use kube::core::Selector;
 use reconvoy::Limit;
 
+use super::Risk;
 use crate::{
     ClusterNetworkSpec,
     cilium::{CiliumSettings, Version},
     fields::{Checked, Problem, Ranges, budget, duration, selector, timeout},
-    kube_proxy::KubeProxySettings,
+    kube_proxy::{KubeProxySettings, Mode},
     node_config::KubeletSection,
     resource::ApiServer,
 };
@@ -36,6 +37,9 @@ pub(crate) struct Pace {
     pub(crate) timeout: Duration,
     pub(crate) soak: Duration,
     pub(crate) drain: bool,
+    /// Whether `drain: true` is spelt out, as it must be to empty a cluster's only node.
+    pub(crate) insists_on_drain: bool,
+    pub(crate) accepted: BTreeSet<Risk>,
     pub(crate) paused: bool,
     pub(crate) nodes: Selector,
 }
@@ -99,11 +103,13 @@ impl NetworkSettings {
         warnings.extend(self.too_new.iter().map(|version| {
             format!("spec.cilium.version: {version} is newer than {}, so Cilium is left as it is, and no handover begins", Version::known())
         }));
-        if self.kube_proxy.mode.is_some()
-            && self.kube_proxy.enabled != Some(false)
-            && !self.can_bridge()
+        let mode = self.kube_proxy.mode.filter(|_| self.kube_proxy.enabled != Some(false));
+        if mode == Some(Mode::Nftables) {
+            warnings.push("spec.kubeProxy.mode: NFTABLES serves no NodePort on localhost".into());
+        }
+        if mode == Some(Mode::Ipvs) && self.cilium.as_ref().is_some_and(|it| it.version.minor == 19)
         {
-            warnings.push("spec.kubeProxy.mode: while a node changes its mode it routes no Services; with spec.cilium and spec.apiServer, Cilium stands in".into());
+            warnings.push("spec.cilium.version: agents of 1.19 are known to hang at their start beside kube-proxy in the mode IPVS; try a canary node first".into());
         }
         if let (Some(false), Some(cilium)) = (self.kube_proxy.enabled, &self.cilium) {
             warnings.extend(cilium.caveats());
@@ -130,7 +136,9 @@ impl Pace {
             )?,
             timeout: timeout("rollout.timeout", rollout.timeout.as_deref())?,
             soak: duration("rollout.soak", rollout.soak.as_deref(), 30)?,
-            drain: rollout.drain == Some(true),
+            drain: rollout.drain != Some(false),
+            insists_on_drain: rollout.drain == Some(true),
+            accepted: Risk::all_of(rollout.accept.as_deref().unwrap_or_default())?,
             paused: rollout.paused == Some(true),
             nodes: selector("rollout.nodeSelector", rollout.node_selector.unwrap_or_default())?,
         })

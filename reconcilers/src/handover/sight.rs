@@ -1,15 +1,17 @@
 //! Turning a node, its pods and the plan into what the decision needs.
 
 use kube::core::SelectorExt;
-use reconvoy::Found;
+use reconvoy::{Context, Found, Result};
 
 use super::{
     NodeState, Plan, Stage,
     node_step::{KubeProxy, Seen},
+    plan::Proof,
 };
 use crate::{
+    SYSTEM,
     node_report::{HostProxy, Placement},
-    observe::{NodeView, PodView, Role},
+    observe::{NodeView, PodView, Role, Sources, term},
 };
 
 /// What takes time or a request to find out is left false.
@@ -27,7 +29,7 @@ pub(super) fn see(
         .as_ref()
         .filter(|_| plan.stage == Stage::Reconfiguring && plan.prepared);
     let is_misconfigured = |pod: &PodView, cleans| {
-        change.is_some_and(|it| it.cleans == cleans && it.stamp != pod.config)
+        change.is_some_and(|it| it.cleans == cleans && !it.is_met_by(&pod.configuration()))
     };
     let is_outdated = |pod: &&Found<PodView>| match (pod.role, plan.templates) {
         (Role::Agent, Some([template, _])) | (Role::Envoy, Some([_, template])) => {
@@ -42,6 +44,7 @@ pub(super) fn see(
     let kube_proxy = match (&node.report, plan.settings.kube_proxy.on_host) {
         (_, false) => KubeProxy {
             follows: true,
+            is_on_host: false,
             present: with(Role::KubeProxy).next().is_some(),
             serves: with(Role::KubeProxy).any(|pod| pod.serves()),
             is_stray: false,
@@ -56,6 +59,7 @@ pub(super) fn see(
                 (node.has_acknowledged() && is_steered, report.kube_proxy == HostProxy::Running);
             KubeProxy {
                 follows,
+                is_on_host: true,
                 present: runs,
                 serves: runs && follows && node.ready,
                 is_stray: runs && if report.excluded { follows } else { node.has_rebooted },
@@ -63,7 +67,7 @@ pub(super) fn see(
                 ..KubeProxy::default()
             }
         }
-        (None, true) => KubeProxy { present: true, ..KubeProxy::default() },
+        (None, true) => KubeProxy { is_on_host: true, present: true, ..KubeProxy::default() },
     };
     let agent = with(Role::Agent).min_by_key(|pod| pod.deleting);
     let pins = state.pins();
@@ -78,6 +82,17 @@ pub(super) fn see(
             || !expects_kube_proxy
             || !(plan.stage.is_under_way() || plan.kube_proxy_image.is_some())
             || !kube_proxy.follows);
+    // A broken agent must not keep kube-proxy away.
+    let healthy =
+        if *state == NodeState::StartingProxy { node.ready && kube_proxy.serves } else { healthy };
+    let has_features =
+        plan.cilium.as_ref().is_some_and(|it| it.needing_replacement().next().is_some());
+    let may_fall_back = match plan.stage {
+        Stage::Nodes | Stage::DefaultOverlap => true,
+        // A node agent starts no parked kube-proxy.
+        Stage::Parking | Stage::DefaultFull => plan.has_daemon_set && !has_features,
+        _ => false,
+    };
     let kubelet_due = plan.settings.kubelet.as_ref().map(|it| it.settings.id()).filter(|id| {
         node.report
             .as_ref()
@@ -95,13 +110,22 @@ pub(super) fn see(
             && plan.stage.is_under_way()
             && !plan.course.steered
             && plan.course.round != plan.course.verified,
-        may_start: plan.may_start,
+        // It may be this very drain that has evicted the operator.
+        may_start: plan.may_start
+            && (!plan.lacks_operator || matches!(state, NodeState::Draining { .. })),
         drains: pace.drain,
         eligible: node.ready
-            && !pace.paused
-            && !plan.settings.frozen
-            && pace.nodes.matches(&node.labels)
-            && !(plan.workers_first && node.is_control_plane()),
+            && !(pace.paused
+                || plan.settings.frozen
+                || (plan.workers_first && node.is_control_plane())),
+        selected: pace.nodes.matches(&node.labels),
+        sweeps: plan.course.reconfiguration.as_ref().is_none_or(|it| !it.self_cleaning),
+        may_fall_back,
+        failed_in: node
+            .failure
+            .as_ref()
+            .filter(|it| it.configuration.is_none() && !state.is_at_rest())
+            .map(|it| it.generation),
         agent: agent.map(|pod| (pod.uid().into(), pod.serves())),
         outdated: pods.iter().filter(is_outdated).map(|pod| pod.uid().into()).collect(),
         kubelet_due,
@@ -109,10 +133,45 @@ pub(super) fn see(
         drained: false,
         healthy,
         settled: false,
+        proven: false,
+        has_failed: false,
         has_just_booted: false,
         timed_out: false,
         retry: node.retry,
     }
+}
+
+/// Whether a worker has yet to finish this stage's switch. The control plane goes last.
+pub(super) async fn workers_have_work(
+    sources: &Sources,
+    plan: &Plan,
+    context: &Context,
+) -> Result<bool> {
+    let nodes = context.read(&sources.nodes).await?;
+    let unfinished: &[_] = match plan.stage {
+        Stage::Nodes => &["AtRest", "Moving"],
+        Stage::NodesBack => &["Kpr", "Late", "Moving"],
+        Stage::Reconfiguring => &["Moving"],
+        _ => &[],
+    };
+    if unfinished.iter().any(|state| nodes.has(&format!("worker:{state}"))) {
+        return Ok(true);
+    }
+    let Some(change) =
+        plan.course.reconfiguration.as_ref().filter(|_| plan.stage == Stage::Reconfiguring)
+    else {
+        return Ok(false);
+    };
+    let (pods, filed) =
+        (context.read(&sources.pods).await?, term(SYSTEM, Role::KubeProxy, "config:"));
+    for configuration in pods.terms(&filed).iter().filter(|it| !change.is_met_by(it)) {
+        for pod in pods.find(&format!("{filed}{configuration}")) {
+            if nodes.get(pod.node.as_str())?.is_some_and(|it| it.is_ready_worker()) {
+                return Ok(true);
+            }
+        }
+    }
+    Ok(false)
 }
 
 /// Why a node that has work before it does not begin.
@@ -120,7 +179,7 @@ pub(super) fn why_held(plan: &Plan, node: &NodeView, seen: &Seen) -> &'static st
     let pace = &plan.settings.pace;
     let reasons = [
         (pace.paused, "waits, since spec.rollout.paused is set"),
-        (!pace.nodes.matches(&node.labels), "is not selected by spec.rollout.nodeSelector"),
+        (!seen.selected, "is not selected by spec.rollout.nodeSelector"),
         (!node.ready, "is not Ready"),
         (
             plan.settings.kube_proxy.on_host && node.report.is_none(),
@@ -128,10 +187,14 @@ pub(super) fn why_held(plan: &Plan, node: &NodeView, seen: &Seen) -> &'static st
         ),
         (!seen.kube_proxy.follows, "waits for its node agent to take the configuration"),
         (seen.has_just_booted, "waits for its kubelet to report on its pods"),
-        (!seen.eligible, "waits until a worker runs the new agent"),
+        (!seen.eligible, "waits, since workers go before the control plane"),
         (!plan.prepared, "waits for the profiles and kube-proxy's affinity"),
         (
-            !plan.may_start,
+            plan.proof == Proof::Impossible && plan.stage.is_under_way(),
+            "cannot be probed; give the operator --probe-image, or add NoProbe to spec.rollout.accept",
+        ),
+        (
+            !seen.may_start,
             "waits for Cilium's rollout, or for every kubelet to have one minor version",
         ),
     ];

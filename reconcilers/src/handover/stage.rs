@@ -93,6 +93,10 @@ pub(super) struct Facts {
     pub(super) placed: bool,
     /// Every agent and the operator run the wanted chart and values.
     pub(super) rolled_out: bool,
+    /// The same, but where canaries go first, the other agents need not.
+    pub(super) may_switch: bool,
+    /// No replica of Cilium's operator is available.
+    pub(super) lacks_operator: bool,
     /// Profiles exist, kubeadm has been told, and kube-proxy can be kept off single nodes.
     pub(super) prepared: bool,
     pub(super) all_replaced: bool,
@@ -210,7 +214,9 @@ impl Stage {
             (Proxy, false) => (&[release], Preparing),
             (NodesBack, false) => (&[], Preparing),
             (Preparing | Nodes, true) => (&[], NodesBack),
-            (Preparing, false) => (&[rollout, prepared], Nodes),
+            (Preparing, false) => {
+                (&[(facts.may_switch && !facts.lacks_operator, rollout.1), prepared], Nodes)
+            }
             (Nodes, false) => (&[nodes], DefaultOverlap),
             (DefaultOverlap, false) => (&[default, prepared, nodes], Parking),
             (DefaultOverlap, true) => (&[default], Unparking),

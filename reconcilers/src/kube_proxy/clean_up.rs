@@ -1,4 +1,4 @@
-//! Running `kube-proxy --cleanup` on a node, since kube-proxy's rules outlive it.
+//! The pod that removes kube-proxy's rules from a node, since they outlive it.
 
 use std::time::Duration;
 
@@ -58,13 +58,11 @@ impl FanOut<ClusterNetwork> for CleanUp {
             // If our view of the node is the stale one, the pod is still needed.
             Some(pod) if !wanted && !is_wanted_now().await? => context.delete(pod).await?,
             None if wanted && is_clear && is_wanted_now().await? => {
-                let kube_proxy = match context.read(&self.0.daemon_sets).await?.get(super::KEY)? {
-                    Some(set) => set.pod_spec.clone(),
-                    None => {
-                        json!({"containers": [{"image": steering::newer_image(manifests::REPOSITORY, context).await?}]})
-                    }
+                let spec = match &plan.image {
+                    Some(image) => own_pod(image),
+                    None => self.kube_proxys_pod(context).await?,
                 };
-                context.create(&self.0.pods, pod(node.key().name(), &kube_proxy)).await?;
+                context.create(&self.0.pods, pod(node.key().name(), spec)).await?;
             }
             _ => {}
         }
@@ -72,23 +70,44 @@ impl FanOut<ClusterNetwork> for CleanUp {
     }
 }
 
-/// It runs kube-proxy's own image, which knows the rules that it made.
-fn pod(node: &str, kube_proxy: &Value) -> Value {
-    let (container, app) = (&kube_proxy["containers"][0], Role::CleanUp.app());
-    let program = container["command"][0]
-        .as_str()
-        .filter(|it| it.ends_with("kube-proxy"))
-        .unwrap_or("kube-proxy");
-    let mut spec = manifests::host_pod(
-        json!({"name": "cleanup", "image": container["image"], "command": [program, "--cleanup"]}),
-    );
+/// It succeeds only once it has seen that the rules are gone.
+fn own_pod(image: &str) -> Value {
+    let container = json!({"name": "cleanup", "image": image, "args": ["clean-up"], "terminationMessagePolicy": "FallbackToLogsOnError"});
+    let mut spec = manifests::host_pod(container);
+    spec["securityContext"] = json!({"runAsUser": 0});
+    spec
+}
+
+impl CleanUp {
+    /// Without an image of ours, `kube-proxy --cleanup` has to be taken at its word.
+    async fn kube_proxys_pod(&self, context: &Context) -> Result<Value> {
+        let kube_proxy = match context.read(&self.0.daemon_sets).await?.get(super::KEY)? {
+            Some(set) => set.pod_spec.clone(),
+            None => {
+                json!({"containers": [{"image": steering::newer_image(manifests::REPOSITORY, context).await?}]})
+            }
+        };
+        let container = &kube_proxy["containers"][0];
+        let program = container["command"][0]
+            .as_str()
+            .filter(|it| it.ends_with("kube-proxy"))
+            .unwrap_or("kube-proxy");
+        let mut spec = manifests::host_pod(
+            json!({"name": "cleanup", "image": container["image"], "command": [program, "--cleanup"]}),
+        );
+        json_patch::merge(&mut spec, &json!({"imagePullSecrets": kube_proxy["imagePullSecrets"]}));
+        Ok(spec)
+    }
+}
+
+fn pod(node: &str, mut spec: Value) -> Value {
+    let app = Role::CleanUp.app();
     let own = json!({
         "nodeName": node,
         // A creation cannot be guarded, and may land late. The kubelet then refuses the pod.
         "nodeSelector": {CLEANING_LABEL: "true"},
         "restartPolicy": "Never",
         "automountServiceAccountToken": false,
-        "imagePullSecrets": kube_proxy["imagePullSecrets"],
     });
     json_patch::merge(&mut spec, &own);
     json!({"metadata": {"name": format!("{app}-{}", crate::digest(node)), "namespace": SYSTEM, "labels": {"k8s-app": app}}, "spec": spec})

@@ -22,6 +22,29 @@ pub(crate) struct Reconfiguration {
     pub(crate) cleans: bool,
     /// Whether Cilium routes a node's Services meanwhile.
     pub(crate) bridged: bool,
+    /// Whether kube-proxy removes the old rules itself, as it does on the way to or from nftables.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) self_cleaning: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    earlier: Option<Earlier>,
+    /// Set once the new settings have failed, and the nodes return to the earlier ones.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) abandoned: Option<Abandoned>,
+}
+
+/// What kube-proxy had before.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Earlier {
+    settings: Value,
+    stamp: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Abandoned {
+    /// Where and how they failed.
+    pub(crate) why: String,
+    /// They are tried again once the spec has another.
+    pub(crate) generation: i64,
 }
 
 /// kube-proxy's ConfigMap; null if its file is missing or is no configuration.
@@ -52,6 +75,22 @@ fn means_the_same(a: &Value, b: &Value) -> bool {
 }
 
 impl Live {
+    /// The settings that would turn `other` into this again.
+    fn settings_like(&self, other: &Value) -> Value {
+        let changed = other["ipvs"]
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(name, it)| self.0["ipvs"][name] != **it);
+        let ipvs: serde_json::Map<_, _> =
+            changed.map(|(name, _)| (name.clone(), self.0["ipvs"][name].clone())).collect();
+        let mut settings = serde_json::json!({"mode": mode(&self.0)});
+        if !ipvs.is_empty() {
+            settings["ipvs"] = ipvs.into();
+        }
+        settings
+    }
+
     /// The configuration with our settings in it, unless it has them.
     pub(super) fn merged(&self, settings: &Value) -> Option<Value> {
         let has_mode = settings["mode"].is_null() || mode(settings) == mode(&self.0);
@@ -157,7 +196,35 @@ impl Reconfiguration {
             None => false,
         };
         let bridged = earlier.filter(|it| it.cleans).map_or(cleans && can_bridge, |it| it.bridged);
-        Ok(Some(Self { stamp, cleans, bridged }))
+        let self_cleaning = earlier.is_none_or(|it| !it.cleans)
+            && [mode(&live.0), mode(&merged)].contains(&"nftables");
+        let before =
+            || Earlier { settings: live.settings_like(&merged), stamp: set.config.clone() };
+        let earlier = Some(earlier.and_then(|it| it.earlier.clone()).unwrap_or_else(before));
+        Ok(Some(Self { stamp, cleans, bridged, self_cleaning, earlier, abandoned: None }))
+    }
+
+    /// The change back to the earlier settings, unless this is it.
+    pub(crate) fn reversed(&self, abandoned: Abandoned) -> Option<Self> {
+        let earlier = self.earlier.as_ref().filter(|_| self.abandoned.is_none())?;
+        Some(Self {
+            stamp: crate::digest(&earlier.settings.to_string()),
+            abandoned: Some(abandoned),
+            ..self.clone()
+        })
+    }
+
+    /// The settings that hold in place of those of this generation of the spec, since they have failed.
+    pub(crate) fn settings_instead(&self, generation: i64) -> Option<&Value> {
+        self.abandoned.as_ref().filter(|it| it.generation == generation)?;
+        Some(&self.earlier.as_ref()?.settings)
+    }
+
+    /// Whether a pod with this [configuration](crate::observe::PodView::configuration) needs no change.
+    pub(crate) fn is_met_by(&self, configuration: &str) -> bool {
+        let is_untouched = self.earlier.as_ref().is_some_and(|it| it.stamp == configuration);
+        configuration.trim_end_matches('+') == self.stamp
+            || (self.abandoned.is_some() && is_untouched)
     }
 }
 

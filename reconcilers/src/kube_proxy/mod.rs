@@ -12,7 +12,7 @@ use k8s_openapi::api::rbac::v1::PolicyRule;
 use reconvoy::{Graph, GraphBuilder};
 
 pub(crate) use self::{
-    configuration::{Reconfiguration, reads_our_file, why_unconfigurable},
+    configuration::{Abandoned, Reconfiguration, reads_our_file, why_unconfigurable},
     kubeadm::kubeadm_is_as_planned,
     others::other_pod,
     settings::{KubeProxySettings, Mode},

@@ -16,7 +16,7 @@ use super::{
 use crate::{
     ClusterNetwork, SYSTEM,
     handover::{Plan, Stage},
-    node_report::{EXCLUDED, KUBE_PROXY_LABEL, Placement},
+    node_report::{EXCLUDED, KUBE_PROXY_LABEL, Placement, WANTED},
     observe::{DaemonSetView, Role, Sources, major_minor, split_image, term},
 };
 
@@ -27,10 +27,10 @@ fn terms(pod_spec: &Value) -> Vec<Value> {
     terms.cloned().unwrap_or_else(|| vec![json!({})])
 }
 
-/// A parked DaemonSet wants a label that no node has.
+/// A parked DaemonSet wants a label that a node has only when it has had to go back.
 fn requirement(placement: Placement) -> Value {
     let (operator, value) =
-        if placement == Placement::Parked { ("In", "wanted") } else { ("NotIn", EXCLUDED) };
+        if placement == Placement::Parked { ("In", WANTED) } else { ("NotIn", EXCLUDED) };
     json!({"key": KUBE_PROXY_LABEL, "operator": operator, "values": [value]})
 }
 

@@ -67,7 +67,7 @@ impl Sources {
             Role::Agent | Role::Envoy => {
                 pod.key().namespace() == plan.cilium.as_ref().map(|it| &*it.release.namespace)
             }
-            Role::KubeProxy | Role::CleanUp => pod.key().namespace() == Some(SYSTEM),
+            Role::KubeProxy | Role::CleanUp | Role::Probe => pod.key().namespace() == Some(SYSTEM),
         });
         Ok(pods)
     }

@@ -7,7 +7,10 @@ use serde::Deserialize;
 
 use super::{Condition, Metadata, is_ready, major_minor};
 use crate::{
-    handover::{CORDON_ANNOTATION, FENCE_ANNOTATION, NodeState, RETRY_ANNOTATION, SKIP_ANNOTATION},
+    handover::{
+        CORDON_ANNOTATION, FENCE_ANNOTATION, Failure, NodeState, RETRY_ANNOTATION, SKIP_ANNOTATION,
+        UNBALANCED_ANNOTATION,
+    },
     node_report::{
         EXCLUDED, HostProxy, KUBE_PROXY_LABEL, NodeReport, REPORT_ANNOTATION,
         SEEN_IN_BOOT_ANNOTATION,
@@ -17,10 +20,12 @@ use crate::{
 #[derive(PartialEq)]
 pub(crate) struct NodeView {
     pub(crate) labels: BTreeMap<String, String>,
-    states: BTreeMap<String, String>,
+    pub(crate) states: BTreeMap<String, String>,
     pub(crate) ready: bool,
     pub(crate) cordoned: bool,
     pub(crate) cordoned_by_us: bool,
+    pub(crate) unbalanced_by_us: bool,
+    pub(crate) failure: Option<Failure>,
     pub(crate) fenced: bool,
     pub(crate) retry: bool,
     pub(crate) skipped: bool,
@@ -77,6 +82,10 @@ impl NodeView {
             ready: is_ready(&status.conditions),
             cordoned: spec.unschedulable,
             cordoned_by_us: annotations.contains_key(CORDON_ANNOTATION),
+            unbalanced_by_us: annotations.contains_key(UNBALANCED_ANNOTATION),
+            failure: annotations
+                .get(Failure::ANNOTATION)
+                .and_then(|it| serde_json::from_str(it).ok()),
             fenced: annotations.contains_key(FENCE_ANNOTATION),
             retry: annotations.contains_key(RETRY_ANNOTATION),
             skipped: annotations.get(SKIP_ANNOTATION).is_some_and(|it| it != "false"),
@@ -106,7 +115,7 @@ impl NodeView {
             ("unpinned", state.is_some_and(|it| it.pins().profile.is_none())),
             ("moving", !self.skipped && state.is_none_or(|it| !it.is_at_rest())),
             ("switching", !self.skipped && state.is_none_or(NodeState::is_switching)),
-            ("ready-worker", self.ready && !self.skipped && !self.is_control_plane()),
+            ("ready-worker", self.is_ready_worker()),
             ("kernel-before-nftables", self.kernel.is_some_and(|it| it < (5, 13))),
             ("silent", self.report.is_none()),
             ("no-agent", self.report.is_none() && !self.skipped),
@@ -117,6 +126,17 @@ impl NodeView {
             ),
         ];
         terms.extend(facts.into_iter().filter(|(_, holds)| *holds).map(|(term, _)| term.into()));
+        if self.is_ready_worker() {
+            terms.push(format!(
+                "worker:{}",
+                state.filter(|it| it.is_at_rest()).map_or("Moving", NodeState::name)
+            ));
+        }
+        terms.extend(
+            self.failure
+                .iter()
+                .filter_map(|it| Some(format!("failed-with:{}", it.configuration.as_ref()?))),
+        );
         terms.extend(minor.map(|minor| format!("kubelet:{minor}")));
         terms
             .extend(minor.filter(|_| self.report.is_none()).map(|minor| format!("silent:{minor}")));
@@ -138,6 +158,10 @@ impl NodeView {
         labelled
             .or_else(|| by_version.into_iter().find(|(mark, _)| self.kubelet.contains(mark)))
             .map(|(_, name)| name)
+    }
+
+    pub(crate) fn is_ready_worker(&self) -> bool {
+        self.ready && !self.skipped && !self.is_control_plane()
     }
 
     pub(crate) fn is_control_plane(&self) -> bool {

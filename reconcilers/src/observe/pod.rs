@@ -12,21 +12,25 @@ pub(crate) enum Role {
     Envoy,
     KubeProxy,
     CleanUp,
+    Probe,
 }
 
 #[derive(PartialEq)]
 pub(crate) struct PodView {
     pub(crate) role: Role,
     namespace: String,
-    node: String,
+    pub(crate) node: String,
     ready: bool,
     pub(crate) deleting: bool,
     pub(crate) phase: String,
+    pub(crate) restarts: u32,
+    /// Why a container does not run, such as `CrashLoopBackOff`, or its last words if it has failed for good.
+    pub(crate) trouble: Option<String>,
     /// The generation of the DaemonSet's template that it was made from.
     pub(crate) template: u64,
     pub(crate) image: String,
     /// For kube-proxy, the configuration that it was made for, if we ever changed that.
-    pub(crate) config: String,
+    config: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -52,14 +56,58 @@ struct Container {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Status {
     phase: String,
     conditions: Vec<Condition>,
+    init_container_statuses: Vec<ContainerStatus>,
+    container_statuses: Vec<ContainerStatus>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ContainerStatus {
+    restart_count: u32,
+    state: ContainerState,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ContainerState {
+    waiting: Account,
+    terminated: Account,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Account {
+    reason: String,
+    message: String,
+}
+
+impl Status {
+    fn containers(&self) -> impl Iterator<Item = &ContainerStatus> {
+        self.init_container_statuses.iter().chain(&self.container_statuses)
+    }
+
+    fn trouble(&self) -> Option<String> {
+        if self.phase == "Failed" {
+            let last =
+                self.containers().find_map(|it| it.state.terminated.message.lines().next_back());
+            return Some(
+                last.unwrap_or("Error").chars().filter(|it| !it.is_control()).take(160).collect(),
+            );
+        }
+        let mut reasons = self.containers().map(|it| &it.state.waiting.reason);
+        reasons
+            .find(|it| !["", "ContainerCreating", "PodInitializing"].contains(&it.as_str()))
+            .cloned()
+    }
 }
 
 impl Role {
-    pub(super) const ALL: [Self; 4] = [Self::Agent, Self::Envoy, Self::KubeProxy, Self::CleanUp];
+    pub(super) const ALL: [Self; 5] =
+        [Self::Agent, Self::Envoy, Self::KubeProxy, Self::CleanUp, Self::Probe];
 
     /// The value of the label `k8s-app`, which is also the name of its DaemonSet.
     pub(crate) fn app(self) -> &'static str {
@@ -68,6 +116,7 @@ impl Role {
             Self::Envoy => "cilium-envoy",
             Self::KubeProxy => "kube-proxy",
             Self::CleanUp => "kube-proxy-cleanup",
+            Self::Probe => "reconvoy-probe",
         }
     }
 }
@@ -93,6 +142,8 @@ impl PodView {
             node,
             ready: is_ready(&status.conditions),
             deleting: metadata.deletion_timestamp.is_some(),
+            restarts: status.containers().map(|it| it.restart_count).fold(0, u32::saturating_add),
+            trouble: status.trouble(),
             phase: status.phase,
             image: spec.containers.into_iter().next()?.image,
             config: metadata.annotations.remove(CONFIG_STAMP).unwrap_or_default(),
@@ -106,13 +157,18 @@ impl PodView {
             match self.role {
                 Role::Agent => major_minor(split_image(&self.image).1)
                     .map(|(_, minor)| format!("minor:{minor}")),
-                Role::KubeProxy => Some(format!("config:{}", self.config)),
+                Role::KubeProxy => Some(format!("config:{}", self.configuration())),
                 _ => None,
             },
         ];
         let terms =
             details.into_iter().flatten().map(|detail| term(&self.namespace, self.role, &detail));
         terms.chain([format!("node:{}", self.node)]).collect()
+    }
+
+    /// For kube-proxy: its stamp, with a `+` if it has read its ConfigMap again since it was made.
+    pub(crate) fn configuration(&self) -> String {
+        format!("{}{}", self.config, if self.restarts > 0 { "+" } else { "" })
     }
 
     pub(crate) fn serves(&self) -> bool {

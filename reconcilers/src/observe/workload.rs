@@ -57,7 +57,11 @@ pub(crate) struct DaemonSetView {
 pub(crate) struct OperatorView {
     pub(crate) stamp: Option<String>,
     pub(crate) generation: i64,
-    pub(crate) rolled_out: bool,
+    /// No replica of an earlier template is left.
+    pub(crate) is_updated: bool,
+    pub(crate) is_available: bool,
+    /// How many replicas it should have, while some of them do not run.
+    pub(crate) short_of: Option<u32>,
 }
 
 #[derive(Deserialize)]
@@ -139,14 +143,19 @@ impl DaemonSetView {
 }
 
 impl OperatorView {
-    pub(super) fn project(Shape { mut metadata, status, .. }: Shape) -> Option<Self> {
-        let rolled_out = status.observed_generation == metadata.generation
-            && status.replicas == status.updated_replicas
-            && status.available_replicas > 0;
+    pub(super) fn project(Shape { mut metadata, spec, status }: Shape) -> Option<Self> {
+        let is_updated = status.observed_generation == metadata.generation
+            && status.replicas == status.updated_replicas;
         (metadata.name == "cilium-operator").then(|| Self {
             stamp: metadata.annotations.remove(STAMP),
             generation: metadata.generation,
-            rolled_out,
+            short_of: serde_json::from_str::<Value>(spec.get())
+                .ok()
+                .and_then(|it| it["replicas"].as_i64())
+                .filter(|it| *it > status.available_replicas)
+                .and_then(|it| it.try_into().ok()),
+            is_updated,
+            is_available: status.available_replicas > 0,
         })
     }
 }

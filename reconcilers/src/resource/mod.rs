@@ -218,11 +218,13 @@ sections! {
         pub timeout: String,
         /// How long a node must stay healthy before the next starts: 30s by default.
         pub soak: String,
-        /// Whether to drain a node first.
+        /// Whether to empty a node and take it out of load balancers before it switches: true by default.
         pub drain: bool,
+        /// The risks that are accepted, by the names that refusals give.
+        pub accept: Vec<String>,
         /// Starts no further node.
         pub paused: bool,
-        /// Only these nodes, for now.
+        /// Only these nodes, for now. One that has switched and is taken out of it goes back.
         pub node_selector: LabelSelector,
     }
 
@@ -240,6 +242,8 @@ sections! {
         pub conditions: Vec<Condition>,
         /// Whether the cluster has, or is moving to, kube-proxy.
         pub kube_proxy_enabled: bool,
+        /// The handover's stage.
+        pub stage: String,
         /// Cilium's release, once it has been taken over. The admission policy guards it.
         pub cilium_release: Reference,
         /// Whether we decide where kube-proxy's DaemonSet runs. The admission policy then guards that.

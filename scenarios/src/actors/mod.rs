@@ -14,8 +14,10 @@ use crate::SimulatedHelm;
 /// # Errors
 /// If the graph is invalid.
 pub async fn operator(process: Process) -> Result<(), GraphError> {
-    let graph =
-        reconvoy_reconcilers::Reconcilers::new(SimulatedHelm::new(&process)).graph().build()?;
+    let graph = reconvoy_reconcilers::Reconcilers::new(SimulatedHelm::new(&process))
+        .probe_image("reconvoy")
+        .graph()
+        .build()?;
     let marker = process.clone();
     let env = Env::seeded(process.client(), process.clock(), process.seed())
         .on_transition(move |transition| marker.mark(transition.to_string()));

@@ -31,6 +31,20 @@ pub(super) fn host_changed(world: &mut World, node: &str, (before, after): (Host
     if let Some(feature) = feature.filter(|_| before.had_replacement && !after.had_replacement) {
         world.violate("features", node, format!("it loses the replacement while {feature} is on"));
     }
+    let is_plain = |host: &Host| host.agent.is_some() && !host.had_replacement;
+    let clashes = |other: &Host| {
+        (after.direct_return && is_plain(other)) || (other.direct_return && is_plain(&after))
+    };
+    if before.agent.is_none()
+        && after.agent.is_some()
+        && world.state::<Hosts>().is_some_and(|it| it.0.values().any(clashes))
+    {
+        world.violate(
+            "features",
+            node,
+            "one node uses direct server return, and another lacks the replacement",
+        );
+    }
 }
 
 impl Model for Care {

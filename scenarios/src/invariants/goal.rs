@@ -37,6 +37,7 @@ pub(super) fn nodes(world: &World) -> Result<(), String> {
         let complaint = match wanted {
             _ if version.is_some() && host.agent != version => "does not run the wanted Cilium",
             _ if node["spec"]["unschedulable"] == true && !is_cordoned_by_others(world, node.name()) => "is still cordoned",
+            _ if node.annotation("reconvoy.dev/unbalanced").is_some() => "is still out of its load balancers",
             _ if host.other_rules => "has the rules of an earlier mode",
             _ if host.kube_proxy && mode.is_some_and(|mode| mode != host.mode) => "runs kube-proxy in another mode",
             Some(true) if !by_kube_proxy => "is not served by kube-proxy alone",

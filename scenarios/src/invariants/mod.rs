@@ -2,6 +2,7 @@
 //! the reconcilers' status or state.
 
 mod care;
+mod gap;
 mod goal;
 mod host_services;
 mod injection;

@@ -10,7 +10,7 @@ use reconvoy_sim::{Change, Model, Moment, Object, World};
 use super::intrusion;
 use super::routing::{has_other_cni, places_kube_proxy, pod};
 use crate::models::{
-    SYSTEM,
+    NETWORKS, SYSTEM,
     chart::minor,
     datapath::{AgentConfig, Program, Table, host, image_minor, node_of},
     limit, spec,
@@ -34,6 +34,7 @@ struct Transit {
     agents: Versions,
     kubelets: Versions,
     mixed_since: Option<Moment>,
+    has_had_canaries: bool,
 }
 
 #[derive(Default)]
@@ -52,11 +53,20 @@ fn transit(world: &mut World) -> &mut Transit {
     world.state_mut()
 }
 
+/// Whether the spec has ever picked nodes to go through a whole change before the others begin it.
+pub(super) fn has_had_canaries(world: &World) -> bool {
+    world.state::<Transit>().is_some_and(|it| it.has_had_canaries)
+}
+
 impl Model for Pace {
     fn observe(&self, world: &mut World, change: &Change) {
         let object = change.object();
         match (&*change.resource, &change.before, &change.after) {
             ("nodes", ..) => node_changed(world, change),
+            (NETWORKS, ..) => {
+                transit(world).has_had_canaries |=
+                    object["spec"]["rollout"]["nodeSelector"].is_object()
+            }
             ("pods", ..) => Program::of(object)
                 .into_iter()
                 .for_each(|program| pod_changed(world, change, program)),
@@ -138,7 +148,14 @@ fn check_versions(world: &mut World, node: &str) {
     let wanted = world
         .get("daemonsets.apps", SYSTEM, "cilium")
         .map_or(0, |set| image_minor(&set["spec"]["template"]["spec"]));
-    if let Some(behind) = transit(world).agents.0.keys().copied().find(|minor| *minor != wanted) {
+    let running: Vec<_> = match has_had_canaries(world) {
+        true => pod(world, node, Program::Agent)
+            .map(|it| image_minor(&it["spec"]))
+            .into_iter()
+            .collect(),
+        false => transit(world).agents.0.keys().copied().collect(),
+    };
+    if let Some(behind) = running.into_iter().find(|minor| *minor != wanted) {
         world.violate(
             "versions",
             node,

@@ -1,12 +1,12 @@
 //! Coverage, reboot safety, bootstrap, ports, clean-up and evidence: no node is ever without
 //! Service routing.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use reconvoy_sim::{Change, Model, Object, World};
 use serde_json::{Value, json};
 
-use super::intrusion;
+use super::{gap, intrusion, pace};
 use crate::models::{
     SYSTEM,
     datapath::{AgentConfig, Host, Program, Table, has_endpoint, host, node_of},
@@ -17,8 +17,8 @@ pub(super) struct Routing;
 
 #[derive(Default)]
 struct Watch {
-    /// The agent and operator pods that reach the API server through a Service.
-    dependent: BTreeSet<String>,
+    /// The agent and operator pods that reach the API server through a Service, with their nodes.
+    dependent: BTreeMap<String, String>,
     /// The invariants that do not hold now, each with its node. Only the first breach is blamed.
     broken: BTreeSet<(&'static str, String)>,
     /// A new cluster has no routing to lose.
@@ -53,7 +53,12 @@ pub(super) fn host_changed(world: &mut World, node: &str, (before, after): (Host
     // A pod that is only being replaced leaves its rules, as an agent leaves its BPF state.
     let leaves =
         || world.get("nodes", "", node).is_none_or(|it| !places_kube_proxy(world, it.json()));
-    if before.kube_proxy && !after.kube_proxy && after.bpf == Table::Empty && leaves() {
+    if before.kube_proxy
+        && !after.kube_proxy
+        && after.bpf == Table::Empty
+        && leaves()
+        && !gap::lets_kube_proxy_stop(world, node)
+    {
         world.blame(
             by,
             "coverage",
@@ -69,9 +74,11 @@ pub(super) fn host_changed(world: &mut World, node: &str, (before, after): (Host
             "Cilium gave up routing Services, and kube-proxy does not run there",
         );
     }
-    if after.cleaning && (after.kube_proxy || !after.had_replacement) {
+    if after.cleaning
+        && (after.kube_proxy || !(after.has_loaded || gap::is_for_a_mode(world, node)))
+    {
         let culprit =
-            intrusion::culprit(world, node).filter(|_| after.had_replacement).unwrap_or(by.into());
+            intrusion::culprit(world, node).filter(|_| after.has_loaded).unwrap_or(by.into());
         world.blame(
             &culprit,
             "clean-up",
@@ -107,8 +114,10 @@ pub(super) fn check_node(world: &mut World, node: &Value, by: &str) {
         .filter(|pod| !pod.is_deleting())
         .map(|pod| &pod["spec"])
         .or(template);
-    let is_routed =
-        placed || has_other_cni(world) || (config.replaces && agent.is_some_and(has_endpoint));
+    let is_routed = placed
+        || has_other_cni(world)
+        || gap::is_for_a_mode(world, name)
+        || (config.replaces && agent.is_some_and(has_endpoint));
     let clashes = config.listens()
         && (placed
             || host(world, name).kube_proxy
@@ -159,6 +168,9 @@ impl Model for Routing {
     fn observe(&self, world: &mut World, change: &Change) {
         let (object, by) = (change.object(), change.actor.name());
         intrusion::observe(world, change);
+        if change.is("nodes") {
+            gap::observe(world, change);
+        }
         let cluster_wide = match (&*change.resource, &change.before, &change.after) {
             ("nodes", _, None) => {
                 return world.state_mut::<Watch>().broken.retain(|(_, node)| node != object.name());
@@ -186,11 +198,11 @@ fn check_evidence(world: &mut World, before: &Object, after: &Object) {
     let [had, has] = [before, after].map(|it| {
         (places_kube_proxy(world, it.json()), AgentConfig::resolve(world, it.json()).replaces)
     });
-    if had.0 && !has.0 && !host.had_replacement {
+    if had.0 && !has.0 && !host.has_loaded && !gap::lets_kube_proxy_stop(world, node) {
         world.violate(
             "evidence",
             node,
-            "kube-proxy is sent away, and no agent has started there with the replacement",
+            "kube-proxy is sent away, and the replacement has not come to route there",
         );
     }
     if had.1 && !has.1 && host.had_replacement && !host.has_had_kube_proxy {
@@ -210,13 +222,25 @@ fn observe_pod(world: &mut World, change: &Change) {
             let _ = if change.after.is_none() || pod.is_deleting() {
                 dependent.remove(pod.name())
             } else {
-                dependent.insert(pod.name().into())
+                dependent.insert(pod.name().into(), node_of(pod).into())
             };
         }
         Some(Program::KubeProxy) if change.begins_deletion() || change.after.is_none() => {
             let Some(node) = world.get("nodes", "", node_of(pod)).cloned() else { return };
-            let dependent = world.state_mut::<Watch>().dependent.first().cloned();
-            if let Some(dependent) = dependent.filter(|_| !places_kube_proxy(world, node.json())) {
+            let leaves =
+                !places_kube_proxy(world, node.json()) && !gap::is_for_a_mode(world, node.name());
+            // An agent never moves, so beside a canary the others may wait for their turn.
+            let is_canary = pace::has_had_canaries(world);
+            let matters = |(pod, on): &(&String, &String)| {
+                !is_canary || *on == node.name() || pod.starts_with("cilium-operator")
+            };
+            let dependent = world
+                .state_mut::<Watch>()
+                .dependent
+                .iter()
+                .find(matters)
+                .map(|(pod, _)| pod.clone());
+            if let Some(dependent) = dependent.filter(|_| leaves) {
                 world.violate(
                     "bootstrap",
                     node.name(),

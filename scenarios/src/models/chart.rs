@@ -34,6 +34,22 @@ pub fn render_chart(version: &str, values: &Value) -> Vec<Value> {
     for (_, key) in FEATURES.iter().filter(|(value, _)| values[value]["enabled"] == true) {
         data[key] = "true".into();
     }
+    let bbr = if values["bandwidthManager"]["enabled"] == true {
+        &values["bandwidthManager"]["bbr"]
+    } else {
+        &Value::Null
+    };
+    let switches = [
+        ("enable-bpf-masquerade", &values["bpf"]["masquerade"]),
+        ("enable-ip-masq-agent", &values["ipMasqAgent"]["enabled"]),
+        ("enable-bbr", bbr),
+    ];
+    for (key, _) in switches.iter().filter(|(_, value)| **value == true) {
+        data[key] = "true".into();
+    }
+    if let Some(mode) = values["loadBalancer"]["mode"].as_str() {
+        data["bpf-lb-mode"] = mode.into();
+    }
     let pool = &values["ipam"]["operator"]["clusterPoolIPv4PodCIDRList"];
     let listed =
         pool.as_array().map(|all| all.iter().map(|it| text(it, "")).collect::<Vec<_>>().join(" "));
@@ -78,7 +94,7 @@ pub fn render_chart(version: &str, values: &Value) -> Vec<Value> {
                     "metadata": {"labels": {label: name}, "annotations": own["podAnnotations"]},
                     "spec": {
                         "hostNetwork": true,
-                        "tolerations": [{"operator": "Exists"}],
+                        "tolerations": own.get("tolerations").unwrap_or(&json!([{"operator": "Exists"}])),
                         "containers": [{"name": name, "image": format!("quay.io/cilium/{name}:v{version}"), "env": endpoint, "args": urls}],
                     },
                 },
@@ -96,7 +112,20 @@ pub fn render_chart(version: &str, values: &Value) -> Vec<Value> {
     let init = json!([{"name": "config", "image": format!("quay.io/cilium/cilium:v{version}"), "command": ["cilium-dbg", "build-config"]}]);
     agent["spec"]["template"]["spec"]["initContainers"] = init;
     let mut operator = workload("Deployment", "cilium-operator", "name", &values["operator"]);
-    operator["spec"]["replicas"] = values["operator"]["replicas"].as_i64().unwrap_or(2).into();
+    let replicas = values["operator"]["replicas"].as_i64().unwrap_or(2);
+    let alone = json!([{"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"name": "cilium-operator"}}}]);
+    json_patch::merge(
+        &mut operator["spec"],
+        &json!({
+            "replicas": replicas,
+            "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": "25%", "maxUnavailable": if replicas == 1 { "100%" } else { "50%" }}},
+            "template": {"spec": {"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": alone}}}},
+        }),
+    );
+    json_patch::merge(
+        &mut operator["spec"]["strategy"],
+        &values["operator"]["updateStrategy"].as_object().cloned().unwrap_or_default().into(),
+    );
     let config = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "cilium-config", "namespace": SYSTEM}, "data": data});
     let envoy = values["envoy"]["enabled"].as_bool().unwrap_or(minor(version) >= 16);
     let envoy = envoy.then(|| daemon_set("cilium-envoy", &values["envoy"]));

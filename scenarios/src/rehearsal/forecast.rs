@@ -109,10 +109,11 @@ impl Model for Recorder {
                 )
             }
             "pods" if change.begins_deletion() && object.namespace() == SYSTEM => {
-                let app = object
-                    .label("k8s-app")
-                    .or(object.label("name"))
-                    .filter(|_| !items(&object["metadata"]["ownerReferences"]).is_empty());
+                let app = object.label("k8s-app").or(object.label("name")).filter(|_| {
+                    items(&object["metadata"]["ownerReferences"])
+                        .iter()
+                        .any(|it| it["controller"] == true)
+                });
                 app.into_iter().for_each(|app| *log.restarts.entry(app.into()).or_default() += 1);
             }
             _ if change.actor.is_process()

@@ -41,7 +41,8 @@ impl Rehearsal {
         let mut spec = json!(network.spec);
         let mut preview = admin::preview(client, helm, network).await?;
         let snapshot = Snapshot::take(client, preview.present.take(), &spec).await?.into();
-        let mut warnings = admin::losses(client, network).await?;
+        let admin::Hazards { refusals, mut warnings, .. } = admin::hazards(client, network).await?;
+        preview.refusals.extend(refusals);
         for brake in ["nodeSelector", "paused"] {
             let removed = spec
                 .get_mut("rollout")

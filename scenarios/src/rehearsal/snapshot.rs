@@ -27,7 +27,12 @@ pub(super) struct Snapshot {
 
 /// The models know Cilium under one name, and Flux's values under one. They have no node agent.
 pub(super) fn relocate(spec: &mut Value) {
-    json_patch::merge(spec, &json!({"kubelet": null}));
+    // The real pods have been asked. Those of the copy have an emptyDir for each claim, and no consent.
+    let accepted = items(&spec["rollout"]["accept"]).iter().cloned().chain(["EmptyDir".into()]);
+    json_patch::merge(
+        spec,
+        &json!({"kubelet": null, "rollout": {"accept": accepted.collect::<Value>()}}),
+    );
     if let Some(cilium) = spec.get_mut("cilium").and_then(Value::as_object_mut) {
         cilium.remove("helm");
         cilium
@@ -191,7 +196,19 @@ impl Snapshot {
                 .map(|it| json!({"name": it["name"], "image": "app", "ports": it["ports"]}));
             let metadata =
                 json!({"name": pod["metadata"]["name"], "namespace": pod["metadata"]["namespace"]});
-            objects.push(json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"containers": containers.collect::<Value>()}}));
+            objects.push(json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"containers": containers.collect::<Value>(), "tolerations": [{"operator": "Exists"}]}}));
+        }
+        // Ours follow from the ClusterNetwork, and are made anew.
+        let is_theirs =
+            |it: &Value| !it["metadata"]["name"].as_str().unwrap_or_default().contains("reconvoy");
+        for mut profile in reader
+            .list("cilium.io/v2/CiliumNodeConfig", "", is_theirs)
+            .await?
+            .into_iter()
+            .filter(|_| cilium.is_some())
+        {
+            profile["metadata"] = json!({"name": profile["metadata"]["name"], "namespace": SYSTEM});
+            objects.push(profile);
         }
         for network in &mut networks {
             relocate(&mut network["spec"]);
@@ -227,6 +244,9 @@ impl Snapshot {
             );
             world.write_as("kubelet").create(copy)?;
         }
+        if self.cilium.is_some() {
+            world.write_as("cilium-operator").load(models::CILIUM_CRD)?;
+        }
         // Created with their managers, by which the injector knows whose entries are whose.
         for object in &self.objects {
             let mut object = object.clone();
@@ -248,7 +268,6 @@ impl Snapshot {
             }
         }
         if let Some(Present { version, values, .. }) = &self.cilium {
-            world.write_as("cilium-operator").load(models::CILIUM_CRD)?;
             helm::Stored { version: version.clone(), values: values.clone(), is_ours: Some(true) }
                 .deploy(world)?;
             if self.is_by_flux {

@@ -5,7 +5,9 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use serde_json::{Value, json};
 
 use super::{claims, placement, pods};
-use crate::{Change, Model, Object, PodStart, World, api::kinds::set_condition, json::Json};
+use crate::{
+    Change, Model, Object, PodProgress, PodStart, World, api::kinds::set_condition, json::Json,
+};
 
 pub(super) struct Kubelets;
 
@@ -113,9 +115,7 @@ fn sync_pod(world: &mut World, node: &str, uid: &str) {
         }
         State::Running if pod["spec"]["restartPolicy"] != "Always" => {
             let delay = world.delay(500..=3000);
-            schedule(world, node, pod, delay, |world, node, pod| {
-                stop(world, node, pod, State::Succeeded)
-            });
+            schedule(world, node, pod, delay, poll);
         }
         State::Running | State::Succeeded | State::Failed => {}
     }
@@ -152,10 +152,21 @@ fn start(world: &mut World, node: &str, pod: &Object) {
     let Some(sandbox) = machine(world, node).pods.get_mut(pod.uid()) else { return };
     sandbox.starts += 1;
     sandbox.state = match outcome {
-        Some(PodStart::Crashes) if pod["spec"]["restartPolicy"] == "Never" => State::Failed,
-        Some(PodStart::Crashes) => State::BackingOff,
+        Some(PodStart::Crashes) => after_crash(pod),
         Some(PodStart::Runs) | None => State::Running,
     };
+}
+
+fn after_crash(pod: &Object) -> State {
+    if pod["spec"]["restartPolicy"] == "Never" { State::Failed } else { State::BackingOff }
+}
+
+fn poll(world: &mut World, node: &str, pod: &Object) {
+    match world.models.clone().iter().find_map(|model| model.poll_pod(world, pod)) {
+        Some(PodProgress::Continues) => {}
+        Some(PodProgress::Fails) => stop(world, node, pod, after_crash(pod)),
+        Some(PodProgress::Succeeds) | None => stop(world, node, pod, State::Succeeded),
+    }
 }
 
 fn stop(world: &mut World, node: &str, pod: &Object, then: State) {

@@ -23,6 +23,19 @@ pub(super) fn selects(spec: &Value, node: &Value) -> bool {
         && terms(spec).is_none_or(|terms| terms.iter().any(matches))
 }
 
+/// Whether a node has a pod that this one may not share a host with.
+pub(super) fn shuns(world: &World, pod: &Object, node: &str) -> bool {
+    let terms = pod["spec"]["affinity"]["podAntiAffinity"][REQUIRED].items().iter();
+    terms.filter(|term| term["topologyKey"] == "kubernetes.io/hostname").any(|term| {
+        let selector = Selector::from_json(&term["labelSelector"]);
+        world.pods_on(node).any(|it| {
+            it.namespace() == pod.namespace()
+                && !super::pods::is_finished(it)
+                && selector.matches(&it["metadata"]["labels"])
+        })
+    })
+}
+
 pub(super) fn toleration<'a>(tolerations: &'a [Value], taint: &Value) -> Option<&'a Value> {
     tolerations.iter().find(|it| {
         ["key", "effect"].iter().all(|field| it[field].is_null() || it[field] == taint[field])

@@ -1,4 +1,5 @@
-//! A scheduler that knows selectors, node affinity and taints, and spreads pods evenly.
+//! A scheduler that knows selectors, node affinity, taints and pods that may not share a node, and
+//! spreads pods evenly.
 
 use std::sync::Arc;
 
@@ -19,8 +20,8 @@ impl Model for Scheduler {
     fn observe(&self, world: &mut World, change: &Change) {
         if change.is("pods") && change.object()["spec"]["nodeName"].is_null() {
             CONTROLLER.enqueue(world, change.object().key());
-        } else if change.is("nodes")
-            && (change.alters("/spec") || change.alters("/metadata/labels"))
+        } else if (change.is("pods") && change.after.is_none())
+            || (change.is("nodes") && (change.alters("/spec") || change.alters("/metadata/labels")))
         {
             for key in world.pods_on("").map(|pod| pod.key()).collect::<Vec<_>>() {
                 CONTROLLER.enqueue(world, key);
@@ -39,6 +40,7 @@ fn sync(world: &mut World, pod: &Arc<Object>) -> Result<()> {
     let fits = |node: &&Arc<Object>| {
         placement::selects(spec, node.json())
             && placement::tolerates(tolerations, node.json(), &["NoSchedule", "NoExecute"])
+            && !placement::shuns(world, pod, node.name())
             && (node["spec"]["unschedulable"] != true
                 || placement::toleration(tolerations, &cordon).is_some())
     };

@@ -144,6 +144,8 @@ impl Run<'_> {
         let Request { head, body, .. } = &flight.request;
         let exchange = Exchange { head, body, actor: Actor::Process(member.name.clone()), replica };
         self.world.journal.deletions.request_sent = Some(flight.sent);
+        self.world.journal.deletions.is_excused =
+            self.sim.ignores_evictions && head.uri.path().ends_with("/eviction");
         let response =
             self.world.answer(&exchange, Lateness { until: stale_until, ..Default::default() });
         self.world.journal.deletions.request_sent = None;

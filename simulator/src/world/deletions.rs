@@ -9,6 +9,8 @@ pub(crate) struct Deletions {
     objects: BTreeMap<String, Deleted>,
     /// While a request is being served, when it was sent.
     pub(crate) request_sent: Option<Moment>,
+    /// Whether the request that is being served is left out of the count.
+    pub(crate) is_excused: bool,
 }
 
 #[derive(Default)]
@@ -24,7 +26,7 @@ impl Deletions {
     /// Takes in a change that a process made.
     pub(super) fn observe(&mut self, change: &Change) {
         let name = || stable_name(&change.resource, change.object());
-        if change.begins_deletion() {
+        if change.begins_deletion() && !self.is_excused {
             let deleted = self.objects.entry(name()).or_default();
             deleted.times += u32::from(!std::mem::take(&mut deleted.is_revived));
             deleted.last = change.at;

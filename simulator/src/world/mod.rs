@@ -18,7 +18,7 @@ use std::{
 use self::{agenda::Agenda, journal::Journal, watches::Watches};
 pub use self::{
     journal::Violation,
-    model::{Model, PodStart},
+    model::{Model, PodProgress, PodStart},
     writer::Writer,
 };
 use crate::{Change, Moment, Object, api::ApiServer};

@@ -17,6 +17,12 @@ pub trait Model: Send + Sync + 'static {
         None
     }
 
+    /// Called every few seconds for a running pod whose restart policy is not `Always`. The first
+    /// model that answers decides; with no answer the pod succeeds.
+    fn poll_pod(&self, world: &mut World, pod: &Object) -> Option<PodProgress> {
+        None
+    }
+
     /// Called when the containers of a started pod have ended, for whatever reason.
     fn stop_pod(&self, world: &mut World, pod: &Object) {}
 
@@ -32,4 +38,16 @@ pub enum PodStart {
     Runs,
     /// It exits with an error, and is started again after a back-off if its policy allows.
     Crashes,
+}
+
+/// How far a pod that runs to an end has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum PodProgress {
+    /// It is still at work.
+    Continues,
+    /// It exits with success.
+    Succeeds,
+    /// It exits with an error, and is started again after a back-off if its policy allows.
+    Fails,
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 /// Applies some of the chart's objects, with a direct API endpoint.
 fn helm(version: &str, wanted: impl Fn(&Value) -> bool) -> Step {
     let objects =
-        render_chart(version, &json!({"k8sServiceHost": "192.0.2.10", "ipam": {"operator": {"clusterPoolIPv4PodCIDRList": "10.244.0.0/16"}}})).into_iter().filter(wanted);
+        render_chart(version, &json!({"k8sServiceHost": "192.0.2.10", "operator": {"replicas": 1}, "ipam": {"operator": {"clusterPoolIPv4PodCIDRList": "10.244.0.0/16"}}})).into_iter().filter(wanted);
     Step::apply(objects.map(|object| format!("{object}\n---\n")).collect::<String>())
 }
 

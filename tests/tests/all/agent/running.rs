@@ -113,7 +113,7 @@ async fn a_reset_does_not_bring_back_a_key_that_was_rotated_out() {
 
 #[tokio::test(start_paused = true)]
 async fn a_label_from_an_earlier_boot_does_not_stop_kube_proxy() {
-    let spec = json!({"kubeProxy": {"enabled": true, "runsAs": "HostService"}, "cilium": {"external": true}});
+    let spec = json!({"kubeProxy": {"enabled": true, "runsAs": "HostService"}, "cilium": {"external": true}, "rollout": {"accept": ["NoProbe"]}});
     let lab = Lab::new(spec).await;
     let host = lab.node("a").await;
     let report_boot = async |boot: &str| {
@@ -173,7 +173,7 @@ async fn a_byte_order_mark_that_reaches_kubelet_is_named_and_its_removal_takes_e
 
 #[tokio::test(start_paused = true)]
 async fn the_handover_waits_for_a_node_without_an_agent_and_names_it() {
-    let lab = Lab::new(json!({"kubeProxy": {"enabled": true, "runsAs": "HostService"}, "cilium": {"external": true}})).await;
+    let lab = Lab::new(json!({"kubeProxy": {"enabled": true, "runsAs": "HostService"}, "cilium": {"external": true}, "rollout": {"accept": ["NoProbe"]}})).await;
     lab.rest.add_node("old").await;
     wait(30).await;
     let host = lab.node("a").await;

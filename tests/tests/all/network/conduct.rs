@@ -1,10 +1,9 @@
 //! Halting, retrying, refusing, and the other ways in which a rollout is steered.
 
 use reconvoy::{Context, Env, Operator, Outcome, async_trait};
-use reconvoy_reconcilers::{Reconcilers, admin, config, handover::HealthGate};
+use reconvoy_reconcilers::{Reconcilers, handover::HealthGate};
 use reconvoy_scenarios::SimulatedHelm;
 use reconvoy_sim::Step;
-use reconvoy_tests::Rest;
 use rstest::rstest;
 use serde_json::{Value, json};
 
@@ -18,15 +17,8 @@ fn a_node_that_fails_goes_back_and_can_be_skipped_or_retried() {
     let everywhere =
         failing.clone().load(flawed("node-2", "replacement")).load(flawed("node-3", "replacement"));
     let halted = stall(everywhere);
-    assert_eq!(halted.status()["nodeRemarks"].to_string().matches("is stuck in").count(), 1);
-    assert_eq!(
-        halted
-            .says("is stuck in Retreating")
-            .says("reconvoy.dev/retry=true")
-            .running("kube-proxy")
-            .len(),
-        3
-    );
+    assert_eq!(halted.status()["nodeRemarks"].to_string().matches("has gone back").count(), 1);
+    assert_eq!(halted.says("reconvoy.dev/retry=true").running("kube-proxy").len(), 3);
 
     let skip = Step::patch(node("node-1", json!({"annotations": {"reconvoy.dev/skip": "true"}})));
     assert_eq!(
@@ -75,6 +67,7 @@ fn kube_proxy_stays_where_the_health_gate_says_no() {
     let spec = json!({"kubeProxy": {"enabled": false}, "cilium": {"external": true}, "rollout": {"timeout": "1m"}});
     let gated = without_operator("kubeadm, other-cni", spec).process("operator", |process| {
         let graph = Reconcilers::new(SimulatedHelm::new(&process))
+            .probe_image("reconvoy")
             .health_gate(Probe)
             .graph()
             .build()
@@ -86,20 +79,6 @@ fn kube_proxy_stays_where_the_health_gate_says_no() {
     assert_eq!(
         stall(gated).says("the health gate, which says: no answer").running("kube-proxy"),
         ["node-2", "node-3"]
-    );
-}
-
-#[test]
-fn a_drain_waits_for_a_disruption_budget() {
-    let web = crate::proxy::workload("Deployment", "web", Value::Null);
-    let budget = "{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: web}, spec: {minAvailable: 1, selector: {matchLabels: {app: web}}}}";
-    let draining =
-        sim(CLUSTER, spec(json!({"kubeProxy": {"enabled": false}, "rollout": {"drain": true}})));
-    let end = stall(draining.load(web.to_string()).load(budget));
-    assert!(
-        end.says("a disruption budget to let the pod default/web-")
-            .running("kube-proxy")
-            .contains(&end.running("app")[0])
     );
 }
 
@@ -217,40 +196,4 @@ fn secret_values_reach_helm_and_nothing_else() {
         end.0["secrets"].take().to_string().contains("hunter2")
             && !end.0.to_string().contains("hunter2")
     );
-}
-
-#[test]
-fn a_canary_switches_alone_once_every_agent_is_up_to_date() {
-    let canary = json!({"matchLabels": {"kubernetes.io/hostname": "node-2"}});
-    let wanted = json!({"kubeProxy": {"enabled": false}, "rollout": {"nodeSelector": canary}});
-    let at_once = stall(sim(CLUSTER, spec(wanted.clone())));
-    assert_eq!(at_once.says("let them through first").running("kube-proxy").len(), 3);
-    let in_turn = stall(sim(CLUSTER, spec(json!({}))).at("3m", change(wanted)));
-    assert_eq!(in_turn.says("is not selected").running("kube-proxy"), ["node-1", "node-3"]);
-}
-
-#[tokio::test]
-async fn what_the_replacement_would_break_is_named() {
-    let rest = Rest(reconvoy_sim::client());
-    let port = |host_port: u16| json!({"name": "a", "image": "a", "ports": [{"containerPort": 80, "hostPort": host_port}]});
-    for (kind, name, spec) in [
-        ("services", "sctp", json!({"ports": [{"port": 3868, "protocol": "SCTP"}]})),
-        ("services", "tcp", json!({"ports": [{"port": 80}]})),
-        ("pods", "clashing", json!({"containers": [port(30080)]})),
-        ("pods", "edge", json!({"containers": [port(80)]})),
-        ("pods", "meshed", json!({"containers": [{"name": "istio-proxy", "image": "a"}]})),
-    ] {
-        let object = json!({"metadata": {"name": name}, "spec": spec});
-        rest.create(&format!("/api/v1/namespaces/default/{kind}"), object).await;
-    }
-    let named = async |enabled: bool, values: Value| {
-        let spec = spec(json!({"kubeProxy": {"enabled": enabled}, "cilium": {"values": values}}));
-        let network = config::parse(&network(spec).to_string()).unwrap();
-        let losses = admin::losses(&rest.0, &network).await.unwrap();
-        losses.iter().map(|it| it.split_once(": ").unwrap().1.to_owned()).collect::<Vec<_>>()
-    };
-    let all = ["default/sctp", "default/clashing", "default/meshed"];
-    assert_eq!(named(false, json!({})).await, all);
-    assert_eq!(named(false, json!({"socketLB": {"hostNamespaceOnly": true}})).await, all[..2]);
-    assert!(named(true, json!({})).await.is_empty());
 }

@@ -2,6 +2,8 @@
 
 mod adoption;
 mod conduct;
+mod failures;
+mod hazards;
 mod reports;
 mod scenarios;
 mod settings;

@@ -56,11 +56,7 @@ fn r06_kubeadm_is_told_to_keep_off_until_kube_proxy_is_back() {
 #[test]
 fn r08_a_mode_changes_with_a_clean_up_even_without_cilium() {
     let spec = json!({"kubeProxy": {"enabled": true, "mode": "IPVS"}, "rollout": {"soak": "1s"}});
-    // Nothing can stand in for kube-proxy here, which `check` warns of.
-    let gap = ["evidence", "coverage", "reboot-safety", "clean-up"]
-        .iter()
-        .fold(sim("kubeadm, no-cni", spec), |sim, it| sim.tolerate(it, ""));
-    play(gap).says("it routes no Services");
+    play(sim("kubeadm, no-cni", spec));
 }
 
 #[test]
@@ -72,7 +68,7 @@ fn r09_a_node_that_its_clean_up_cuts_off_halts_the_rest() {
             .load(flawed("node-3", "clean-up"))
             .converges_within("12m"),
     );
-    assert_eq!(end.says("is stuck in Soaking").running("kube-proxy").len(), 2);
+    assert_eq!(end.says("the node is NotReady").running("kube-proxy").len(), 2);
 }
 
 #[test]
@@ -103,7 +99,7 @@ fn r13_a_failed_upgrade_leaves_the_release_and_says_why() {
 
 #[test]
 fn r15_host_ports_block_the_way_back_until_portmap_is_set() {
-    let pod = "{apiVersion: v1, kind: Pod, metadata: {name: edge}, spec: {containers: [{name: a, image: a, ports: [{containerPort: 80, hostPort: 80}]}]}}";
+    let pod = "{apiVersion: v1, kind: Pod, metadata: {name: edge}, spec: {tolerations: [{operator: Exists}], containers: [{name: a, image: a, ports: [{containerPort: 80, hostPort: 80}]}]}}";
     let back = sim(
         "cilium-1.18-alone",
         spec(json!({"cilium": {"values": {"gatewayAPI": {"enabled": true}}}})),

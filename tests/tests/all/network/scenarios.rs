@@ -19,7 +19,10 @@ fn passes(
         "handover",
         "handover-back",
         "handover-reversed-midway",
+        "canary",
+        "failing-agents",
         "mode-change",
+        "mode-change-drained",
         "kubeadm-upgrade",
         "helm-killed",
         "mixed-version"

@@ -172,7 +172,7 @@ async fn the_agent_steers_kube_proxy_and_survives_kills_and_a_full_disk() {
     )
     .await;
     let kube_proxy = json!({"enabled": true, "runsAs": "HostService"});
-    plane.apply(&network(json!({"kubeProxy": kube_proxy, "cilium": {"external": true}, "kubelet": {}, "rollout": {"soak": "0s"}})).to_string());
+    plane.apply(&network(json!({"kubeProxy": kube_proxy, "cilium": {"external": true}, "kubelet": {}, "rollout": {"soak": "0s", "accept": ["NoProbe"]}})).to_string());
     let _operator = plane.start_operator("reconvoy", "operator", &[]);
     let start = || {
         Running::start(&agent(&plane, &["run", "--node-name", "node-1"]), &root.join("agent.log"))

@@ -83,11 +83,17 @@ fn essentials(object: &Value) -> Value {
         "enable-health-check-nodeport",
         "cluster-pool-ipv4-cidr",
         "enable-l2-announcements",
+        "enable-bpf-masquerade",
+        "enable-ip-masq-agent",
+        "enable-bbr",
+        "bpf-lb-mode",
     ];
     let env = pod["spec"]["containers"][0]["env"].as_array().into_iter().flatten();
     json!({
         "config": keys.map(|key| data[key].as_str().unwrap_or_default()),
         "stamps": [object["metadata"]["annotations"]["stamp"], pod["metadata"]["annotations"]["stamp"]],
+        "strategy": spec["strategy"]["rollingUpdate"],
+        "isAlone": object["kind"] == "Deployment" && pod["spec"]["affinity"]["podAntiAffinity"].is_object(),
         "onDelete": spec["updateStrategy"]["type"] == "OnDelete",
         "endpoint": env.filter(|it| it["name"].as_str().unwrap().starts_with("KUBERNETES_SERVICE")).collect::<Vec<_>>(),
         "readsProfiles": pod["spec"]["initContainers"].to_string().contains("build-config"),
@@ -100,6 +106,7 @@ fn the_chart_model_agrees_with_every_real_chart() {
     let mut full = json!({
         "kubeProxyReplacement": "true", "kubeProxyReplacementHealthzBindAddr": "0.0.0.0:10256",
         "k8sServiceHost": "192.0.2.10", "k8sServicePort": 6443, "l2announcements": {"enabled": true}, "operator": stamps("operator"),
+        "bpf": {"masquerade": true}, "ipMasqAgent": {"enabled": true}, "bandwidthManager": {"enabled": true, "bbr": true}, "loadBalancer": {"mode": "dsr"},
         "updateStrategy": {"type": "OnDelete"}, "envoy": {"updateStrategy": {"type": "OnDelete"}},
     });
     json_patch::merge(&mut full, &stamps("agent"));

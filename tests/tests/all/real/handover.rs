@@ -51,7 +51,7 @@ async fn init_restarts_nothing_plan_foretells_and_the_handover_goes_both_ways() 
     let mut network: Value = serde_saphyr::from_str(&described).unwrap();
     let file = plane.folder().join("next.json");
     for (enabled, halfway, end) in [(false, 2, 0), (true, 1, 3)] {
-        let change = json!({"apiServer": {"host": "192.0.2.10"}, "kubeProxy": {"enabled": enabled}, "rollout": {"soak": "1s"}});
+        let change = json!({"apiServer": {"host": "192.0.2.10"}, "kubeProxy": {"enabled": enabled}, "rollout": {"soak": "1s", "accept": ["SCTP"]}});
         json_patch::merge(&mut network["spec"], &change);
         let mut paused = network.clone();
         paused["spec"]["rollout"]["paused"] = json!(true);
@@ -71,7 +71,6 @@ async fn init_restarts_nothing_plan_foretells_and_the_handover_goes_both_ways() 
         );
         let warnings = forecast["warnings"].to_string();
         assert!(warnings.contains("spec.rollout.paused: is left out"), "{warnings}");
-        assert_eq!(warnings.contains("default/signalling"), !enabled, "{warnings}");
 
         if !enabled {
             fs::write(plane.folder().join("doom"), "").unwrap();

@@ -10,6 +10,7 @@ mod installed;
 mod operations;
 mod operator;
 mod outside;
+mod probe;
 mod proxy;
 mod two_owners;
 mod upgrade;

@@ -26,7 +26,7 @@ async fn other_writers_are_refused_until_the_policy_is_lifted_and_then_named() {
     site.install(&chart, &first, &[]);
     site.apply(&site.init());
     let operator = site.operator();
-    let handover = json!({"apiServer": {"host": "192.0.2.10"}, "kubeProxy": {"enabled": false}, "rollout": {"soak": "1s"}});
+    let handover = json!({"apiServer": {"host": "192.0.2.10"}, "kubeProxy": {"enabled": false}, "rollout": {"soak": "1s", "drain": false}});
     site.rest.merge(NETWORK, json!({"spec": handover})).await;
     site.ready().await;
     let debug = r#"patch configmap cilium-config -p {"data":{"debug":"true"}}"#;

@@ -51,7 +51,14 @@ async fn the_operator_upgrades_cilium_and_hands_every_node_over() {
     let first_agents = pods(&rest, "cilium").await;
     let change =
         plane.apply_start_of(reconvoy_scenarios::catalog().source("upgrade").unwrap(), "1s");
-    let flags = ["--lease-duration", "8s", "--allow-charts", tools::charts().to_str().unwrap()];
+    let flags = [
+        "--lease-duration",
+        "8s",
+        "--probe-image",
+        "reconvoy",
+        "--allow-charts",
+        tools::charts().to_str().unwrap(),
+    ];
     let operator = plane.start_operator("operator", "first", &flags);
     rest.until(NETWORK, "is adopted", is_ready).await;
     assert_eq!(pods(&rest, "cilium").await, first_agents, "adoption restarts no agent");

@@ -1,0 +1,35 @@
+version: 1
+name: mode-change-drained
+description: kube-proxy goes to IPVS with nothing to stand in, so each node is emptied first
+cluster:
+  nodes: 3
+  with: [kubeadm, cilium-1.18, cluster-network]
+  objects:
+    - apiVersion: reconvoy.dev/v1alpha1
+      kind: ClusterNetwork
+      metadata: {name: cluster}
+      spec:
+        podCIDRs: [10.244.0.0/16]
+        kubeProxy: {enabled: true}
+        cilium: {version: 1.18.4}
+        rollout: {soak: 5s}
+    - {apiVersion: v1, kind: Node, metadata: {name: node-1, labels: {node-role.kubernetes.io/control-plane: ""}}}
+    - apiVersion: apps/v1
+      kind: Deployment
+      metadata: {name: web}
+      spec:
+        replicas: 2
+        selector: {matchLabels: {app: web}}
+        template: {metadata: {labels: {app: web}}, spec: {containers: [{name: app, image: app}]}}
+processes:
+  - {name: operator, runs: reconvoy, replicas: 2}
+steps:
+  - at: 1m
+    name: IPVS is wanted
+    patch:
+      apiVersion: reconvoy.dev/v1alpha1
+      kind: ClusterNetwork
+      metadata: {name: cluster}
+      spec: {kubeProxy: {mode: IPVS}}
+# Whether RollingUpdate can come back without restarting kube-proxy depends on which pods were made when.
+ignoreFields: [spec.updateStrategy.type, reconvoy.dev/was-rolling]

@@ -1,0 +1,56 @@
+//! The one gap in routing that is allowed: on a node that serves nobody.
+
+use reconvoy_sim::{Change, Object, World};
+use serde_json::Value;
+
+use super::routing::has_other_cni;
+use crate::models::{datapath::host, items, spec};
+
+const UNBALANCED: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+
+fn would_move(pod: &Object) -> bool {
+    let tolerates_cordon =
+        |it: &Value| it["key"].is_null() || it["key"] == "node.kubernetes.io/unschedulable";
+    let is_daemon =
+        items(&pod["metadata"]["ownerReferences"]).iter().any(|it| it["kind"] == "DaemonSet");
+    let has_ended = ["Succeeded", "Failed"].iter().any(|it| pod["status"]["phase"] == *it);
+    !is_daemon && !has_ended && !items(&pod["spec"]["tolerations"]).iter().any(tolerates_cordon)
+}
+
+fn is_emptied(world: &World, name: &str) -> bool {
+    let is_out =
+        |node: &Object| node["spec"]["unschedulable"] == true && node.label(UNBALANCED).is_some();
+    world.get("nodes", "", name).is_some_and(|it| is_out(it))
+        && !world.pods_on(name).any(|it| would_move(it))
+}
+
+/// kube-proxy's mode changes with nothing to stand in, and the node has been emptied for it.
+pub(super) fn is_for_a_mode(world: &World, node: &str) -> bool {
+    let spec = spec(world);
+    let has_bridge = spec["cilium"]["version"].is_string() && spec["apiServer"].is_object();
+    spec["kubeProxy"]["enabled"] != false
+        && spec["kubeProxy"]["mode"].is_string()
+        && !has_bridge
+        && is_emptied(world, node)
+}
+
+/// kube-proxy may also stop on an emptied node to try someone else's CNI, as long as its rules stay.
+pub(super) fn lets_kube_proxy_stop(world: &World, node: &str) -> bool {
+    is_for_a_mode(world, node) || (has_other_cni(world) && is_emptied(world, node))
+}
+
+/// A node goes back into service only once something routes there.
+pub(super) fn observe(world: &mut World, change: &Change) {
+    let (Some(before), Some(after)) = (&change.before, &change.after) else { return };
+    let returns = (before["spec"]["unschedulable"] == true
+        && after["spec"]["unschedulable"] != true)
+        || (before.label(UNBALANCED).is_some() && after.label(UNBALANCED).is_none());
+    let host = host(world, after.name());
+    if returns && change.actor.is_process() && !host.has_had_kube_proxy && !host.has_loaded {
+        world.violate(
+            "coverage",
+            after.name(),
+            "it is put back into service, and nothing routes there",
+        );
+    }
+}
