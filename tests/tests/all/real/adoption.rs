@@ -290,7 +290,7 @@ async fn flux_is_found_by_its_labels_and_its_record_is_the_one_that_counts() {
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn plan_shows_what_the_real_chart_changes_or_refuses() {
     let site = Site::new(true).await;
-    site.install(&tools::chart("1.18.4"), &json!({}), &[]);
+    site.install(&tools::chart("1.18.4"), &json!({"operator": {"replicas": 1}}), &[]);
     let ending = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "ending"}});
     let mut held = crate::proxy::workload("Deployment", "web", Value::Null);
     json_patch::merge(
@@ -305,7 +305,8 @@ async fn plan_shows_what_the_real_chart_changes_or_refuses() {
         let cilium = json!({"version": "1.18.4", "helm": {"chart": charts()}, "values": values, "valuesSecretRef": {"name": "more"}});
         site.plan(&network(json!({"cilium": cilium})).to_string())
     };
-    let (passed, shown) = plan(json!({"MTU": 1400, "debug": {"enabled": true}}));
+    let (passed, shown) =
+        plan(json!({"MTU": 1400, "operator": {"replicas": 1}, "debug": {"enabled": true}}));
     for line in [
         r#"+ data.mtu: "1400""#,
         r#"~ data.debug: "false" -> "true""#,
