@@ -2,16 +2,16 @@
 
 use reconvoy::{Context, Machine, Outcome, Result, SubReconciler, async_trait};
 
-use super::{NetworkSettings, Plan, Stage, evidence, facts, plan::Course, preflight, stage::Facts};
+use super::{
+    NetworkSettings, Plan, Stage, evidence, facts, plan::Course, preflight, setbacks, stage::Facts,
+};
 use crate::{
     ClusterNetwork,
-    cilium::{self, LiveConfig},
-    kube_proxy::{self, Abandoned, Reconfiguration},
+    cilium::LiveConfig,
+    kube_proxy::{self, Reconfiguration},
     node_report::Placement,
     observe::Sources,
 };
-
-const COURSE: &str = "course";
 
 pub(super) struct Cluster {
     pub(super) sources: Sources,
@@ -30,14 +30,13 @@ impl SubReconciler<ClusterNetwork> for Cluster {
             (context.input::<NetworkSettings>()?, context.machine::<Stage>().await?);
         let mut plan = Plan::new(
             *machine.state(),
-            context.recall(COURSE).await?.unwrap_or_default(),
+            context.recall(Course::NAME).await?.unwrap_or_default(),
             &settings,
             self.image.clone(),
         );
         let generation = network.metadata.generation.unwrap_or(0);
-        let change =
-            plan.course.reconfiguration.as_ref().filter(|_| plan.stage == Stage::Reconfiguring);
-        if let Some(earlier) = change.and_then(|it| it.settings_instead(generation)) {
+        if let Some(earlier) = plan.reconfiguration().and_then(|it| it.settings_instead(generation))
+        {
             plan.settings.kube_proxy.configuration = earlier.clone();
         }
         let is_deleting = network.metadata.deletion_timestamp.is_some();
@@ -72,7 +71,7 @@ impl Cluster {
         context: &Context,
     ) -> Result<Outcome> {
         self.follow_kube_proxy(plan, context).await?;
-        self.abandon_failed_settings(plan, generation, context).await?;
+        setbacks::abandon_failed_settings(&self.sources, plan, generation, context).await?;
         let is_managed = plan.cilium.is_some() || plan.settings.external;
         let (next, facts) = match plan.stage {
             Stage::Unknown if is_managed => {
@@ -83,7 +82,9 @@ impl Cluster {
             }
             _ => {
                 let facts = facts::gather(&self.sources, plan, context).await?;
-                if let Some(outcome) = self.hindrance(plan, facts, generation, context).await? {
+                if let Some(outcome) =
+                    setbacks::hindrance(&self.sources, plan, facts, generation, context).await?
+                {
                     return Ok(outcome);
                 }
                 match self.next(plan, facts, is_managed, context).await? {
@@ -107,7 +108,7 @@ impl Cluster {
         if !evidence::confirm_stage(&self.sources, plan, next, context).await? {
             return Ok(evidence::unconfirmed(context));
         }
-        store(plan, course, context).await?;
+        plan.store(course, context).await?;
         context.advance(machine, next).await?;
         if next.is_under_way() || plan.stage.is_under_way() {
             context
@@ -122,78 +123,6 @@ impl Cluster {
         }
         plan.stage = next;
         Ok(Outcome::waiting(format!("{next:?}"), "has just begun"))
-    }
-
-    /// What keeps the stage from ending, until someone acts.
-    async fn hindrance(
-        &self,
-        plan: &Plan,
-        facts: Facts,
-        generation: i64,
-        context: &Context,
-    ) -> Result<Option<Outcome>> {
-        if plan.settings.frozen {
-            return Ok(None);
-        }
-        let change =
-            plan.course.reconfiguration.as_ref().filter(|_| plan.stage == Stage::Reconfiguring);
-        if let Some(abandoned) =
-            change.and_then(|it| it.abandoned.as_ref()).filter(|it| it.generation == generation)
-        {
-            let state = if facts.reconfigured && facts.all_at_rest {
-                "have returned"
-            } else {
-                "are returning"
-            };
-            let message = format!(
-                "spec.kubeProxy: {}; the nodes {state} to the earlier settings, and any change to the spec tries again",
-                abandoned.why
-            );
-            return Ok(Some(Outcome::blocked("Halted", message)));
-        }
-        let is_steering =
-            plan.stage == Stage::Replaced || (plan.stage.is_under_way() && plan.switches_agents());
-        let Some(cilium) = &plan.cilium else { return Ok(None) };
-        if is_steering
-            && let Some(why) =
-                cilium::rival_profile(cilium, plan.stage == Stage::Replaced, context).await?
-        {
-            return Ok(Some(Outcome::blocked("Refused", why)));
-        }
-        match plan.templates.is_some() && !facts.rolled_out {
-            true => preflight::crowded_operator(&self.sources, plan, context).await,
-            false => Ok(None),
-        }
-    }
-
-    /// Turns a change of kube-proxy's settings round, once a node has failed with them.
-    async fn abandon_failed_settings(
-        &self,
-        plan: &mut Plan,
-        generation: i64,
-        context: &Context,
-    ) -> Result<()> {
-        let Some(change) =
-            plan.course.reconfiguration.as_ref().filter(|_| plan.stage == Stage::Reconfiguring)
-        else {
-            return Ok(());
-        };
-        let failed =
-            context.read(&self.sources.nodes).await?.find(&format!("failed-with:{}", change.stamp));
-        let why = failed.iter().find_map(|node| {
-            Some(format!(
-                "its settings failed on {}, where {}",
-                node.key(),
-                node.failure.as_ref()?.why
-            ))
-        });
-        if let Some(back) = why.and_then(|why| change.reversed(Abandoned { why, generation })) {
-            plan.settings.kube_proxy.configuration =
-                back.settings_instead(generation).cloned().unwrap_or_default();
-            store(plan, Course { reconfiguration: Some(back), ..plan.course.clone() }, context)
-                .await?;
-        }
-        Ok(())
     }
 
     /// The next stage, or else how things stand.
@@ -226,7 +155,7 @@ impl Cluster {
             {
                 return Ok(Err(refusal));
             }
-            store(plan, Course { reconfiguration: Some(change), ..plan.course.clone() }, context)
+            plan.store(Course { reconfiguration: Some(change), ..plan.course.clone() }, context)
                 .await?;
             plan.may_start = false;
             return Ok(if stage == Stage::Reconfiguring {
@@ -242,7 +171,7 @@ impl Cluster {
             } else {
                 plan.course.clone()
             };
-            store(plan, Course { reconfiguration: None, ..kept }, context).await?;
+            plan.store(Course { reconfiguration: None, ..kept }, context).await?;
         }
         if !is_managed && stage != Stage::Reconfiguring {
             return Ok(Err(
@@ -295,7 +224,7 @@ impl Cluster {
                 == steered
         {
             let round = plan.course.round + u32::from(!steered);
-            store(plan, Course { steered, round, ..plan.course.clone() }, context).await?;
+            plan.store(Course { steered, round, ..plan.course.clone() }, context).await?;
         }
         Ok(())
     }
@@ -326,12 +255,6 @@ impl Cluster {
             false => Ok(plan.stage.enables_kube_proxy()),
         }
     }
-}
-
-async fn store(plan: &mut Plan, course: Course, context: &Context) -> Result<()> {
-    context.remember(COURSE, Some(&course).filter(|it| **it != Course::default())).await?;
-    plan.course = course;
-    Ok(())
 }
 
 fn at_rest(plan: &Plan) -> Outcome {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::{Node, Pod};
+use k8s_openapi::api::core::v1::{Node, Pod, Service};
 use kube::{
     Api, Client, ResourceExt,
     api::{DeleteParams, EvictParams, ListParams, Preconditions},
@@ -102,6 +102,23 @@ pub(crate) async fn obstacles(
         }
     }
     Ok(found)
+}
+
+/// The drain in which it was last asked whether there are load balancers, and the answer.
+#[derive(Default)]
+struct Balanced(Option<(String, bool)>);
+
+/// Whether any Service has a load balancer. It is asked once in each drain, which `drain` names.
+pub(super) async fn has_load_balancers(drain: &str, context: &Context) -> Result<bool> {
+    if let Some((_, known)) =
+        context.memo(|it: &mut Balanced| it.0.clone()).filter(|it| it.0 == drain)
+    {
+        return Ok(known);
+    }
+    let pick = |service: Service| service.spec?.type_.filter(|it| it == "LoadBalancer");
+    let found = pages::collect(&Api::all(context.client()), ListParams::default(), 1, pick).await?;
+    context.memo(|it| *it = Balanced(Some((drain.into(), !found.is_empty()))));
+    Ok(!found.is_empty())
 }
 
 /// Evicts what it may, and returns what the node still waits for.

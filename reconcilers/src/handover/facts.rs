@@ -1,7 +1,5 @@
 //! Looking at the whole cluster, through counts that cost the same however many nodes there are.
 
-use k8s_openapi::api::core::v1::Service;
-use kube::{Api, api::ListParams};
 use reconvoy::{Context, Key, Result};
 
 use super::{Plan, Stage, intruder, plan::Proof, stage::Facts};
@@ -11,7 +9,6 @@ use crate::{
     kube_proxy, node_config,
     node_report::Placement,
     observe::{Role, Sources, major_minor, split_image, term},
-    pages,
 };
 
 /// Gathers the facts, and fills in the plan from them.
@@ -56,24 +53,7 @@ pub(super) async fn gather(sources: &Sources, plan: &mut Plan, context: &Context
     plan.may_start =
         facts.prepared && facts.may_switch && can_prove && !is_upgrading && !plan.settings.frozen;
     plan.lacks_operator = facts.lacks_operator;
-    plan.has_load_balancers =
-        plan.stage.is_under_way() && has_load_balancers(plan.stage, context).await?;
     Ok(facts)
-}
-
-/// Asked once in each stage.
-async fn has_load_balancers(stage: Stage, context: &Context) -> Result<bool> {
-    if let Some((_, known)) =
-        context.memo(|it: &mut Option<(Stage, bool)>| *it).filter(|(at, _)| *at == stage)
-    {
-        return Ok(known);
-    }
-    let pick = |service: Service| service.spec?.type_.filter(|it| it == "LoadBalancer");
-    let found = !pages::collect(&Api::all(context.client()), ListParams::default(), 1, pick)
-        .await?
-        .is_empty();
-    context.memo(|it| *it = Some((stage, found)));
-    Ok(found)
 }
 
 async fn of_cilium(

@@ -19,6 +19,7 @@ mod plan;
 mod preflight;
 mod probe;
 mod risk;
+mod setbacks;
 mod settings;
 mod sight;
 mod stage;

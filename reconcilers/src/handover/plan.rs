@@ -25,7 +25,6 @@ pub(crate) struct Plan {
     pub(super) prepared: bool,
     pub(super) has_profiles: bool,
     pub(super) has_daemon_set: bool,
-    pub(super) has_load_balancers: bool,
     /// The operator's own, for the pods that it runs on nodes.
     pub(crate) image: Option<String>,
     pub(super) proof: Proof,
@@ -62,6 +61,8 @@ pub(crate) struct Course {
 }
 
 impl Course {
+    pub(super) const NAME: &str = "course";
+
     pub(crate) fn is_steered(&self) -> bool {
         self.steered
     }
@@ -83,7 +84,6 @@ impl Plan {
             image,
             proof,
             has_daemon_set: false,
-            has_load_balancers: false,
             stage,
             course,
             settings: settings.clone(),
@@ -99,6 +99,19 @@ impl Plan {
             workers_first: false,
             delays_repair: false,
         }
+    }
+
+    /// The change of kube-proxy's settings that is under way.
+    pub(crate) fn reconfiguration(&self) -> Option<&Reconfiguration> {
+        self.course.reconfiguration.as_ref().filter(|_| self.stage == Stage::Reconfiguring)
+    }
+
+    pub(super) async fn store(&mut self, course: Course, context: &Context) -> Result<()> {
+        context
+            .remember(Course::NAME, Some(&course).filter(|it| **it != Course::default()))
+            .await?;
+        self.course = course;
+        Ok(())
     }
 
     /// Whether nodes are switched by restarting Cilium's agent under a profile.

@@ -23,11 +23,7 @@ pub(super) fn see(
 ) -> Seen {
     let (pace, with) =
         (&plan.settings.pace, |role| pods.iter().filter(move |pod| pod.role == role));
-    let change = plan
-        .course
-        .reconfiguration
-        .as_ref()
-        .filter(|_| plan.stage == Stage::Reconfiguring && plan.prepared);
+    let change = plan.reconfiguration().filter(|_| plan.prepared);
     let is_misconfigured = |pod: &PodView, cleans| {
         change.is_some_and(|it| it.cleans == cleans && !it.is_met_by(&pod.configuration()))
     };
@@ -157,9 +153,7 @@ pub(super) async fn workers_have_work(
     if unfinished.iter().any(|state| nodes.has(&format!("worker:{state}"))) {
         return Ok(true);
     }
-    let Some(change) =
-        plan.course.reconfiguration.as_ref().filter(|_| plan.stage == Stage::Reconfiguring)
-    else {
+    let Some(change) = plan.reconfiguration() else {
         return Ok(false);
     };
     let (pods, filed) =

@@ -7,7 +7,7 @@ use reconvoy::{Machine, State};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use super::{NodeState, Stage, plan::Course};
+use super::{Failure, NodeState, Stage, plan::Course};
 use crate::cilium::custody::Custody;
 
 const SAMPLES: &str = include_str!("../../../tests/fixtures/stored/states.txt");
@@ -35,12 +35,14 @@ fn every_state_has_a_sample_that_opens() {
 fn stored_records_open_whole() {
     opens_whole::<Course>("course");
     opens_whole::<Custody>("custody");
+    opens_whole::<Failure>("failure");
 }
 
 fn opens_whole<T: Serialize + DeserializeOwned>(name: &str) {
     let records: Vec<Value> = samples(name).map(|it| it.parse().unwrap()).collect();
     assert!(!records.is_empty());
     for record in records {
-        assert_eq!(json!(T::deserialize(&record["value"]).unwrap()), record["value"]);
+        let value = record.get("value").unwrap_or(&record);
+        assert_eq!(&json!(T::deserialize(value).unwrap()), value);
     }
 }

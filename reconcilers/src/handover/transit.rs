@@ -64,8 +64,8 @@ impl Transit<'_> {
             .and_then(|it| it.problem.as_ref())
             .map(|it| format!("its node agent, which says: {it}"));
         if matches!(state, NodeState::Draining { .. }) && seen.drains && seen.may_start {
-            let is_unbalanced =
-                !plan.has_load_balancers || context.has_lasted("unbalancing", UNBALANCING);
+            let is_unbalanced = context.has_lasted("unbalancing", UNBALANCING)
+                || !drain::has_load_balancers(&format!("{:?}", node.states), context).await?;
             let evicted = drain::evict(node.key(), pace, context).await?;
             detail.awaited =
                 evicted.or((!is_unbalanced).then(|| "load balancers to take it out".into()));

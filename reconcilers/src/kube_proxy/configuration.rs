@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    handover::{Plan, Stage},
+    handover::Plan,
     observe::{DaemonSetView, Sources},
     stored::Data,
 };
@@ -177,8 +177,7 @@ impl Reconfiguration {
         context: &Context,
     ) -> Result<Option<Self>> {
         let stamp = crate::digest(&plan.settings.kube_proxy.configuration.to_string());
-        let earlier =
-            plan.course.reconfiguration.as_ref().filter(|_| plan.stage == Stage::Reconfiguring);
+        let earlier = plan.reconfiguration();
         // A DaemonSet that has to be rebuilt starts with our settings.
         let Some(set) = context.read(&sources.daemon_sets).await?.get(super::KEY)? else {
             return Ok(None);

@@ -178,10 +178,7 @@ impl Steering {
         } else {
             placing(placement, &set.pod_spec, !set.on_delete)
         };
-        let change =
-            plan.course.reconfiguration.as_ref().filter(|_| {
-                plan.stage == Stage::Reconfiguring && placement != Placement::Everywhere
-            });
+        let change = plan.reconfiguration().filter(|_| placement != Placement::Everywhere);
         if let Some(change) = change.filter(|it| it.stamp != set.config) {
             patch["spec"]["template"]["metadata"] =
                 json!({"annotations": {CONFIG_STAMP: change.stamp}});

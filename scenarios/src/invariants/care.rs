@@ -16,9 +16,36 @@ pub(super) struct Care;
 
 #[derive(Default)]
 struct Others {
-    cordons: BTreeSet<String>,
+    /// The nodes that someone else has taken out of service, and how.
+    withdrawn: BTreeSet<(String, Withdrawal)>,
     /// The values that `kubeProxy.enabled` has ever had.
     goals: BTreeSet<bool>,
+}
+
+/// A way to take a node out of service.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Withdrawal {
+    Cordon,
+    FromLoadBalancers,
+}
+
+impl Withdrawal {
+    pub(super) const ALL: [Self; 2] = [Self::Cordon, Self::FromLoadBalancers];
+
+    pub(super) fn holds(self, node: &Object) -> bool {
+        match self {
+            Self::Cordon => node["spec"]["unschedulable"] == true,
+            Self::FromLoadBalancers => {
+                node.label("node.kubernetes.io/exclude-from-external-load-balancers").is_some()
+            }
+        }
+    }
+
+    /// Whether it holds, and a process is why.
+    pub(super) fn is_ours(self, world: &World, node: &Object) -> bool {
+        let key = (node.name().to_owned(), self);
+        self.holds(node) && world.state::<Others>().is_none_or(|it| !it.withdrawn.contains(&key))
+    }
 }
 
 fn enabled_feature(config: &Object) -> Option<&'static str> {
@@ -57,7 +84,11 @@ impl Model for Care {
                     .goals
                     .extend(object["spec"]["kubeProxy"]["enabled"].as_bool());
             }
-            ("nodes", ..) if change.alters("/spec/unschedulable") => cordon_changed(world, change),
+            ("nodes", ..) => Withdrawal::ALL
+                .map(|how| withdrawal_changed(world, change, how))
+                .into_iter()
+                .flatten()
+                .next(),
             ("configmaps", Some(before), Some(after)) if object.name() == "cilium-config" => {
                 config_changed(world, before, after)
             }
@@ -86,24 +117,24 @@ impl Model for Care {
     }
 }
 
-fn cordon_changed(world: &mut World, change: &Change) -> Option<&'static str> {
-    let (node, cordons) = (change.object(), &mut world.state_mut::<Others>().cordons);
-    match (
-        change.actor.is_process(),
-        change.after.is_some() && node["spec"]["unschedulable"] == true,
-    ) {
-        (false, true) => drop(cordons.insert(node.name().into())),
-        (false, false) => drop(cordons.remove(node.name())),
-        (true, is_cordoned) => {
-            return (!is_cordoned && cordons.contains(node.name()))
-                .then_some("someone else's cordon is lifted");
-        }
+fn withdrawal_changed(world: &mut World, change: &Change, how: Withdrawal) -> Option<&'static str> {
+    let [held, holds] =
+        [&change.before, &change.after].map(|it| it.as_ref().is_some_and(|it| how.holds(it)));
+    if held == holds {
+        return None;
     }
-    None
-}
-
-pub(super) fn is_cordoned_by_others(world: &World, node: &str) -> bool {
-    world.state::<Others>().is_some_and(|others| others.cordons.contains(node))
+    let (key, withdrawn) =
+        ((change.object().name().into(), how), &mut world.state_mut::<Others>().withdrawn);
+    if holds && !change.actor.is_process() {
+        withdrawn.insert(key);
+        return None;
+    }
+    (withdrawn.remove(&key) && change.actor.is_process()).then_some(match how {
+        Withdrawal::Cordon => "someone else's cordon is lifted",
+        Withdrawal::FromLoadBalancers => {
+            "someone else has taken it out of load balancers, and it is put back"
+        }
+    })
 }
 
 fn config_changed(world: &mut World, before: &Object, after: &Object) -> Option<&'static str> {

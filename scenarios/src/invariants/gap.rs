@@ -3,10 +3,8 @@
 use reconvoy_sim::{Change, Object, World};
 use serde_json::Value;
 
-use super::routing::has_other_cni;
+use super::{care::Withdrawal, routing::has_other_cni};
 use crate::models::{datapath::host, items, spec};
-
-const UNBALANCED: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 
 fn would_move(pod: &Object) -> bool {
     let tolerates_cordon =
@@ -18,8 +16,7 @@ fn would_move(pod: &Object) -> bool {
 }
 
 fn is_emptied(world: &World, name: &str) -> bool {
-    let is_out =
-        |node: &Object| node["spec"]["unschedulable"] == true && node.label(UNBALANCED).is_some();
+    let is_out = |node: &Object| Withdrawal::ALL.iter().all(|it| it.holds(node));
     world.get("nodes", "", name).is_some_and(|it| is_out(it))
         && !world.pods_on(name).any(|it| would_move(it))
 }
@@ -42,9 +39,7 @@ pub(super) fn lets_kube_proxy_stop(world: &World, node: &str) -> bool {
 /// A node goes back into service only once something routes there.
 pub(super) fn observe(world: &mut World, change: &Change) {
     let (Some(before), Some(after)) = (&change.before, &change.after) else { return };
-    let returns = (before["spec"]["unschedulable"] == true
-        && after["spec"]["unschedulable"] != true)
-        || (before.label(UNBALANCED).is_some() && after.label(UNBALANCED).is_none());
+    let returns = Withdrawal::ALL.iter().any(|it| it.holds(before) && !it.holds(after));
     let host = host(world, after.name());
     if returns && change.actor.is_process() && !host.has_had_kube_proxy && !host.has_loaded {
         world.violate(

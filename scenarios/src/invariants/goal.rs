@@ -5,7 +5,7 @@ use reconvoy_sim::World;
 use serde_json::Value;
 
 use super::{
-    care::is_cordoned_by_others,
+    care::Withdrawal,
     routing::{has_other_cni, was_found_with_both},
 };
 use crate::models::{
@@ -36,8 +36,8 @@ pub(super) fn nodes(world: &World) -> Result<(), String> {
         let by_cilium = !host.kube_proxy && host.rules == Table::Empty && host.bpf == Table::Live && host.agent_has_ports == wants_ports;
         let complaint = match wanted {
             _ if version.is_some() && host.agent != version => "does not run the wanted Cilium",
-            _ if node["spec"]["unschedulable"] == true && !is_cordoned_by_others(world, node.name()) => "is still cordoned",
-            _ if node.annotation("reconvoy.dev/unbalanced").is_some() => "is still out of its load balancers",
+            _ if Withdrawal::Cordon.is_ours(world, node) => "is still cordoned",
+            _ if Withdrawal::FromLoadBalancers.is_ours(world, node) => "is still out of its load balancers",
             _ if host.other_rules => "has the rules of an earlier mode",
             _ if host.kube_proxy && mode.is_some_and(|mode| mode != host.mode) => "runs kube-proxy in another mode",
             Some(true) if !by_kube_proxy => "is not served by kube-proxy alone",

@@ -14,6 +14,8 @@ use crate::{
     models::{self, SYSTEM, datapath, flux, helm, items},
 };
 
+const OUR_PROFILES: [&str; 3] = ["reconvoy-off", "reconvoy-overlap", "reconvoy-full"];
+
 pub(super) struct Snapshot {
     nodes: Vec<Value>,
     objects: Vec<Value>,
@@ -200,13 +202,12 @@ impl Snapshot {
         }
         // Ours follow from the ClusterNetwork, and are made anew.
         let is_theirs =
-            |it: &Value| !it["metadata"]["name"].as_str().unwrap_or_default().contains("reconvoy");
-        for mut profile in reader
-            .list("cilium.io/v2/CiliumNodeConfig", "", is_theirs)
-            .await?
-            .into_iter()
-            .filter(|_| cilium.is_some())
-        {
+            |it: &Value| !OUR_PROFILES.iter().any(|name| it["metadata"]["name"] == *name);
+        let profiles = match cilium {
+            Some(_) => reader.list("cilium.io/v2/CiliumNodeConfig", "", is_theirs).await?,
+            None => Vec::new(),
+        };
+        for mut profile in profiles {
             profile["metadata"] = json!({"name": profile["metadata"]["name"], "namespace": SYSTEM});
             objects.push(profile);
         }

@@ -1,5 +1,6 @@
 //! A node that fails routes again by the last means that worked, and the rollout halts.
 
+use reconvoy_sim::Sim;
 use rstest::rstest;
 use serde_json::{Value, json};
 
@@ -8,7 +9,7 @@ use super::{change, flawed, node, play, replaced, sim, spec, stall};
 const CLUSTER: &str = "kubeadm, cilium-1.18";
 const ALL: [&str; 3] = ["node-1", "node-2", "node-3"];
 
-fn all_flawed(fixtures: &str, spec: Value, flaw: &str) -> reconvoy_sim::Sim {
+fn all_flawed(fixtures: &str, spec: Value, flaw: &str) -> Sim {
     ALL.iter().fold(sim(fixtures, spec), |sim, name| sim.load(flawed(name, flaw)))
 }
 
@@ -88,4 +89,20 @@ fn what_needs_the_replacement_waits_for_the_last_node_and_leaves_before_the_firs
     let end =
         stall(sim(CLUSTER, direct).at("10m", change(json!({"kubeProxy": {"enabled": true}}))));
     assert_eq!(end.config()["bpf-lb-mode"], "snat");
+}
+
+#[test]
+fn the_replacement_comes_back_where_the_agent_fails_without_it() {
+    let back = sim(CLUSTER, replaced()).at("10m", change(json!({"kubeProxy": {"enabled": true}})));
+    let end = stall(back.load(flawed("node-1", "no-replacement")));
+    let node = &end.says("has gone back").says("CrashLoopBackOff").get("nodes", "node-1");
+    assert_eq!(node["metadata"]["labels"]["reconvoy.dev/cilium-profile"], "overlap");
+}
+
+#[test]
+fn an_edit_that_would_strand_nodes_waits_for_the_end() {
+    let paused = change(json!({"rollout": {"paused": true}}));
+    let on_host = change(json!({"kubeProxy": {"runsAs": "HostService"}}));
+    let end = stall(sim(CLUSTER, replaced()).at("100s", paused).at("101s", on_host));
+    end.says("Deferred").says("runsAs");
 }

@@ -1,10 +1,17 @@
 //! What would be lost stops the handover, until it is cured or accepted.
 
-use reconvoy_reconcilers::{admin, config};
+use k8s_openapi::jiff::Timestamp;
+use kube::Client;
+use reconvoy::{Env, Operator};
+use reconvoy_reconcilers::{Reconcilers, admin, config};
+use reconvoy_scenarios::SimulatedHelm;
+use reconvoy_sim::{Change, Object, Process, Step, World};
 use reconvoy_tests::Rest;
+use rstest::rstest;
 use serde_json::{Value, json};
+use tower::Service;
 
-use super::{network, play, replaced, sim, spec, stall};
+use super::{network, play, replaced, sim, spec, stall, without_operator};
 use crate::proxy::workload;
 
 const CLUSTER: &str = "kubeadm, cilium-1.18";
@@ -13,11 +20,36 @@ fn accepting(risk: &str) -> Value {
     spec(json!({"kubeProxy": {"enabled": false}, "rollout": {"accept": [risk]}}))
 }
 
+async fn operator(client: Client, probe_image: Option<&str>, process: Process) {
+    let reconcilers = Reconcilers::new(SimulatedHelm::new(&process));
+    let graph = probe_image.into_iter().fold(reconcilers, Reconcilers::probe_image).graph();
+    let env = Env::seeded(client, process.clock(), process.seed());
+    Operator::new(env).add(graph.build().unwrap()).run(process.shutdown()).await;
+}
+
+/// As kube's own retries do, it never hands back the 429 of an eviction.
+fn retrying(process: &Process) -> Client {
+    let connection = process.connection();
+    let retry = move |request: http::Request<kube::client::Body>| {
+        let (is_eviction, reply) =
+            (request.uri().path().ends_with("/eviction"), connection.clone().call(request));
+        async move {
+            match reply.await {
+                Ok(reply) if is_eviction && reply.status() == 429 => std::future::pending().await,
+                reply => reply,
+            }
+        }
+    };
+    Client::new(tower::service_fn(retry), "default")
+}
+
 #[test]
 fn a_drain_waits_for_a_disruption_budget() {
     let web = workload("Deployment", "web", Value::Null);
     let budget = "{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: web}, spec: {minAvailable: 1, selector: {matchLabels: {app: web}}}}";
-    let end = stall(sim(CLUSTER, replaced()).load(web.to_string()).load(budget));
+    let sim = without_operator(CLUSTER, replaced())
+        .process("operator", |it| operator(retrying(&it), Some("reconvoy"), it));
+    let end = stall(sim.load(web.to_string()).load(budget));
     end.says("a disruption budget to let the pod default/web-");
     assert!(end.running("kube-proxy").contains(&end.running("app")[0]));
 }
@@ -29,6 +61,68 @@ fn a_pod_that_nothing_would_make_anew_is_named_before_its_node_is_cordoned() {
     assert_eq!(end.says("default/bare").running("app"), ["node-2"]);
     assert!(end.get("nodes", "node-2")["spec"]["unschedulable"].is_null());
     assert!(play(sim(CLUSTER, accepting("BarePods")).load(bare)).running("app").is_empty());
+}
+
+#[rstest]
+#[case::by_the_spec(accepting("EmptyDir"), json!({}))]
+#[case::by_its_owner(replaced(), json!({"reconvoy.dev/safe-to-evict": "true"}))]
+fn an_empty_dir_is_lost_only_with_consent(#[case] spec: Value, #[case] consent: Value) {
+    let mut web = workload("Deployment", "web", Value::Null);
+    web["spec"]["template"]["spec"]["volumes"] = json!([{"name": "scratch", "emptyDir": {}}]);
+    let end = stall(sim(CLUSTER, replaced()).load(web.to_string()));
+    end.says("would lose their emptyDir: default/web-");
+    assert!(end.get("nodes", end.running("app")[0])["spec"]["unschedulable"].is_null());
+    web["spec"]["template"]["metadata"]["annotations"] = consent;
+    play(sim(CLUSTER, spec).load(web.to_string()));
+}
+
+#[test]
+fn one_node_is_told_why_it_cannot_be_drained_and_finishes_without() {
+    let one = |spec| {
+        let web = workload("Deployment", "web", Value::Null);
+        sim(CLUSTER, spec).nodes(1).load(web.to_string())
+    };
+    let lone = |mut spec: Value| {
+        spec["cilium"]["values"] = json!({"operator": {"replicas": 1}});
+        spec
+    };
+    stall(one(lone(replaced()))).says("only node has nowhere to send its pods");
+    play(one(lone(spec(json!({"kubeProxy": {"enabled": false}, "rollout": {"drain": false}})))));
+}
+
+#[test]
+fn a_node_is_given_time_to_leave_a_load_balancer_that_is_new() {
+    let balancer = "{apiVersion: v1, kind: Service, metadata: {name: edge}, spec: {type: LoadBalancer, ports: [{port: 80}]}}";
+    let is_patient = |world: &World, change: &Change| {
+        let since = |it: &Object| {
+            let state: Value = it.annotation("reconvoy.dev/state.node")?.parse().ok()?;
+            state["state"].get("Draining").and(state["since"].as_str()?.parse::<Timestamp>().ok())
+        };
+        let began =
+            change.before.as_deref().and_then(since).filter(|_| since(change.object()).is_none());
+        let waited =
+            |began: Timestamp| world.now().elapsed().as_secs() as i64 - began.as_second() % 86_400;
+        began
+            .is_none_or(|it| waited(it) >= 20 || world.get("services", "default", "edge").is_none())
+    };
+    let edge = sim(CLUSTER, replaced()).at("80s", Step::apply(balancer));
+    play(edge.invariant_of_changes("patience", is_patient));
+}
+
+#[test]
+fn without_an_image_for_the_probe_nothing_begins_until_that_is_accepted() {
+    let blind = |spec| {
+        without_operator(CLUSTER, spec).process("operator", |it| operator(it.client(), None, it))
+    };
+    assert_eq!(stall(blind(replaced())).says("NoProbe").running("kube-proxy").len(), 3);
+    play(blind(accepting("NoProbe")));
+}
+
+#[test]
+fn anothers_profile_that_overrides_ours_stops_the_handover() {
+    let rival = "{apiVersion: cilium.io/v2, kind: CiliumNodeConfig, metadata: {name: theirs, namespace: kube-system}, spec: {nodeSelector: {}, defaults: {kube-proxy-replacement: 'false'}}}";
+    let end = stall(sim(CLUSTER, replaced()).load(rival));
+    assert_eq!(end.says("CiliumNodeConfig kube-system/theirs").running("kube-proxy").len(), 3);
 }
 
 #[test]

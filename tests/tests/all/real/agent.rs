@@ -3,71 +3,22 @@
 use std::{
     env, fs,
     os::unix::fs::{PermissionsExt, symlink},
-    path::Path,
     process::Command,
     time::Duration,
 };
 
-use reconvoy_reconcilers::config;
 use reconvoy_tests::{ControlPlane, Running, eventually, is_ready, tools};
 use serde_json::{Value, json};
 
+use super::namespaces::{is_inside, kube_proxy_configuration};
 use crate::{network::network, proxy::NETWORK};
 
-const OUTSIDE: &str = "RECONVOY_OUTER_NETWORK";
 const CONFIG: &str = "/api/v1/namespaces/kube-system/configmaps/reconvoy-node-config";
 const NODE: &str = "/api/v1/nodes/node-1";
 
-/// Outside, it runs this test again inside and returns false.
-fn is_inside(test: &str) -> bool {
-    let namespace = fs::read_link("/proc/self/ns/net").unwrap();
-    if let Some(outer) = env::var_os(OUTSIDE) {
-        assert_ne!(
-            outer,
-            namespace.as_os_str(),
-            "kube-proxy must never run in the machine's own network"
-        );
-        tools::run(Command::new("ip").args(["link", "set", "lo", "up"]));
-        return true;
-    }
-    // They cannot be downloaded from in there.
-    tools::program("kube-proxy");
-    let mut inner = Command::new("unshare");
-    inner.args(
-        (tools::run(Command::new("id").arg("-u")).trim() != "0").then_some("--map-root-user"),
-    );
-    inner
-        .args(["--net", "--mount", "--pid", "--fork", "--mount-proc", "--kill-child"])
-        .arg(env::current_exe().unwrap());
-    let output = inner
-        .args(["--exact", &format!("real::agent::{test}")])
-        .env(OUTSIDE, namespace)
-        .output()
-        .unwrap();
-    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    assert!(output.status.success() && text.contains("1 passed"), "{text}");
-    false
-}
-
-/// What `check` prints for kube-proxy, with what it needs to run in here.
-fn kube_proxy_configuration(settings: Value, kubeconfig: &Path) -> String {
-    let mut document = config::check(
-        &config::parse(&network(json!({"kubeProxy": settings})).to_string()).unwrap(),
-    )
-    .unwrap()
-    .kube_proxy;
-    let conntrack =
-        json!({"maxPerCore": 0, "tcpEstablishedTimeout": "0s", "tcpCloseWaitTimeout": "0s"});
-    json_patch::merge(
-        &mut document,
-        &json!({"conntrack": conntrack, "hostnameOverride": "node-1", "clientConnection": {"kubeconfig": kubeconfig}}),
-    );
-    document.to_string()
-}
-
 #[test]
 fn kube_proxy_reads_each_of_our_configurations_as_we_mean_it() {
-    if !is_inside("kube_proxy_reads_each_of_our_configurations_as_we_mean_it") {
+    if !is_inside() {
         return;
     }
     let ipvs = json!({"scheduler": "LeastConnection", "TCPTimeoutSeconds": 900, "tcpFinTimeoutSeconds": 120, "udpTimeoutSeconds": 30});
@@ -151,7 +102,7 @@ fn agent(plane: &ControlPlane, arguments: &[&str]) -> Command {
 
 #[tokio::test]
 async fn the_agent_steers_kube_proxy_and_survives_kills_and_a_full_disk() {
-    if !is_inside("the_agent_steers_kube_proxy_and_survives_kills_and_a_full_disk") {
+    if !is_inside() {
         return;
     }
     let plane = ControlPlane::start().await;

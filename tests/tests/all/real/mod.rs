@@ -7,11 +7,13 @@ mod clients;
 mod differential;
 mod handover;
 mod installed;
+mod namespaces;
 mod operations;
 mod operator;
 mod outside;
 mod probe;
 mod proxy;
+mod signals;
 mod two_owners;
 mod upgrade;
 

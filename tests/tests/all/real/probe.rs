@@ -1,25 +1,94 @@
-//! The probe's two halves over real sockets, in a network namespace of their own.
+//! The probe and the clean-up against the real kube-proxy, in namespaces of their own.
 
-use std::process::Command;
+use std::{fs, process::Command};
 
-use reconvoy_tests::tools;
+use reconvoy_tests::{ControlPlane, Rest, Running, eventually, tools};
 use rstest::rstest;
+use serde_json::json;
 
-/// Loopback stands in for the Service, so the backend's own port is the only one that answers.
-const SCRIPT: &str = r#"
-ip link set lo up
-probe() { "$0" probe --cluster-ip 127.0.0.1 --node-ip 127.0.0.1 --token a "$@"; }
-probe --node-port 8080 &
-probe --node-port "$1" --from-host "$2" --patience 3s 2>&1 && echo routes
-wait $!"#;
+use super::namespaces::{is_inside, kube_proxy_configuration};
+
+/// A node with one pod, and a rule that is not kube-proxy's.
+const NODE: &str = "
+mount -t tmpfs tmpfs /run
+ip netns add pod
+ip link add pod0 type veth peer eth0 netns pod
+ip address add 192.0.2.11/24 dev pod0
+ip link set pod0 up
+ip route add default via 192.0.2.20
+ip -n pod address add 192.0.2.20/24 dev eth0
+ip -n pod link set eth0 up
+ip -n pod route add default via 192.0.2.11
+echo 1 >/proc/sys/net/ipv4/ip_forward
+iptables-nft -t nat -N KUBE-KUBELET-CANARY";
+
+fn shell(script: &str) -> String {
+    tools::run(Command::new("bash").args(["-ec", script]))
+}
+
+/// The probe's flags for a new Service whose backend is the pod.
+async fn service(rest: &Rest, name: &str) -> String {
+    let spec = json!({"type": "NodePort", "ports": [{"port": 8080}]});
+    let made = rest
+        .create(
+            "/api/v1/namespaces/default/services",
+            json!({"metadata": {"name": name}, "spec": spec}),
+        )
+        .await;
+    let slice = json!({
+        "metadata": {"name": name, "labels": {"kubernetes.io/service-name": name}},
+        "addressType": "IPv4", "ports": [{"name": "", "port": 8080}],
+        "endpoints": [{"addresses": ["192.0.2.20"], "nodeName": "node-1"}],
+    });
+    rest.create("/apis/discovery.k8s.io/v1/namespaces/default/endpointslices", slice).await;
+    let (address, port) =
+        (made["spec"]["clusterIP"].as_str().unwrap(), &made["spec"]["ports"][0]["nodePort"]);
+    format!("--cluster-ip {address} --node-ip 192.0.2.11 --node-port {port} --token {name}")
+}
+
+/// What both halves say.
+fn probe(flags: &str, router: &str, patience: &str) -> String {
+    let probe = format!("{:?} probe {flags} --patience {patience}", tools::built("reconvoy"));
+    shell(&format!(
+        "exec 2>&1; ip netns exec pod {probe} && echo pod: routes &
+         {probe} --from-host {router} && echo host: routes; wait"
+    ))
+}
 
 #[rstest]
-#[case("8080", "any", "routes")]
-#[case("30000", "any", "the NodePort 127.0.0.1:30000 does not answer")]
-#[case("8080", "replacement", "not by way of Cilium")]
-fn the_hosts_half_says(#[case] node_port: &str, #[case] router: &str, #[case] verdict: &str) {
-    let mut command = Command::new("unshare");
-    command.args(["--map-root-user", "--net", "bash", "-c", SCRIPT]).arg(tools::built("reconvoy"));
-    let said = tools::run(command.args([node_port, router]));
-    assert!(said.contains(verdict), "{said}");
+#[tokio::test]
+async fn only_a_live_kube_proxy_passes_and_its_rules_can_be_removed(
+    #[values("IPTABLES", "NFTABLES")] mode: &str,
+) {
+    if !is_inside() {
+        return;
+    }
+    shell(NODE);
+    let plane = ControlPlane::start().await;
+    let (rest, root) = (plane.rest().await, plane.folder());
+    rest.add_node("node-1").await;
+    let addresses = json!([{"type": "InternalIP", "address": "192.0.2.11"}]);
+    rest.merge("/api/v1/nodes/node-1/status", json!({"status": {"addresses": addresses}})).await;
+    let (kubeconfig, file) = (plane.kubeconfig("admin"), root.join("kube-proxy.json"));
+    fs::write(&file, kube_proxy_configuration(json!({"mode": mode}), &kubeconfig)).unwrap();
+    let mut command = tools::confined(tools::program("kube-proxy"), &kubeconfig);
+    let kube_proxy =
+        Running::start(command.arg("--config").arg(file), &root.join("kube-proxy.log"));
+
+    let (first, rules) =
+        (service(&rest, "first").await, || shell("nft list ruleset; iptables-nft-save"));
+    eventually("kube-proxy has rules", async || rules().contains("first").then_some(())).await;
+    let said = probe(&first, "kube-proxy", "20s");
+    assert_eq!(said.matches(": routes").count(), 2, "{said}\n{}", kube_proxy.output());
+    let said = probe(&first, "replacement", "1s");
+    assert!(said.contains("not by way of Cilium"), "{said}");
+
+    drop(kube_proxy);
+    let said = probe(&first, "any", "5s");
+    assert!(said.contains("host: routes"), "the rules that are left still answer: {said}");
+    let said = probe(&service(&rest, "second").await, "any", "1s");
+    assert!(said.contains("does not answer") && !said.contains(": routes"), "{said}");
+
+    tools::run(Command::new(tools::built("reconvoy")).arg("clean-up"));
+    assert!(!rules().contains("first") && rules().contains("KUBE-KUBELET-CANARY"), "{}", rules());
 }
