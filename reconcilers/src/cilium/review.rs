@@ -8,7 +8,7 @@ use reconvoy::Result;
 use serde_json::{Value, json};
 
 use super::{
-    CiliumSettings, Helm, Installation, Profile,
+    CiliumSettings, Helm, Installation, Profile, Version,
     comparison::{Difference, Live, Rendering, differences},
     objections::Objections,
     paths::{self, join, leaves},
@@ -230,8 +230,12 @@ impl Review<'_> {
         let (applied, last) = (self.applied().await?, self.last());
         let mut verdict = self.blank(last, Restart::Never);
         let (mut found, wanted, live) = self.compare(&applied, &verdict.values).await?;
+        let is_upgrade = last
+            .and_then(|it| Version::parse(it.version))
+            .is_some_and(|it| it != self.cilium.version);
         // A run that was killed may have changed the settings, and not yet the pods.
-        let restarts = found.iter().any(Difference::needs_restart)
+        let restarts = is_upgrade
+            || found.iter().any(Difference::needs_restart)
             || (self.past.was_interrupted && applied.needs_restart_for(&wanted));
         found.retain(|it| !(self.past.was_interrupted && self.is_our_doing(it, true)));
         let (steered, mut others): (Vec<_>, Vec<_>) =
