@@ -47,6 +47,14 @@ fn the_naive_upgrade_fails_with_a_short_story_that_replays() {
         .expect(&story);
     let replay = story.lines().find_map(|line| line.strip_prefix("Replay: reconvoy ")).unwrap();
     assert!(reconvoy(replay).1.contains(verdict));
+
+    let file = tempfile::NamedTempFile::new().unwrap();
+    reconvoy(&format!("{replay} --save {}", file.path().display()));
+    let (status, again, _) = reconvoy(&format!("sim run --replay {}", file.path().display()));
+    assert!(status == 1 && again.contains(verdict), "{again}");
+    let idle = "{version: 1, scenario: proxy-takeover, seed: 1, faults: [{fault: crash, at: {event: nothing}}]}";
+    let (status, story, _) = with_file("sim run --replay", idle);
+    assert!(status == 1 && story.contains("crash never struck"), "{story}");
 }
 
 #[test]
@@ -72,6 +80,8 @@ fn a_mistake_in_a_scenario_file_gets_its_line_and_a_suggestion() {
         ("version: 1\n", "version: 2\nnews: 1\n", "line 1: this release reads version 1"),
         ("version: 1\n", "kind: ClusterNetwork\n", "is a Kubernetes manifest"),
         ("steps:", "seeds: 10000001\nsteps:", "the limit is 10000000 seeds"),
+        ("at: 1m", "when: later", "must be rest, now, or a partial object"),
+        ("steps:", "tolerate: [{invariant: port, by: a}]\nsteps:", r#"did you mean "ports"?"#),
         ("steps:", "quietFor: 31m\nsteps:", "longer than the quiet time"),
         ("steps:", "faults: {only: crash}\nsteps:", "must be a list"),
         ("steps:", "expect: [{kind: Pod}]\nsteps:", "line 17: this needs an apiVersion"),

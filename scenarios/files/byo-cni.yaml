@@ -12,8 +12,9 @@ cluster:
         cilium: {external: true}
 processes:
   - {name: operator, runs: reconvoy, replicas: 2}
+faults: {also: [etcd-restore]}
 steps:
-  - at: 1m
+  - when: rest
     name: kube-proxy is turned off
     patch:
       apiVersion: reconvoy.dev/v1alpha1

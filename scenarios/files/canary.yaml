@@ -17,14 +17,14 @@ cluster:
 processes:
   - {name: operator, runs: reconvoy, replicas: 2}
 steps:
-  - at: 2m
+  - when: rest
     name: another canary takes its place
     patch:
       apiVersion: reconvoy.dev/v1alpha1
       kind: ClusterNetwork
       metadata: {name: cluster}
       spec: {rollout: {nodeSelector: {matchLabels: {kubernetes.io/hostname: node-3}}}}
-  - at: 5m
+  - when: rest
     name: every node may follow
     patch:
       apiVersion: reconvoy.dev/v1alpha1

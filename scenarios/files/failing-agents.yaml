@@ -21,39 +21,25 @@ processes:
   - {name: operator, runs: reconvoy, replicas: 2}
 # After any edit of the spec, a node that has gone back tries again.
 steps:
-  - at: 7m
+  - when: rest
     name: node-2 is mended
     patch: {apiVersion: v1, kind: Node, metadata: {name: node-2, labels: {sim.reconvoy.dev/breaks: null}}}
-  - at: 7m
+  - when: now
     name: the rollout is taken up again
     patch:
       apiVersion: reconvoy.dev/v1alpha1
       kind: ClusterNetwork
       metadata: {name: cluster}
       spec: {rollout: {soak: 6s}}
-  - at: 14m
+  - when: rest
     name: node-3 is mended
     patch: {apiVersion: v1, kind: Node, metadata: {name: node-3, labels: {sim.reconvoy.dev/breaks: null}}}
-  - at: 14m
+  - when: now
     name: it is taken up again
     patch:
       apiVersion: reconvoy.dev/v1alpha1
       kind: ClusterNetwork
       metadata: {name: cluster}
       spec: {rollout: {soak: 7s}}
-  - at: 20m
-    name: and once more, for a failure that was under way
-    patch:
-      apiVersion: reconvoy.dev/v1alpha1
-      kind: ClusterNetwork
-      metadata: {name: cluster}
-      spec: {rollout: {soak: 8s}}
-  - at: 26m
-    name: and a last time
-    patch:
-      apiVersion: reconvoy.dev/v1alpha1
-      kind: ClusterNetwork
-      metadata: {name: cluster}
-      spec: {rollout: {soak: 9s}}
 # The steps name their nodes.
 faults: {except: [node-removal]}

@@ -11,11 +11,12 @@ cluster:
       spec:
         podCIDRs: [10.244.0.0/16]
         apiServer: {host: 192.0.2.10}
-        cilium: {version: 1.19.4, values: {gatewayAPI: {enabled: true}}}
+        cilium: {version: 1.19.4, values: {gatewayAPI: {enabled: true}, operator: {replicas: 1}}}
 processes:
   - {name: operator, runs: reconvoy, replicas: 2}
+faults: {also: [etcd-restore]}
 steps:
-  - at: 3m
+  - when: rest
     name: the pool grows
     patch:
       apiVersion: reconvoy.dev/v1alpha1

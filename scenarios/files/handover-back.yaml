@@ -11,12 +11,13 @@ cluster:
       spec:
         podCIDRs: [10.244.0.0/16]
         apiServer: {host: 192.0.2.10}
-        cilium: {version: 1.18.4, values: {gatewayAPI: {enabled: true}}}
+        cilium: {version: 1.18.4, values: {gatewayAPI: {enabled: true}, operator: {replicas: 1}}}
         rollout: {soak: 10s}
 processes:
   - {name: operator, runs: reconvoy, replicas: 2}
+faults: {also: [etcd-restore]}
 steps:
-  - at: 1m
+  - when: rest
     name: kube-proxy is wanted, and the gateway given up
     patch:
       apiVersion: reconvoy.dev/v1alpha1

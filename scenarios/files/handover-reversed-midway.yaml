@@ -12,36 +12,39 @@ cluster:
         podCIDRs: [10.244.0.0/16]
         apiServer: {host: 192.0.2.10}
         kubeProxy: {enabled: false}
-        cilium: {version: 1.17.12}
+        cilium: {version: 1.17.12, values: {operator: {replicas: 1}}}
         rollout: {soak: 5s}
     - {apiVersion: v1, kind: Node, metadata: {name: node-1}, spec: {unschedulable: true}}
 processes:
   - {name: operator, runs: reconvoy, replicas: 2}
+faults: {also: [early-step]}
 steps:
-  - at: 75s
+  - when: {apiVersion: v1, kind: Node, metadata: {labels: {reconvoy.dev/cilium-profile: full}}}
     name: kube-proxy is wanted back
     patch:
       apiVersion: reconvoy.dev/v1alpha1
       kind: ClusterNetwork
       metadata: {name: cluster}
       spec: {kubeProxy: {enabled: true}}
-  - at: 100s
+  - when: {apiVersion: reconvoy.dev/v1alpha1, kind: ClusterNetwork, status: {stage: NodesBack}}
     name: it is not, after all
     patch:
       apiVersion: reconvoy.dev/v1alpha1
       kind: ClusterNetwork
       metadata: {name: cluster}
       spec: {kubeProxy: {enabled: false}}
-  - at: 165s
+  - when: {apiVersion: reconvoy.dev/v1alpha1, kind: ClusterNetwork, status: {stage: DefaultFull}}
     name: it is
     patch:
       apiVersion: reconvoy.dev/v1alpha1
       kind: ClusterNetwork
       metadata: {name: cluster}
       spec: {kubeProxy: {enabled: true}}
-# How far the handover got decides which traces it leaves on pod templates, and how many profiles
-# were made and removed.
+# How far the handover got decides which traces it leaves on pod templates, how many profiles
+# were made and removed, and how often a node was switched.
 ignoreFields: [spec.updateStrategy.type, reconvoy.dev/was-rolling, spec.template.spec.affinity, template.metadata.annotations.reconvoy.dev/values, data.ClusterConfiguration]
 waive:
-  - {oracle: no-extra-deletions, for: ciliumnodeconfigs}
+  - {oracle: no-extra-deletions, for: ciliumnodeconfigs.cilium.io/kube-system/reconvoy-}
+  - {oracle: no-extra-deletions, for: pods/kube-system/cilium-*}
+  - {oracle: no-extra-deletions, for: pods/kube-system/kube-proxy-cleanup-}
   - {oracle: same-end-state, for: pods/kube-system/cilium-operator-}

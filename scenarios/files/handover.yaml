@@ -27,26 +27,26 @@ cluster:
       spec: {minAvailable: 1, selector: {matchLabels: {app: web}}}
 processes:
   - {name: operator, runs: reconvoy, replicas: 2}
+faults: {also: [etcd-restore]}
 steps:
-  - at: 1m
+  - when: rest
     name: the other nodes may follow
     patch:
       apiVersion: reconvoy.dev/v1alpha1
       kind: ClusterNetwork
       metadata: {name: cluster}
       spec: {rollout: {nodeSelector: null}}
-  - at: 2m
+  - when: {apiVersion: v1, kind: Node, metadata: {labels: {reconvoy.dev/cilium-profile: overlap}}}
     name: the rollout is paused
     patch:
       apiVersion: reconvoy.dev/v1alpha1
       kind: ClusterNetwork
       metadata: {name: cluster}
       spec: {rollout: {paused: true}}
-  - at: 3m
+  - when: rest
     name: it goes on
     patch:
       apiVersion: reconvoy.dev/v1alpha1
       kind: ClusterNetwork
       metadata: {name: cluster}
       spec: {rollout: {paused: false}}
-

@@ -10,14 +10,15 @@ cluster:
       metadata: {name: cluster}
       spec:
         podCIDRs: [10.244.0.0/16]
-        cilium: {version: 1.18.4}
+        cilium: {version: 1.18.4, values: {operator: {replicas: 1}}}
         rollout: {soak: 5s}
 processes:
   - {name: operator, runs: reconvoy, replicas: 2}
+faults: {also: [etcd-restore]}
 steps:
-  - {at: 1m, do: abandon-revisions}
-  - {at: 4m, do: kill-helm}
-  - at: 4m
+  - {when: rest, do: abandon-revisions}
+  - {when: rest, do: kill-helm}
+  - when: now
     name: Cilium 1.19 is wanted
     patch:
       apiVersion: reconvoy.dev/v1alpha1

@@ -5,10 +5,7 @@ cluster:
   nodes: 3
   with: [k8sd-nodes, k8sd-network]
 processes:
-  - {name: node-1, runs: node-daemon}
-  - {name: node-2, runs: node-daemon}
-  - {name: node-3, runs: node-daemon}
-  - {name: node-new, runs: node-daemon}
+  - {name: node, runs: node-daemon, onEachNode: true}
 steps:
   - {at: 1m, do: refresh-to-1.36}
   - {at: 3m, do: k8sd-disables-kube-proxy}

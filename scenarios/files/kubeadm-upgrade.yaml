@@ -12,16 +12,21 @@ cluster:
         podCIDRs: [10.244.0.0/16]
         apiServer: {host: 192.0.2.10}
         kubeProxy: {enabled: false}
-        cilium: {version: 1.17.12}
+        cilium: {version: 1.17.12, values: {operator: {replicas: 1}}}
         rollout: {soak: 5s}
 processes:
   - {name: operator, runs: reconvoy, replicas: 2}
+faults: {also: [early-step]}
 steps:
-  - {at: 80s, do: careless-kubeadm-upgrade}
-  - {at: 9m, do: careless-kubeadm-upgrade}
+  - {when: {apiVersion: v1, kind: Node, metadata: {labels: {reconvoy.dev/cilium-profile: full}}}, do: careless-kubeadm-upgrade}
+  - {when: rest, do: careless-kubeadm-upgrade}
 tolerate:
   - {invariant: ports, by: kubeadm}
   - {invariant: clean-up, by: kubeadm}
 # It counts the times that kubeadm found something to undo, and each has its own profiles.
-ignoreFields: [reconvoy.dev/state.course]
-waive: [{oracle: no-extra-deletions, for: ciliumnodeconfigs}]
+ignoreFields: [state.course.value.round, state.course.value.verified]
+waive:
+  - {oracle: no-extra-deletions, for: ciliumnodeconfigs.cilium.io/kube-system/reconvoy-}
+  # Which agents kube-proxy keeps from starting, and which nodes are cleaned again, depends on when it comes.
+  - {oracle: no-extra-deletions, for: pods/kube-system/cilium-*}
+  - {oracle: no-extra-deletions, for: pods/kube-system/kube-proxy-cleanup-}

@@ -12,18 +12,15 @@ cluster:
         podCIDRs: [10.244.0.0/16]
         apiServer: {host: 127.0.0.1}
         kubeProxy: {enabled: false, runsAs: HostService}
-        cilium: {version: 1.18.4}
+        cilium: {version: 1.18.4, values: {operator: {replicas: 1}}}
         kubelet: {clusterDNS: 10.96.0.10, k8sd: {signingKeySecretRef: {name: k8sd-key}}}
         rollout: {soak: 10s}
 processes:
   - {name: operator, runs: reconvoy, replicas: 2}
-  - {name: node-1, runs: node-daemon}
-  - {name: node-2, runs: node-daemon}
-  - {name: node-3, runs: node-daemon}
-  - {name: node-new, runs: node-daemon}
+  - {name: node, runs: node-daemon, onEachNode: true}
 steps:
   - {at: 10s, do: replace-daemons}
-  - at: 3m
+  - when: {apiVersion: v1, kind: Node, metadata: {labels: {reconvoy.dev/cilium-profile: full}}}
     name: kubelets get another DNS address
     patch:
       apiVersion: reconvoy.dev/v1alpha1
@@ -34,9 +31,9 @@ tolerate:
   # It starts kube-proxy at its own start and after a certificate refresh, whatever Cilium does.
   - {invariant: ports, by: k8sd}
   # 1.35 cannot read what a 1.36 control plane publishes, nor anything that turns kube-proxy off.
-  - {invariant: readable-config, by: k8sd}
+  - {invariant: readable-config, by: k8sd 1.35}
   # A node that is rolled back to it loses new kubelet settings, and gets them again, out of turn.
-  - {invariant: budget, by: k8sd}
+  - {invariant: budget, by: k8sd 1.35}
   # 1.36 stops kube-proxy and removes its rules as soon as it is told, even on a node that has only just joined.
-  - {invariant: coverage, by: k8sd}
-  - {invariant: clean-up, by: k8sd}
+  - {invariant: coverage, by: k8sd 1.36}
+  - {invariant: clean-up, by: k8sd 1.36}

@@ -11,8 +11,8 @@ cluster:
       spec:
         podCIDRs: [10.244.0.0/16]
         kubeProxy: {enabled: true}
-        cilium: {version: 1.18.4}
-        rollout: {soak: 5s}
+        cilium: {version: 1.18.4, values: {operator: {replicas: 1}}}
+        rollout: {drain: true, soak: 5s}
     - {apiVersion: v1, kind: Node, metadata: {name: node-1, labels: {node-role.kubernetes.io/control-plane: ""}}}
     - apiVersion: apps/v1
       kind: Deployment
@@ -24,7 +24,7 @@ cluster:
 processes:
   - {name: operator, runs: reconvoy, replicas: 2}
 steps:
-  - at: 1m
+  - when: rest
     name: IPVS is wanted
     patch:
       apiVersion: reconvoy.dev/v1alpha1

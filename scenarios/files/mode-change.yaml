@@ -12,19 +12,20 @@ cluster:
         podCIDRs: [10.244.0.0/16]
         apiServer: {host: 192.0.2.10}
         kubeProxy: {enabled: true}
-        cilium: {version: 1.18.4}
+        cilium: {version: 1.18.4, values: {operator: {replicas: 1}}}
         rollout: {soak: 5s}
 processes:
   - {name: operator, runs: reconvoy, replicas: 2}
+faults: {also: [etcd-restore]}
 steps:
-  - at: 1m
+  - when: rest
     name: IPVS is wanted
     patch:
       apiVersion: reconvoy.dev/v1alpha1
       kind: ClusterNetwork
       metadata: {name: cluster}
       spec: {kubeProxy: {mode: IPVS, ipvsConfig: {scheduler: RoundRobin, TCPTimeoutSeconds: 900}}}
-  - at: 5m
+  - when: rest
     name: only the scheduler changes
     patch:
       apiVersion: reconvoy.dev/v1alpha1

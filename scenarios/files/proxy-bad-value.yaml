@@ -48,21 +48,21 @@ cluster:
 processes:
   - {name: operator, runs: reconvoy, replicas: 2}
 steps:
-  - at: 2m
+  - when: rest
     name: the proxy is mistyped
     patch:
       apiVersion: reconvoy.dev/v1alpha1
       kind: ClusterNetwork
       metadata: {name: cluster}
       spec: {proxy: {httpsProxy: "http://typo.example.com:3128"}}
-  - at: 4m
+  - when: rest
     name: the first correction is no URL
     patch:
       apiVersion: reconvoy.dev/v1alpha1
       kind: ClusterNetwork
       metadata: {name: cluster}
       spec: {proxy: {httpsProxy: "http://new example.com"}}
-  - at: 5m
+  - when: rest
     name: the second is right
     patch:
       apiVersion: reconvoy.dev/v1alpha1

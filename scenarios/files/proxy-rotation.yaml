@@ -59,25 +59,26 @@ cluster:
           spec: {containers: [{name: app, image: app}]}
 processes:
   - {name: operator, runs: reconvoy, replicas: 2}
+faults: {also: [etcd-restore]}
 steps:
-  - at: 2m
+  - when: rest
     name: the password is rotated
     patch: {apiVersion: v1, kind: Secret, metadata: {name: login, namespace: kube-system}, stringData: {password: second-password}}
-  - at: 4m
+  - when: rest
     name: the CA is replaced
     patch:
       apiVersion: v1
       kind: ConfigMap
       metadata: {name: corporate-ca, namespace: kube-system}
       data: {ca-bundle.crt: "-----BEGIN CERTIFICATE-----\nbmV3\n-----END CERTIFICATE-----"}
-  - at: 4m 5s
+  - when: {apiVersion: reconvoy.dev/v1alpha1, kind: ClusterNetwork, status: {workloads: {Queued: 1}}}
     name: the proxy moves
     patch:
       apiVersion: reconvoy.dev/v1alpha1
       kind: ClusterNetwork
       metadata: {name: cluster}
       spec: {proxy: {httpsProxy: "http://new.example.com:3128"}}
-  - at: 4m 10s
+  - when: now
     name: a new workload arrives
     apply:
       apiVersion: apps/v1
@@ -88,7 +89,7 @@ steps:
         template:
           metadata: {labels: {app: late}, annotations: {reconvoy.dev/inject-proxy: app}}
           spec: {containers: [{name: app, image: app}]}
-  - at: 6m
+  - when: rest
     name: the last workload of its namespace opts out
     patch:
       apiVersion: apps/v1

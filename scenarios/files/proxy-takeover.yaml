@@ -46,14 +46,15 @@ cluster:
           metadata: {labels: {app: bystander}}
           spec: {containers: [{name: manager, image: provider}]}
 processes: []
+faults: {also: [etcd-restore]}
 steps:
-  - {at: 1s, do: inject-as-capi}
-  - {at: 1m, start: {name: operator, runs: reconvoy}}
-  - at: 4m
+  - {when: now, do: inject-as-capi}
+  - {when: rest, start: {name: operator, runs: reconvoy}}
+  - when: rest
     name: OpenShift's proxy changes
     patch:
       apiVersion: config.openshift.io/v1
       kind: Proxy
       metadata: {name: cluster}
       status: {httpProxy: null, httpsProxy: "http://new.example.com:3128"}
-  - {at: 6m, do: undo-web}
+  - {when: rest, do: undo-web}

@@ -13,7 +13,8 @@ cluster:
         serviceCIDRs: [10.96.0.0/12]
         proxy: {httpProxy: "http://old-proxy.example.com:3128"}
         kubeProxy: {enabled: true}
-        cilium: {version: 1.18.4}
+        cilium: {version: 1.18.4, values: {operator: {replicas: 1}}}
+        rollout: {drain: true}
     - apiVersion: apps/v1
       kind: Deployment
       metadata: {name: web}
@@ -41,8 +42,9 @@ cluster:
           spec: {containers: [{name: manager, image: "example.com/provider:1"}]}
 processes:
   - {name: operator, runs: reconvoy, replicas: 2}
+faults: {also: [etcd-restore]}
 steps:
-  - at: 1m
+  - when: rest
     name: the ClusterNetwork asks for a new proxy, Cilium 1.19 and no kube-proxy
     patch:
       apiVersion: reconvoy.dev/v1alpha1
@@ -53,7 +55,7 @@ steps:
         proxy: {httpProxy: "http://proxy.example.com:3128", httpsProxy: "http://proxy.example.com:3128"}
         kubeProxy: {enabled: false}
         cilium: {version: 1.19.4}
-  - at: 5m
+  - when: {apiVersion: v1, kind: Node, metadata: {labels: {reconvoy.dev/cilium-profile: overlap}}}
     name: the operator is replaced, with old and new running together
     upgrade: {process: operator, to: reconvoy}
 expect:

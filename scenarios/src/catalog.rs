@@ -1,7 +1,7 @@
 //! What scenario files can name.
 
 use reconvoy_reconcilers::{ClusterNetwork, handover, node_config};
-use reconvoy_sim::{Catalog, Oracle, Sim, Step};
+use reconvoy_sim::{Catalog, Sim, Step};
 use serde_json::{Value, json};
 
 use crate::{
@@ -100,17 +100,9 @@ pub fn catalog() -> Catalog {
 
 /// The model of each node, and its invariants.
 pub(crate) fn nodes(sim: Sim) -> Sim {
-    invariants::of_routing(sim.model(models::datapath::Datapath))
+    invariants::of_routing(sim.model(models::datapath::Datapath).model(helm::History))
         .fault("helm-killed", helm::kill)
         .covers(handover::transitions().map(|transition| transition.to_string()))
-        // Helm's history has a revision for each attempt, and loses those that were abandoned.
-        .waive(Oracle::SameEndState, "secrets/kube-system/sh.helm.release")
-        .waive(Oracle::NoExtraDeletions, "secrets/kube-system/sh.helm.release")
-        // A node that joins half-way needs restarts that it would not have needed later.
-        .waive(Oracle::NoExtraDeletions, "pods/kube-system/")
-        // A probe that a fault has spoilt is made anew.
-        .waive(Oracle::NoExtraDeletions, "services/kube-system/reconvoy-probe")
-        .ignore_evictions()
 }
 
 /// Cilium as an administrator installed it with Helm.
@@ -143,8 +135,12 @@ fn k8sd_network(sim: Sim) -> Sim {
 
 /// The CRD, and what Reconvoy's operator is held to.
 pub(crate) fn cluster_network(sim: Sim) -> Sim {
+    let pause = json!({
+        "apiVersion": "reconvoy.dev/v1alpha1", "kind": "ClusterNetwork", "metadata": {"name": "cluster"},
+        "spec": {"rollout": {"paused": true}},
+    });
     invariants::of_status(sim)
         .crd::<ClusterNetwork>()
         .strict_silence()
-        .ignore_field("proxy-env.was-healthy")
+        .brake(Step::patch(pause.to_string()).described("the rollout is paused"))
 }

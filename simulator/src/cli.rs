@@ -13,16 +13,18 @@ use std::{
     num::NonZero,
     path::{Path, PathBuf},
     process::ExitCode,
+    time::Duration,
 };
 
 use clap::{Args, Parser, Subcommand};
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::{Catalog, Report, Search, Sim, scenario::MAX_SEEDS};
+use crate::{Catalog, FaultPlan, Report, Search, Sim, Span, scenario::MAX_SEEDS};
 
 /// What to do with scenarios.
 #[derive(Subcommand)]
 #[non_exhaustive]
+#[expect(clippy::large_enum_variant, reason = "a program has one")]
 pub enum Command {
     /// Run scenarios under faults; exit 1 if any run fails
     Run(Run),
@@ -44,8 +46,26 @@ pub struct Run {
     #[arg(value_name = "NAME|FILE")]
     scenarios: Vec<String>,
     /// How many seeds to run [default: the scenario's own number, or 1 with --seed]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=MAX_SEEDS))]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(..=MAX_SEEDS))]
     seeds: Option<u64>,
+    /// How many episodes to run beside them [default: twice as many, or none with --seed or --seeds]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(..=MAX_SEEDS))]
+    episodes: Option<u64>,
+    /// Use this many nodes instead of the scenario's
+    #[arg(long, value_name = "N")]
+    nodes: Option<usize>,
+    /// End the search soon after its first failure
+    #[arg(long)]
+    fail_fast: bool,
+    /// Begin no more runs after this long
+    #[arg(long, value_name = "DURATION", value_parser = |text: &str| text.duration())]
+    time_limit: Option<Duration>,
+    /// Write the first failure, shrunk, as a fault plan
+    #[arg(long, value_name = "FILE")]
+    save: Option<PathBuf>,
+    /// Make the one run of a fault plan, and fail if one of its faults never strikes
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["seeds", "seed", "episodes", "nodes", "crash_every_write", "shard"])]
+    replay: Option<String>,
     /// The seed to replay, or with --seeds the one to start from
     #[arg(long, value_name = "S")]
     seed: Option<u64>,
@@ -53,7 +73,7 @@ pub struct Run {
     #[arg(long, value_name = "J")]
     jobs: Option<NonZero<usize>>,
     /// Instead of random faults, crash once before and once after each write
-    #[arg(long, conflicts_with = "seeds")]
+    #[arg(long, conflicts_with_all = ["seeds", "episodes"])]
     crash_every_write: bool,
     /// Make only this share of the runs; I counts from 0
     #[arg(long, value_name = "I/N", value_parser = shard)]
@@ -124,12 +144,23 @@ fn print(text: &str) -> ExitCode {
 
 impl Run {
     fn execute(mut self, catalog: &Catalog, invoked_as: &str) -> Result<ExitCode, String> {
+        let plan = self.replay.as_deref().map(load_plan).transpose()?;
         if self.scenarios.is_empty() {
-            self.scenarios.push(catalog.scenarios().next().ok_or("name a scenario file")?.0.into());
+            let first = catalog.scenarios().next().map(|it| it.0);
+            self.scenarios.push(
+                plan.as_ref()
+                    .map(FaultPlan::scenario)
+                    .or(first)
+                    .ok_or("name a scenario file")?
+                    .into(),
+            );
         }
         // Everything that can be refused is, before the first run.
-        let sims: Vec<_> =
-            self.scenarios.iter().map(|name| load(catalog, name)).collect::<Result<_, _>>()?;
+        let sims: Vec<_> = self
+            .scenarios
+            .iter()
+            .map(|name| load(catalog, name).map(|sim| self.nodes.into_iter().fold(sim, Sim::nodes)))
+            .collect::<Result<_, _>>()?;
         let save = |path: &Option<PathBuf>, text: &dyn Fn() -> String| {
             path.iter().try_for_each(|path| {
                 fs::write(path, text()).map_err(|error| format!("{}: {error}", path.display()))
@@ -144,11 +175,11 @@ impl Run {
                 .with_message(sim.name.clone())
                 .with_style(style.map_err(|it| it.to_string())?);
             let shown = bar.clone();
-            let search = self.search(invoked_as, name).on_progress(move |done, total| {
+            let search = self.search(invoked_as, name, sim).on_progress(move |done, total| {
                 shown.set_length(total as u64);
                 shown.set_position(done as u64);
             });
-            let report = search.run(sim);
+            let report = plan.as_ref().map_or_else(|| search.run(sim), |plan| sim.replay(plan));
             bar.finish_and_clear();
             if let Some(broken) = report
                 .failures()
@@ -161,20 +192,32 @@ impl Run {
             print(&if self.json { report.to_json() + "\n" } else { format!("{gap}{report}") });
             reports.push(report);
         }
+        match (reports.iter().find_map(Report::plan), &self.save) {
+            (Some(found), Some(_)) => save(&self.save, &|| found.to_string())?,
+            (Some(_), None) if plan.is_none() && !self.json => {
+                eprintln!("To keep this failure as a file for --replay, add --save FILE.")
+            }
+            _ => {}
+        }
         save(&self.junit, &|| Report::junit(&reports))?;
         save(&self.html, &|| Report::html(&reports))?;
         Ok(if reports.iter().all(Report::passed) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 
-    fn search(&self, invoked_as: &str, name: &str) -> Search {
+    fn search(&self, invoked_as: &str, name: &str, sim: &Sim) -> Search {
         let plain = name.chars().all(|it| it.is_ascii_alphanumeric() || "-_./".contains(it));
         let name = if plain { name.into() } else { format!("'{}'", name.replace('\'', r"'\''")) };
         let mode = if self.crash_every_write { " --crash-every-write" } else { "" };
-        let mut search =
-            Search::new().replay_with(&format!("{invoked_as} run {name} --seed {{seed}}{mode}"));
+        let nodes = self.nodes.map(|it| format!(" --nodes {it}")).unwrap_or_default();
+        let is_default = self.seed.is_none() && self.seeds.is_none();
+        let mut search = Search::new()
+            .replay_with(&format!("{invoked_as} run {name}{nodes} --seed {{seed}}{mode}"))
+            .episodes(self.episodes.unwrap_or(if is_default { 2 * sim.seeds } else { 0 }));
+        search = if self.fail_fast { search.stop_at_failure() } else { search };
         search =
             self.seed.into_iter().fold(search, |search, seed| search.first_seed(seed).seeds(1));
         search = self.seeds.into_iter().fold(search, Search::seeds);
+        search = self.time_limit.into_iter().fold(search, Search::time_limit);
         search = self.jobs.into_iter().fold(search, Search::jobs);
         search = self
             .shard
@@ -193,6 +236,11 @@ fn load(catalog: &Catalog, name: &str) -> Result<Sim, String> {
         Err(_) => read(name).map_err(|error| format!("{name}: {error}"))?,
     };
     catalog.parse(&text).map_err(|error| format!("{name}: {error}"))
+}
+
+fn load_plan(name: &str) -> Result<FaultPlan, String> {
+    let text = read(name).map_err(|error| format!("{name}: {error}"))?;
+    text.parse().map_err(|error| format!("{name}: {error}"))
 }
 
 fn read(name: &str) -> io::Result<String> {

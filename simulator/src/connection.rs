@@ -1,7 +1,6 @@
 //! A connection to the simulated API server: a plain `tower` service over `http` types.
 
 use std::{
-    convert::Infallible,
     io,
     pin::Pin,
     sync::Arc,
@@ -63,7 +62,7 @@ where
 /// The body of a reply: whole, or the lines of a watch as they come.
 pub struct Body {
     whole: Option<Bytes>,
-    lines: Option<mpsc::UnboundedReceiver<Bytes>>,
+    lines: Option<mpsc::UnboundedReceiver<io::Result<Bytes>>>,
 }
 
 impl Body {
@@ -71,24 +70,24 @@ impl Body {
         Self { whole: Some(bytes), lines: None }
     }
 
-    pub(crate) fn stream(lines: mpsc::UnboundedReceiver<Bytes>) -> Self {
+    pub(crate) fn stream(lines: mpsc::UnboundedReceiver<io::Result<Bytes>>) -> Self {
         Self { whole: None, lines: Some(lines) }
     }
 }
 
 impl http_body::Body for Body {
     type Data = Bytes;
-    type Error = Infallible;
+    type Error = io::Error;
 
     fn poll_frame(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+    ) -> Poll<Option<Result<Frame<Bytes>, io::Error>>> {
         let next = match &mut self.lines {
             Some(lines) => lines.poll_recv(context),
-            None => Poll::Ready(self.whole.take()),
+            None => Poll::Ready(self.whole.take().map(Ok)),
         };
-        next.map(|bytes| bytes.map(|bytes| Ok(Frame::data(bytes))))
+        next.map(|bytes| bytes.map(|bytes| bytes.map(Frame::data)))
     }
 
     fn size_hint(&self) -> http_body::SizeHint {

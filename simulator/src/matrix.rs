@@ -5,11 +5,8 @@ use std::{sync::Arc, time::Duration};
 use crate::{
     Exit, Process, Sim, Step,
     run::process::{Program, program},
-    step::Action,
+    step::{Action, When},
 };
-
-/// The time between one step of an upgrade and the next.
-const BEAT: Duration = Duration::from_secs(90);
 
 /// Releases of one process, from which to make a [`Sim`] for each upgrade between any two.
 ///
@@ -108,6 +105,8 @@ impl Matrix {
         sim.setups.rotate_right(1);
         sim.processes.push((self.process.clone(), old.program.clone(), 1));
         let steps = steps.into_iter().chain((way == Way::RolledBack).then(|| replace(old)));
-        (1..).zip(steps).fold(sim, |sim, (number, step)| sim.at(BEAT * number, step))
+        // They come first, so that they do not wait for the base's own steps.
+        sim.steps.splice(..0, steps.map(|step| (When::AtRest, step)));
+        sim
     }
 }

@@ -5,10 +5,12 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use serde_json::Value;
 
 use crate::{
-    ApiError, Change, Exit, Fault, Model, Oracle, Process, Report, Search, Span, Step, Webhooks,
-    World,
+    ApiError, Change, Exit, Fault, FaultPlan, Model, Oracle, Process, Report, Search, Span, Step,
+    Webhooks, World,
+    oracles::Waiver,
     run::process::{Program, program},
-    step::WorldChange,
+    scenario::MAX_NODES,
+    step::{When, WorldChange},
 };
 
 type Check = Arc<dyn Fn(&World) -> Result<(), String> + Send + Sync>;
@@ -48,21 +50,22 @@ pub struct Sim {
     pub(crate) models: Vec<Arc<dyn Model>>,
     pub(crate) setups: Vec<WorldChange>,
     pub(crate) processes: Vec<(String, Program, usize)>,
-    pub(crate) steps: Vec<(Duration, Step)>,
+    pub(crate) daemons: Vec<(String, Program)>,
+    pub(crate) steps: Vec<(When, Step)>,
+    pub(crate) brake: Option<Step>,
     pub(crate) expectations: Vec<(String, Check)>,
     pub(crate) end_states: Vec<(String, Describe)>,
     pub(crate) custom_faults: Vec<(&'static str, Inject)>,
-    pub(crate) waivers: Vec<(String, String)>,
-    pub(crate) tolerated: Vec<(String, String)>,
-    pub(crate) ignored_fields: Vec<String>,
+    pub(crate) waivers: Vec<Waiver>,
+    pub(crate) skipped: Vec<Oracle>,
     pub(crate) marks: BTreeSet<String>,
     pub(crate) quiet: Duration,
     pub(crate) patience: Duration,
     pub(crate) strict_silence: bool,
-    pub(crate) ignores_evictions: bool,
     pub(crate) seeds: u64,
-    /// `None` for every kind.
+    /// `None` for the usual kinds.
     only_faults: Option<Vec<Fault>>,
+    added_faults: Vec<Fault>,
     excluded_faults: Vec<Fault>,
     mistakes: Vec<String>,
 }
@@ -92,7 +95,7 @@ impl Default for Sim {
 }
 
 impl Sim {
-    /// Three nodes, the built-in controllers, every kind of fault, and 100 seeds.
+    /// Three nodes, the built-in controllers, the usual kinds of fault, and 100 seeds.
     pub fn new() -> Self {
         Self {
             name: "simulation".into(),
@@ -101,20 +104,21 @@ impl Sim {
             models: Vec::new(),
             setups: Vec::new(),
             processes: Vec::new(),
+            daemons: Vec::new(),
             steps: Vec::new(),
             expectations: Vec::new(),
             end_states: Vec::new(),
             custom_faults: Vec::new(),
             waivers: Vec::new(),
-            tolerated: Vec::new(),
-            ignored_fields: Vec::new(),
+            skipped: Vec::new(),
+            brake: None,
             marks: BTreeSet::new(),
             quiet: Duration::from_secs(150),
             patience: Duration::from_secs(1800),
             strict_silence: false,
-            ignores_evictions: false,
             seeds: 100,
             only_faults: None,
+            added_faults: Vec::new(),
             excluded_faults: Vec::new(),
             mistakes: Vec::new(),
         }
@@ -185,10 +189,54 @@ impl Sim {
         self
     }
 
+    /// Adds a process for each node, named like it with `name` in place of `node`. The one for a node
+    /// that may join, `node-new`, runs from the start too.
+    pub fn on_each_node<F: Future<Output: Exit> + 'static>(
+        mut self,
+        name: &str,
+        main: impl Fn(Process) -> F + Send + Sync + 'static,
+    ) -> Self {
+        self.daemons.push((name.into(), program(main)));
+        self
+    }
+
+    /// Each process's name, program and replicas, at the start.
+    pub(crate) fn staff(&self) -> Vec<(String, Program, usize)> {
+        let ends = || (1..=self.nodes).map(|it| it.to_string()).chain(["new".into()]);
+        let daemons = self.daemons.iter().flat_map(|(name, program)| {
+            ends().map(move |end| (format!("{name}-{end}"), program.clone(), 1))
+        });
+        self.processes.iter().cloned().chain(daemons).collect()
+    }
+
     /// Takes a step at this time after the start.
     pub fn at(mut self, time: impl Span, step: Step) -> Self {
         let time = self.span(time);
-        self.steps.push((time, step));
+        self.steps.push((When::At(time), step));
+        self
+    }
+
+    /// Takes a step once the one that was added before it has been taken, and the cluster is at rest.
+    pub fn at_rest(mut self, step: Step) -> Self {
+        self.steps.push((When::AtRest, step));
+        self
+    }
+
+    /// Takes a step once the one that was added before it has been taken, and a condition holds. If
+    /// faults keep it from ever holding, the step is taken at rest.
+    pub fn when(
+        mut self,
+        holds: impl Fn(&World) -> bool + Send + Sync + 'static,
+        step: Step,
+    ) -> Self {
+        self.steps.push((When::Holds(Arc::new(holds)), step));
+        self
+    }
+
+    /// Keeps [episodes](Search::episodes) short: this step, such as pausing a rollout, is taken once
+    /// their faults are over. They must still come to rest, but need not reach the goal.
+    pub fn brake(mut self, step: Step) -> Self {
+        self.brake = Some(step);
         self
     }
 
@@ -235,8 +283,17 @@ impl Sim {
 
     /// Turns an oracle off for the subjects that start with `subject`, or for all with `""`. An
     /// object's subject is `resource/namespace/name`, as in `pods/default/web-`.
+    ///
+    /// A search of at least [the simulation's own seeds](Self::seeds) fails if no run needs it. So it
+    /// is with [`Self::tolerate`] and [`Self::ignore_field`].
     pub fn waive(mut self, oracle: Oracle, subject: &str) -> Self {
-        self.waivers.push((oracle.name().into(), subject.into()));
+        self.waivers.push(Waiver::Subject(oracle, subject.into()));
+        self
+    }
+
+    /// Leaves out an oracle that this simulation is not about, whether or not it would object.
+    pub fn without_oracle(mut self, oracle: Oracle) -> Self {
+        self.skipped.push(oracle);
         self
     }
 
@@ -244,21 +301,14 @@ impl Sim {
     /// `culprit` is the start of the name that [`World::blame`] is given. Pair it with an
     /// [expectation](Self::expect) that the damage is repaired.
     pub fn tolerate(mut self, invariant: &str, culprit: &str) -> Self {
-        self.tolerated.push((invariant.into(), culprit.into()));
+        self.waivers.push(Waiver::Culprit(invariant.into(), culprit.into()));
         self
     }
 
     /// Leaves the fields whose dotted path contains `text` out of [`Oracle::SameEndState`], for
     /// those that rightly record the road taken.
     pub fn ignore_field(mut self, text: &str) -> Self {
-        self.ignored_fields.push(text.into());
-        self
-    }
-
-    /// Leaves evictions out of [`Oracle::NoExtraDeletions`]. How often a drain meets a pod depends
-    /// on where that lands.
-    pub fn ignore_evictions(mut self) -> Self {
-        self.ignores_evictions = true;
+        self.waivers.push(Waiver::Field(text.into()));
         self
     }
 
@@ -271,6 +321,12 @@ impl Sim {
     /// Uses only these kinds of fault.
     pub fn faults(mut self, faults: impl IntoIterator<Item = Fault>) -> Self {
         self.only_faults = Some(faults.into_iter().collect());
+        self
+    }
+
+    /// Adds kinds of fault that are off by default.
+    pub fn also_faults(mut self, faults: impl IntoIterator<Item = Fault>) -> Self {
+        self.added_faults.extend(faults);
         self
     }
 
@@ -304,7 +360,8 @@ impl Sim {
         self
     }
 
-    /// Sets how long after the last step or fault the cluster must be at rest: 30 minutes by default.
+    /// Sets how long the cluster may go on without progress after the last step or fault: 30 minutes
+    /// by default. Work on one object after another is progress, however many there are.
     pub fn converges_within(mut self, span: impl Span) -> Self {
         self.patience = self.span(span);
         self
@@ -335,6 +392,17 @@ impl Sim {
         assert!(report.passed(), "\n{report}");
     }
 
+    /// Makes the one run of a plan, with the number of nodes that the plan names. It also fails if
+    /// one of the plan's faults never strikes.
+    pub fn replay(&self, plan: &FaultPlan) -> Report {
+        crate::search::replay(&plan.nodes().into_iter().fold(self.clone(), Self::nodes), plan)
+    }
+
+    pub(crate) fn invariant_names(&self) -> Vec<String> {
+        let of_models = self.models.iter().flat_map(|it| it.invariants());
+        of_models.chain(Oracle::ALL.iter().map(|it| it.name())).map(String::from).collect()
+    }
+
     fn span(&mut self, span: impl Span) -> Duration {
         span.duration().map_err(|mistake| self.mistakes.push(mistake)).unwrap_or_default()
     }
@@ -350,9 +418,14 @@ impl Sim {
             Fault::NodeRemoval => self.nodes > 1,
             _ => self.nodes > 0 || !fault.strikes_a_node(),
         };
+        let is_on = |fault: &Fault| match &self.only_faults {
+            _ if self.added_faults.contains(fault) => true,
+            Some(only) => only.contains(fault),
+            None => !matches!(fault, Fault::EtcdRestore | Fault::EarlyStep),
+        };
         self.known_faults()
             .into_iter()
-            .filter(|fault| self.only_faults.as_ref().is_none_or(|only| only.contains(fault)))
+            .filter(is_on)
             .filter(|fault| !self.excluded_faults.contains(fault) && possible(fault))
             .collect()
     }
@@ -361,7 +434,7 @@ impl Sim {
     pub(crate) fn mistake(&self) -> Option<String> {
         let named = || self.steps.iter().filter_map(|(_, step)| step.process());
         let exists = |name: &str| {
-            self.processes.iter().any(|(known, ..)| known == name)
+            self.staff().iter().any(|(known, ..)| known == name)
                 || named().any(|it| it == (name, true))
         };
         let unknown = named().find(|(name, _)| !exists(name));
@@ -370,6 +443,7 @@ impl Sim {
         let hasty = (self.quiet >= self.patience).then(|| {
             "the time in which it has to converge must be longer than the quiet time".to_owned()
         });
-        self.mistakes.first().cloned().or(unknown).or(hasty)
+        let huge = (self.nodes > MAX_NODES).then(|| format!("the limit is {MAX_NODES} nodes"));
+        self.mistakes.first().cloned().or(unknown).or(hasty).or(huge)
     }
 }

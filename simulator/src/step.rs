@@ -1,4 +1,4 @@
-//! The things that a scenario does at a given time.
+//! The things that a scenario does.
 
 use std::{sync::Arc, time::Duration};
 
@@ -13,13 +13,22 @@ use crate::{
 
 pub(crate) type WorldChange = Arc<dyn Fn(&mut World) -> Result<(), ApiError> + Send + Sync>;
 
-/// Something that happens in every run of a scenario. Schedule it with [`Sim::at`](crate::Sim::at).
+/// Something that happens in every run of a scenario. Schedule it with [`Sim::at`](crate::Sim::at),
+/// [`Sim::at_rest`](crate::Sim::at_rest) or [`Sim::when`](crate::Sim::when).
 #[derive(Clone)]
 #[must_use]
 pub struct Step {
     pub(crate) description: String,
     pub(crate) action: Action,
     pub(crate) undo: Option<Box<Step>>,
+}
+
+/// What a step waits for. Unless that is a time, it also waits for the step before it.
+#[derive(Clone)]
+pub(crate) enum When {
+    At(Duration),
+    AtRest,
+    Holds(Arc<dyn Fn(&World) -> bool + Send + Sync>),
 }
 
 #[derive(Clone)]

@@ -3,6 +3,8 @@
 use std::{fmt, ops, time::Duration};
 
 use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// What the cluster's wall clock shows when a simulation starts: 2030-01-01T00:00:00Z.
 pub(crate) const EPOCH: Timestamp = Timestamp::constant(1_893_456_000, 0);
@@ -71,5 +73,27 @@ impl Span for &str {
                 "{self:?} is not a duration; write it with a unit in lower case, as in 90s or 2m"
             )
         })
+    }
+}
+
+/// A duration such as 90s or 2m.
+#[derive(Clone, Copy, Debug, Default, PartialEq, JsonSchema)]
+pub(crate) struct Time(#[schemars(with = "String")] pub(crate) Duration);
+
+impl<'de> Deserialize<'de> for Time {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        const LONGEST: Duration = Duration::from_secs(366 * 86_400);
+        let span = String::deserialize(deserializer)?.as_str().duration();
+        let span =
+            span.and_then(
+                |it| if it <= LONGEST { Ok(it) } else { Err("the limit is one year".into()) },
+            );
+        span.map(Self).map_err(serde::de::Error::custom)
+    }
+}
+
+impl Serialize for Time {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&humantime::format_duration(self.0))
     }
 }

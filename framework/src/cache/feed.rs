@@ -14,6 +14,9 @@ use super::{
 };
 use crate::{Error, Key, metrics::Metrics};
 
+/// How many whole objects a view may hold back.
+const MOST_UNDECODED: usize = 64;
+
 pub(super) struct Feed {
     pub(super) scope: Arc<Scope>,
     pub(super) slots: BTreeMap<Key, Slot>,
@@ -25,6 +28,8 @@ pub(super) struct Feed {
     pub(super) listed_once: bool,
     /// Objects that we wrote while a list was under way, and that the watch has not shown since.
     pub(super) unconfirmed: BTreeSet<Key>,
+    /// Whether the last list had an older version of some object than was known: etcd has been restored.
+    pub(super) is_rewound: bool,
     /// The cache's clock when the last list began and, if it has, ended.
     list: (u64, Option<u64>),
     /// The newest version that the watch has delivered.
@@ -64,6 +69,7 @@ impl Feed {
             failure: None,
             children: BTreeMap::new(),
             unconfirmed: BTreeSet::new(),
+            is_rewound: false,
             list: (0, Some(0)),
             seen: 0,
             our_managers: format!("{domain}/"),
@@ -72,7 +78,7 @@ impl Feed {
     }
 
     pub(super) fn begin_list(&mut self, now: u64) {
-        self.list = (now, None);
+        (self.list, self.seen) = ((now, None), 0);
         self.views.values_mut().for_each(|view| view.listing = true);
     }
 
@@ -98,6 +104,14 @@ impl Feed {
         }
     }
 
+    /// Keeps readers waiting until it has been listed again.
+    pub(super) fn distrust(&mut self) {
+        for view in self.views.keys().copied().collect::<Vec<_>>() {
+            self.catch_up(view);
+        }
+        self.views.values_mut().for_each(|view| (view.synced, view.listing) = (false, false));
+    }
+
     pub(super) fn fail(&mut self, error: Error) {
         if self.failure.replace(error.clone()).is_none_or(|earlier| earlier.kind() != error.kind())
         {
@@ -114,7 +128,16 @@ impl Feed {
         let (key, version) = (raw.key(), raw.version());
         self.seen = self.seen.max(version.order);
 
-        if let Some(slot) = self.slots.get_mut(&key) {
+        // A list outranks all that was known before it began. After a restore of etcd it has older versions.
+        let is_outranked = |slot: &Slot| {
+            let differs = slot.version != version || slot.presence != Presence::Present;
+            differs && self.list.1.is_none() && slot.vouched < self.list.0
+        };
+        self.is_rewound |= self
+            .slots
+            .get(&key)
+            .is_some_and(|it| is_outranked(it) && version.is_before(&it.version));
+        if let Some(slot) = self.slots.get_mut(&key).filter(|it| !is_outranked(it)) {
             let deleted = slot.presence == Presence::Deleted && *slot.uid == *raw.uid();
             if deleted
                 || version.is_before(&slot.version)
@@ -148,7 +171,7 @@ impl Feed {
     pub(super) fn replied(&mut self, raw: &Raw, sent: u64, now: u64) {
         let (key, version) = (raw.key(), raw.version());
         if raw.is_expired() {
-            return self.deleted(&key, raw.uid());
+            return self.deleted(&key, raw.uid(), now);
         }
         let known = self.slots.get(&key);
         let outdated = known.is_some_and(|slot| {
@@ -176,9 +199,9 @@ impl Feed {
     }
 
     /// The server has said that this object no longer exists.
-    pub(super) fn deleted(&mut self, key: &Key, uid: &str) {
+    pub(super) fn deleted(&mut self, key: &Key, uid: &str, now: u64) {
         let Some(slot) = self.slots.get_mut(key).filter(|slot| *slot.uid == *uid) else { return };
-        slot.presence = Presence::Deleted;
+        (slot.presence, slot.vouched) = (Presence::Deleted, now);
         self.show(key, None, false);
         if self.scope.fed_by_hand {
             self.slots.remove(key);
@@ -210,23 +233,26 @@ impl Feed {
     }
 
     fn fill(&mut self, key: &Key, raw: Option<&Raw>, replaced: bool, wanted: fn(&View) -> bool) {
-        let kind = &self.scope.resource.kind;
-        for view in self.views.values_mut().filter(|view| wanted(view)) {
-            let value = raw.and_then(|raw| view.lens.look_at(raw).transpose()).map(|decoded| {
-                decoded.map_err(|error| {
-                    // The parser quotes the value that it stumbled over.
-                    let why = if kind == "Secret" {
-                        "its content is not shown".into()
-                    } else {
-                        error.to_string()
-                    };
-                    tracing::warn!(kind, %key, why, "an object cannot be decoded");
-                    self.metrics.undecodable.get_or_create(&[("kind", kind.as_str().into())]).inc();
-                    format!("{kind} {key} cannot be decoded: {why}")
-                })
-            });
-            view.set(key, value, replaced);
+        let decoder = Decoder { kind: &self.scope.resource.kind, metrics: &self.metrics };
+        for view in
+            self.views.values_mut().filter(|view| wanted(view) && !view.lens.keeps_nothing())
+        {
+            if view.is_heeded() || !view.synced {
+                decoder.store(view, key, raw, replaced);
+            } else if raw.is_none() && !view.values.contains_key(key) {
+                view.undecoded.remove(key);
+            } else if view.undecoded.insert(key.clone(), raw.cloned()).is_none()
+                && view.undecoded.len() > MOST_UNDECODED
+            {
+                decoder.catch_up(view);
+            }
         }
+    }
+
+    /// Brings a view up to date, before it is read.
+    pub(super) fn catch_up(&mut self, view: u64) {
+        let decoder = Decoder { kind: &self.scope.resource.kind, metrics: &self.metrics };
+        self.views.get_mut(&view).into_iter().for_each(|view| decoder.catch_up(view));
     }
 
     fn track_applied(&mut self, key: &Key, raw: Option<&Raw>, replaced: bool) {
@@ -250,5 +276,35 @@ impl Feed {
         for interest in owners.map(Interest::Children).chain([Interest::Applied(key.clone())]) {
             self.views.values().for_each(|view| view.notify(interest.clone(), None));
         }
+    }
+}
+
+struct Decoder<'a> {
+    kind: &'a str,
+    metrics: &'a Metrics,
+}
+
+impl Decoder<'_> {
+    fn catch_up(&self, view: &mut View) {
+        while let Some((key, raw)) = view.undecoded.pop_first() {
+            self.store(view, &key, raw.as_ref(), false);
+        }
+    }
+
+    fn store(&self, view: &mut View, key: &Key, raw: Option<&Raw>, replaced: bool) {
+        let kind = self.kind;
+        let explain = |error: serde_json::Error| {
+            // The parser quotes the value that it stumbled over.
+            let why = if kind == "Secret" {
+                "its content is not shown".into()
+            } else {
+                error.to_string()
+            };
+            tracing::warn!(kind, %key, why, "an object cannot be decoded");
+            self.metrics.undecodable.get_or_create(&[("kind", kind.into())]).inc();
+            format!("{kind} {key} cannot be decoded: {why}")
+        };
+        let value = raw.and_then(|raw| view.lens.look_at(raw).map_err(explain).transpose());
+        view.set(key, value, replaced);
     }
 }

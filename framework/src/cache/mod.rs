@@ -11,7 +11,7 @@ mod view;
 mod watch;
 
 use std::sync::{
-    Arc,
+    Arc, Weak,
     atomic::{AtomicU64, Ordering},
 };
 
@@ -49,6 +49,8 @@ struct Shared {
     channels: Lock<Vec<Arc<Channel>>>,
     /// Orders requests against lists, and numbers views and listeners.
     clock: AtomicU64,
+    /// Who wants to hear that etcd has been restored.
+    rewind_listeners: Lock<Vec<Weak<dyn Fn() + Send + Sync>>>,
 }
 
 /// A feed, and the signals between its readers and its task.
@@ -73,7 +75,16 @@ impl Cache {
     ) -> Self {
         let (rng, channels, clock) =
             (Lock::new(fastrand::Rng::with_seed(seed)), Lock::default(), AtomicU64::new(1));
-        Self(Arc::new(Shared { client, domain, namespace, metrics, rng, channels, clock }))
+        Self(Arc::new(Shared {
+            client,
+            domain,
+            namespace,
+            metrics,
+            rng,
+            channels,
+            clock,
+            rewind_listeners: Lock::default(),
+        }))
     }
 
     /// Waits for a source to be synced. The reader stays current, and keeps the watch alive.
@@ -112,6 +123,13 @@ impl Cache {
         Reader::new(self.clone(), channel, id)
     }
 
+    /// Calls `listener` after each restore of etcd, for as long as it is kept.
+    pub(crate) fn on_rewind(&self, listener: &Arc<dyn Fn() + Send + Sync>) {
+        let mut listeners = self.0.rewind_listeners.lock();
+        listeners.retain(|it| it.strong_count() > 0);
+        listeners.push(Arc::downgrade(listener));
+    }
+
     fn start<T>(&self, source: &Source<T>) -> Arc<Channel> {
         let (shared, scope) = (&self.0, &source.scope);
         let channel = Arc::new(Channel {
@@ -142,6 +160,27 @@ impl Cache {
 impl Shared {
     fn tick(&self) -> u64 {
         self.clock.fetch_add(1, Ordering::Relaxed)
+    }
+
+    /// One watch has found etcd restored, so the others may still show a future that has been undone.
+    fn rewind(&self, found_by: &Arc<Channel>) {
+        tracing::warn!(
+            "objects have gone back to older versions, as after a restore of etcd; starting afresh"
+        );
+        for channel in self
+            .channels
+            .lock()
+            .iter()
+            .filter(|it| !Arc::ptr_eq(it, found_by) && !it.scope.fed_by_hand)
+        {
+            channel.feed.lock().distrust();
+            channel.attention.notify_one();
+        }
+        self.rewind_listeners
+            .lock()
+            .iter()
+            .filter_map(Weak::upgrade)
+            .for_each(|listener| listener());
     }
 
     /// Drops the views that have had no reader since the last call, and with the last the channel.

@@ -258,6 +258,7 @@ impl<T: Send + Sync + 'static> Reader<T> {
     fn look<R: Default>(&self, interest: Interest, read: impl FnOnce(&Feed, &View) -> R) -> R {
         let tracker = self.tracker.upgrade();
         let mut feed = self.lease.channel.feed.lock();
+        feed.catch_up(self.lease.view);
         let is_new = (tracker.as_ref().zip(feed.views.get_mut(&self.lease.view))).is_some_and(
             |(tracker, view)| view.listen(interest.clone(), tracker.id, &tracker.listener),
         );

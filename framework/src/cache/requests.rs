@@ -94,7 +94,8 @@ impl Cache {
     }
 
     pub(crate) fn forget(&self, address: &Address, uid: &str) {
-        self.each_feed(address, |feed| feed.deleted(&address.key, uid));
+        let now = self.0.tick();
+        self.each_feed(address, |feed| feed.deleted(&address.key, uid, now));
     }
 
     /// Takes in a primary from a host controller.

@@ -5,7 +5,10 @@ use std::{
     sync::Arc,
 };
 
-use super::source::{Erased, Lens};
+use super::{
+    raw::Raw,
+    source::{Erased, Lens},
+};
 use crate::Key;
 
 /// What a reader has looked at.
@@ -36,6 +39,8 @@ pub(super) struct View {
     pub(super) lens: Lens,
     /// An `Err` says why the object could not be decoded.
     pub(super) values: BTreeMap<Key, Result<Erased, String>>,
+    /// Changes that came while nobody listened, as on a standby. Most are superseded before anyone looks.
+    pub(super) undecoded: BTreeMap<Key, Option<Raw>>,
     pub(super) terms: BTreeMap<String, BTreeSet<Key>>,
     /// Whether it has been through a whole list.
     pub(super) synced: bool,
@@ -47,8 +52,12 @@ pub(super) struct View {
 
 impl View {
     pub(super) fn new(lens: Lens, synced: bool) -> Self {
-        let (values, terms, listeners) = Default::default();
-        Self { lens, values, terms, synced, listing: false, readers: 0, listeners }
+        let (values, undecoded, terms, listeners) = Default::default();
+        Self { lens, values, undecoded, terms, synced, listing: false, readers: 0, listeners }
+    }
+
+    pub(super) fn is_heeded(&self) -> bool {
+        !self.listeners.is_empty()
     }
 
     pub(super) fn listen(&mut self, interest: Interest, id: u64, listener: &Listener) -> bool {

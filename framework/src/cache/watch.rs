@@ -96,7 +96,13 @@ impl Watch {
             Event::InitDone => {
                 self.listing_since = None;
                 feed.end_list(now);
+                let is_rewound = std::mem::take(&mut feed.is_rewound);
                 drop(feed);
+                self.cache
+                    .upgrade()
+                    .iter()
+                    .filter(|_| is_rewound)
+                    .for_each(|cache| cache.rewind(&self.channel));
                 self.channel.readable.notify_waiters();
                 return self.attend();
             }
@@ -138,16 +144,17 @@ impl Watch {
         let calm = self.last_failure.elapsed() > LONGEST_RETRY * 2;
         (self.failures, self.last_failure) =
             (if calm { 1 } else { self.failures + 1 }, Instant::now());
-        let lasting = error.is_some_and(|error| self.report(error));
+        error.into_iter().for_each(|error| self.report(error));
         sleep_until(
             self.last_failure + retry_delay(self.failures, LONGEST_RETRY, self.rng.u64(..)),
         )
         .await;
-        if lasting { Next::ListAgain } else { Next::Continue }
+        // The server may come back with a restored etcd, and a watch that resumed would never hear of that.
+        Next::ListAgain
     }
 
-    /// Tells readers of a failure that makes the feed unreadable, and returns whether this is one.
-    fn report(&self, error: Error) -> bool {
+    /// Tells readers of a failure that makes the feed unreadable.
+    fn report(&self, error: Error) {
         let mut feed = self.channel.feed.lock();
         let resource = feed.scope.resource.clone();
         let name = [&*resource.plural, &*resource.group].join(".").trim_end_matches('.').to_owned();
@@ -172,8 +179,7 @@ impl Watch {
             }
             // What was read before an outage is still the best there is.
             _ if feed.views.values().all(|view| view.synced) || self.failures < 3 => {
-                tracing::debug!(%error, resource = name, "a watch failed");
-                return false;
+                return tracing::debug!(%error, resource = name, "a watch failed");
             }
             _ => error.during(format!("list {name}")),
         };
@@ -183,6 +189,5 @@ impl Watch {
         feed.fail(error);
         drop(feed);
         self.channel.readable.notify_waiters();
-        true
     }
 }

@@ -69,6 +69,8 @@ pub(crate) enum Mail {
     Item(UnitId),
     /// A host wants the report once the work in hand is done.
     Settle(Key, oneshot::Sender<Report>),
+    /// etcd has been restored, so nothing that was learnt before holds.
+    Rewound,
     /// Finish what is running, start nothing more, and return.
     Drain,
 }
@@ -123,6 +125,9 @@ impl<P: Kind> Setup<P> {
                 mailbox.send(change.map_or(Mail::Health, |(key, _)| Mail::Primary(key.clone())));
             }),
         );
+        let mailbox = self.mailbox.clone();
+        let on_rewind: Arc<dyn Fn() + Send + Sync> = Arc::new(move || mailbox.send(Mail::Rewound));
+        self.env.cache().on_rewind(&on_rewind);
         let mut engine = Engine {
             primaries: self.env.cache().open(&self.primaries),
             queued: self.env.metrics.queued.get_or_create_owned(&[("graph", self.kind.clone())]),
@@ -216,6 +221,11 @@ impl<P: Kind> Engine<P> {
             Mail::Settle(key, reply) => {
                 self.refresh(&key, Cause::Change);
                 self.waiters.entry(key).or_default().push(reply);
+            }
+            Mail::Rewound => {
+                self.running.clear();
+                self.instances.clear();
+                self.receive(Mail::Health);
             }
             Mail::Drain => self.draining = true,
         }

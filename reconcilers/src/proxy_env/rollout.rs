@@ -106,10 +106,11 @@ impl<'a> Pass<'a> {
             }
         }
         let written = self.carry_out(&offer, &edit, in_flight).await;
-        if edit.restarts()
-            && !in_flight
-            && written.as_ref().is_err_and(|it| it.kind() != ErrorKind::Conflict)
-        {
+        // A write that has timed out may yet land, so only a refusal gives the slot back.
+        let is_refused = |error: &reconvoy::Error| {
+            ![ErrorKind::Conflict, ErrorKind::Unavailable].contains(&error.kind())
+        };
+        if edit.restarts() && !in_flight && written.as_ref().is_err_and(is_refused) {
             context.claim(Claim::Withdraw).await?;
         }
         written?;

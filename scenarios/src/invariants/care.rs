@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use reconvoy_sim::{Change, Model, Object, World};
+use reconvoy_sim::{Change, Model, Object, StateCopier, World};
 use serde_json::Value;
 
 use crate::models::{
@@ -14,7 +14,7 @@ use crate::models::{
 
 pub(super) struct Care;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Others {
     /// The nodes that someone else has taken out of service, and how.
     withdrawn: BTreeSet<(String, Withdrawal)>,
@@ -75,6 +75,14 @@ pub(super) fn host_changed(world: &mut World, node: &str, (before, after): (Host
 }
 
 impl Model for Care {
+    fn invariants(&self) -> Vec<&str> {
+        vec!["features", "side-effects"]
+    }
+
+    fn states(&self) -> Vec<StateCopier> {
+        vec![StateCopier::of::<Others>()]
+    }
+
     fn observe(&self, world: &mut World, change: &Change) {
         let object = change.object();
         let harm = match (&*change.resource, &change.before, &change.after) {
@@ -120,7 +128,7 @@ impl Model for Care {
 fn withdrawal_changed(world: &mut World, change: &Change, how: Withdrawal) -> Option<&'static str> {
     let [held, holds] =
         [&change.before, &change.after].map(|it| it.as_ref().is_some_and(|it| how.holds(it)));
-    if held == holds {
+    if held == holds || change.actor.name() == "etcd" {
         return None;
     }
     let (key, withdrawn) =

@@ -15,7 +15,7 @@ fn would_move(pod: &Object) -> bool {
     !is_daemon && !has_ended && !items(&pod["spec"]["tolerations"]).iter().any(tolerates_cordon)
 }
 
-fn is_emptied(world: &World, name: &str) -> bool {
+pub(super) fn is_emptied(world: &World, name: &str) -> bool {
     let is_out = |node: &Object| Withdrawal::ALL.iter().all(|it| it.holds(node));
     world.get("nodes", "", name).is_some_and(|it| is_out(it))
         && !world.pods_on(name).any(|it| would_move(it))
@@ -41,7 +41,10 @@ pub(super) fn observe(world: &mut World, change: &Change) {
     let (Some(before), Some(after)) = (&change.before, &change.after) else { return };
     let returns = Withdrawal::ALL.iter().any(|it| it.holds(before) && !it.holds(after));
     let host = host(world, after.name());
-    if returns && change.actor.is_process() && !host.has_had_kube_proxy && !host.has_loaded {
+    // A node that has just rebooted is nobody's doing.
+    let routes =
+        host.routes() || (!host.has_routed && (host.has_had_kube_proxy || host.has_loaded));
+    if returns && change.actor.is_process() && !routes {
         world.violate(
             "coverage",
             after.name(),

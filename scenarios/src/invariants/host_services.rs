@@ -8,7 +8,7 @@ use reconvoy_reconcilers::{
 };
 use reconvoy_sim::{Change, Model, Moment, World};
 
-use super::{pace::NOTICE, routing};
+use super::routing;
 use crate::models::{
     fleet::Fleet,
     machines::{KUBELET_FILE, Machines},
@@ -22,8 +22,8 @@ pub(super) struct Publications;
 
 #[derive(Default)]
 struct Seen {
-    /// Each content of `k8sd-config` that the operator was the last to write, and when. A reader
-    /// that lags may refuse one that has been replaced since.
+    /// Each content of `k8sd-config` that the operator was the last to write, and up to when it
+    /// had heard the news then. A reader that lags may refuse one that has been replaced since.
     published_by_operator: BTreeMap<Data, Moment>,
     joined: BTreeMap<String, Moment>,
     /// The last node whose kubelet was restarted because its label said so, when, and who caused it.
@@ -33,6 +33,10 @@ struct Seen {
 }
 
 impl Model for Publications {
+    fn invariants(&self) -> Vec<&str> {
+        vec!["readable-config"]
+    }
+
     fn observe(&self, world: &mut World, change: &Change) {
         let (name, by) = (change.object().name(), change.actor.name());
         if change.is("nodes") && change.before.is_none() {
@@ -40,9 +44,9 @@ impl Model for Publications {
         } else if change.is("configmaps") && name == K8SD_CONFIG_MAP {
             let is_ours = by.starts_with("operator");
             let data = serde_json::from_value(change.object()["data"].clone()).unwrap_or_default();
+            let heard = world.timing().map_or(change.at, |it| it.heard);
             let published = &mut world.state_mut::<Seen>().published_by_operator;
-            let _ =
-                if is_ours { published.insert(data, change.at) } else { published.remove(&data) };
+            let _ = if is_ours { published.insert(data, heard) } else { published.remove(&data) };
             let says_off =
                 change.after.as_ref().is_some_and(|it| it["data"]["kube-proxy-enabled"] == "false");
             let hosts =
@@ -64,8 +68,8 @@ impl Model for Publications {
     }
 }
 
-/// The operator is to blame only for a reader that it could know of: one that had been there for a
-/// while, and does not pass for a Reconvoy agent.
+/// The operator is to blame only for a reader that it could know of: one that it had heard of,
+/// and that does not pass for a Reconvoy agent.
 pub(crate) fn config_refused(world: &mut World, node: &str, reader: &str, data: &Data) {
     let is_silent = world
         .get("nodes", "", node)
@@ -75,7 +79,7 @@ pub(crate) fn config_refused(world: &mut World, node: &str, reader: &str, data: 
         .published_by_operator
         .get(data)
         .zip(seen.joined.get(node))
-        .is_some_and(|(at, joined)| *joined == Moment::START || at.since(*joined) > NOTICE);
+        .is_some_and(|(heard, joined)| joined <= heard);
     let culprit = if is_silent && was_known { "the operator" } else { reader };
     world.blame(
         culprit,

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use reconvoy_sim::{Actor, Change, Model, Object, Selector, World};
+use reconvoy_sim::{Actor, Change, Model, Object, Selector, StateCopier, World};
 use serde_json::Value;
 
 use crate::models::{
@@ -16,7 +16,7 @@ const WORKLOADS: [&str; 4] =
 
 pub(super) struct Injection;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Ledger {
     workloads: BTreeMap<String, Known>,
     /// Those that are opted in now, of which the budget is a share.
@@ -28,7 +28,7 @@ struct Ledger {
     passwords: BTreeSet<String>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Known {
     has_opted_in: bool,
     is_new: bool,
@@ -95,6 +95,18 @@ fn may_have_credentials(world: &World, namespace: &str) -> bool {
 }
 
 impl Model for Injection {
+    fn invariants(&self) -> Vec<&str> {
+        vec!["copies", "one-restart", "opt-in", "own-entries", "secrecy", "workload-budget"]
+    }
+
+    fn states(&self) -> Vec<StateCopier> {
+        vec![StateCopier::of::<Ledger>()]
+    }
+
+    fn after_restore(&self, world: &mut World) {
+        world.state_mut::<Ledger>().rolling.clear();
+    }
+
     fn observe(&self, world: &mut World, change: &Change) {
         let object = change.object();
         if WORKLOADS.contains(&&*change.resource) {

@@ -2,6 +2,8 @@
 //! the reconcilers' status or state.
 
 mod care;
+mod coverage;
+mod excuses;
 mod gap;
 mod goal;
 mod host_services;
@@ -13,13 +15,15 @@ mod routing;
 use reconvoy_sim::{Sim, World};
 
 pub(crate) use self::{
+    coverage::endpoints_missed,
     host_services::{config_refused, kubelet_restarted},
     routing::accept_as_found,
 };
 use crate::models::datapath::Host;
 
 pub(crate) fn of_routing(sim: Sim) -> Sim {
-    let sim = sim.model(routing::Routing).model(pace::Pace).model(care::Care);
+    let sim =
+        sim.model(routing::Routing).model(pace::Pace).model(care::Care).model(excuses::Handover);
     sim.expect("every node has reached the goal", goal::nodes)
         .expect("what others broke is repaired", routing::repaired)
 }
@@ -42,12 +46,12 @@ pub(crate) fn host_service_changed(world: &mut World, node: &str, by: &str) {
 }
 
 pub(crate) fn of_status(sim: Sim) -> Sim {
-    sim.expect("the ClusterNetwork is Ready", goal::reported)
+    sim.model(excuses::Injector).expect("the ClusterNetwork is Ready", goal::reported)
 }
 
 /// Judges a program starting or stopping on a node.
 pub(crate) fn host_changed(world: &mut World, node: &str, change: (Host, Host), by: &str) {
-    routing::host_changed(world, node, change, by);
+    coverage::host_changed(world, node, change, by);
     care::host_changed(world, node, change);
     pace::settle(world, node);
 }

@@ -1,11 +1,8 @@
 //! Budget and versions: how many nodes are disturbed at once, and never during an upgrade.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::Duration,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
-use reconvoy_sim::{Change, Model, Moment, Object, World};
+use reconvoy_sim::{Change, Model, Moment, Object, StateCopier, World};
 
 use super::intrusion;
 use super::routing::{has_other_cni, places_kube_proxy, pod};
@@ -16,20 +13,19 @@ use crate::models::{
     limit, spec,
 };
 
-/// No write can be guarded by another node's version, so a controller may be as late in noticing a
-/// kubelet upgrade as the faults can make it.
-pub(super) const NOTICE: Duration = Duration::from_secs(210);
 /// The simulated API server's.
 const KUBERNETES_MINOR: u32 = 34;
 
 pub(super) struct Pace;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Transit {
     /// Nodes whose agent or kube-proxy was deleted to restart it, until another is Ready.
     restarting: BTreeMap<String, Program>,
     /// Nodes whose labels were changed, until one implementation alone serves them.
     switching: BTreeSet<String>,
+    /// Nodes that have begun to switch since they were last in service.
+    begun: BTreeSet<String>,
     /// The minor version of each agent pod, and of each kubelet.
     agents: Versions,
     kubelets: Versions,
@@ -37,7 +33,7 @@ struct Transit {
     has_had_canaries: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Versions(BTreeMap<u32, BTreeSet<String>>);
 
 impl Versions {
@@ -59,6 +55,19 @@ pub(super) fn has_had_canaries(world: &World) -> bool {
 }
 
 impl Model for Pace {
+    fn invariants(&self) -> Vec<&str> {
+        vec!["budget", "versions"]
+    }
+
+    fn states(&self) -> Vec<StateCopier> {
+        vec![StateCopier::of::<Transit>()]
+    }
+
+    fn after_restore(&self, world: &mut World) {
+        let all = transit(world);
+        (all.restarting, all.switching) = Default::default();
+    }
+
     fn observe(&self, world: &mut World, change: &Change) {
         let object = change.object();
         match (&*change.resource, &change.before, &change.after) {
@@ -89,6 +98,9 @@ fn node_changed(world: &mut World, change: &Change) {
         .as_ref()
         .and_then(|node| node["status"]["nodeInfo"]["kubeletVersion"].as_str());
     let all = transit(world);
+    if change.object()["spec"]["unschedulable"] != true {
+        all.begun.remove(name);
+    }
     all.kubelets.set(name, version.map(minor));
     all.mixed_since = all.mixed_since.or(Some(now)).filter(|_| all.kubelets.0.len() > 1);
     match (&change.before, &change.after) {
@@ -107,7 +119,9 @@ fn relabelled(world: &mut World, before: &Object, after: &Object) {
     });
     let node = after.name();
     if had != has && !is_out_of_order(world, node) && transit(world).switching.insert(node.into()) {
-        check_versions(world, node);
+        if transit(world).begun.insert(node.into()) {
+            check_versions(world, node);
+        }
         check_budget(world, node);
     }
     settle(world, node);
@@ -163,9 +177,8 @@ fn check_versions(world: &mut World, node: &str) {
         );
     }
     let is_daemon_set = world.get("daemonsets.apps", SYSTEM, "kube-proxy").is_some();
-    if is_daemon_set
-        && transit(world).mixed_since.is_some_and(|since| world.now().since(since) > NOTICE)
-    {
+    let heard = world.timing().map_or(world.now(), |it| it.heard);
+    if is_daemon_set && transit(world).mixed_since.is_some_and(|since| since < heard) {
         world.violate(
             "versions",
             node,

@@ -1,21 +1,20 @@
-//! Coverage, reboot safety, bootstrap, ports, clean-up and evidence: no node is ever without
-//! Service routing.
+//! Reboot safety, bootstrap, ports and evidence: what the API says leaves no node without routing.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use reconvoy_sim::{Change, Model, Object, World};
+use reconvoy_sim::{Change, Model, Object, StateCopier, World};
 use serde_json::{Value, json};
 
 use super::{gap, intrusion, pace};
 use crate::models::{
     SYSTEM,
-    datapath::{AgentConfig, Host, Program, Table, has_endpoint, host, node_of},
+    datapath::{AgentConfig, Program, has_endpoint, host, node_of},
     machines,
 };
 
 pub(super) struct Routing;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Watch {
     /// The agent and operator pods that reach the API server through a Service, with their nodes.
     dependent: BTreeMap<String, String>,
@@ -46,46 +45,6 @@ pub(crate) fn accept_as_found(world: &mut World) {
 
 pub(super) fn was_found_with_both(world: &World) -> bool {
     world.state::<Watch>().is_some_and(|watch| watch.found_with_both)
-}
-
-/// Judges a program starting or stopping on a node.
-pub(super) fn host_changed(world: &mut World, node: &str, (before, after): (Host, Host), by: &str) {
-    // A pod that is only being replaced leaves its rules, as an agent leaves its BPF state.
-    let leaves =
-        || world.get("nodes", "", node).is_none_or(|it| !places_kube_proxy(world, it.json()));
-    if before.kube_proxy
-        && !after.kube_proxy
-        && after.bpf == Table::Empty
-        && leaves()
-        && !gap::lets_kube_proxy_stop(world, node)
-    {
-        world.blame(
-            by,
-            "coverage",
-            node,
-            "kube-proxy was stopped, and Cilium does not route Services there",
-        );
-    }
-    if before.bpf != Table::Empty && after.bpf == Table::Empty && after.rules == Table::Empty {
-        world.blame(
-            by,
-            "coverage",
-            node,
-            "Cilium gave up routing Services, and kube-proxy does not run there",
-        );
-    }
-    if after.cleaning
-        && (after.kube_proxy || !(after.has_loaded || gap::is_for_a_mode(world, node)))
-    {
-        let culprit =
-            intrusion::culprit(world, node).filter(|_| after.has_loaded).unwrap_or(by.into());
-        world.blame(
-            &culprit,
-            "clean-up",
-            node,
-            "kube-proxy's rules are removed while the node needs them",
-        );
-    }
 }
 
 pub(super) fn places_kube_proxy(world: &World, node: &Value) -> bool {
@@ -122,7 +81,7 @@ pub(super) fn check_node(world: &mut World, node: &Value, by: &str) {
         && (placed
             || host(world, name).kube_proxy
             || pod(world, name, Program::KubeProxy).is_some());
-    let intruder = clashes.then(|| intrusion::culprit(world, name)).flatten();
+    let intruder = clashes.then(|| intrusion::culprit_of_write(world, name)).flatten();
     let watch = world.state_mut::<Watch>();
     watch.has_been_routed |= is_routed;
     let verdicts = [
@@ -165,6 +124,14 @@ pub(super) fn repaired(world: &World) -> Result<(), String> {
 }
 
 impl Model for Routing {
+    fn invariants(&self) -> Vec<&str> {
+        vec!["bootstrap", "clean-up", "coverage", "evidence", "ports", "reboot-safety"]
+    }
+
+    fn states(&self) -> Vec<StateCopier> {
+        vec![StateCopier::of::<Watch>(), StateCopier::of::<intrusion::Intrusion>()]
+    }
+
     fn observe(&self, world: &mut World, change: &Change) {
         let (object, by) = (change.object(), change.actor.name());
         intrusion::observe(world, change);

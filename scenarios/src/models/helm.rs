@@ -4,7 +4,7 @@ use std::{collections::VecDeque, sync::Arc};
 
 use reconvoy::{Error, Result, async_trait};
 use reconvoy_reconcilers::cilium::{Helm, Release, Revision, Upgrade};
-use reconvoy_sim::{ApiError, Object, Process, Responder, World};
+use reconvoy_sim::{ApiError, Change, Model, Object, Process, Responder, StateCopier, World};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -26,11 +26,21 @@ impl SimulatedHelm {
 
     async fn make(&self, stored: Stored) -> Result<()> {
         let process = self.0.name().to_owned();
-        let verdict = self.0.call(move |world, reply| match begin(world, &process, &stored) {
-            Ok(secret) => {
-                proceed(world, Run { process, secret, objects: stored.objects().into(), reply })
-            }
-            Err(why) => reply.send(Err(why)),
+        let verdict = self.0.effect("helm upgrade", move |world, reply| {
+            // It renders the chart before its first write, and ends with whoever started it.
+            let delay = world.delay(300..=2000);
+            world.after(delay, move |world| {
+                if reply.is_abandoned() {
+                    return;
+                }
+                match begin(world, &process, &stored) {
+                    Ok(secret) => proceed(
+                        world,
+                        Run { process, secret, objects: stored.objects().into(), reply },
+                    ),
+                    Err(why) => reply.send(Err(why)),
+                }
+            });
         });
         verdict.await.unwrap_or_else(|| Err("helm was killed".into())).map_err(Error::msg)
     }
@@ -119,8 +129,28 @@ struct Run {
 }
 
 /// Set by the fault that kills Helm: the next step of any run is its last.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Doomed(bool);
+
+/// The Secrets in which Helm keeps a release's history.
+pub(crate) struct History;
+
+impl Model for History {
+    /// Each attempt leaves a revision.
+    fn is_history(&self, subject: &str, _: &str) -> bool {
+        subject.starts_with("secrets/kube-system/sh.helm.release.v1.cilium.v")
+    }
+
+    /// Each killed run leaves a pending one.
+    fn excuses_deletion(&self, _: &World, change: &Change) -> bool {
+        change.is("secrets")
+            && change.object().label("status").is_some_and(|it| it.starts_with("pending"))
+    }
+
+    fn states(&self) -> Vec<StateCopier> {
+        vec![StateCopier::of::<Doomed>()]
+    }
+}
 
 fn revision(secret: &Object) -> Revision {
     let Stored { version, values, is_ours } = Stored::of(secret);

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::{
     SYSTEM,
-    datapath::{Host, Mode, change_host, host},
+    datapath::{Host, Mode, change_host, host, start_kube_proxy, stop_kube_proxy},
 };
 use crate::invariants;
 
@@ -167,17 +167,11 @@ pub(crate) fn control(
             machine.intruder = Some(by)
                 .filter(|by| by.starts_with("k8sd") && after.process.is_some() && is_uninvited);
         }
-        let now = host(world, node);
-        change_host(
-            world,
-            node,
-            if after.process.is_some() {
-                now.with_kube_proxy(Mode::Iptables)
-            } else {
-                now.without_kube_proxy()
-            },
-            by,
-        );
+        match after.process {
+            Some(_) if after.process == before.process => {}
+            Some(_) => drop(start_kube_proxy(world, node, Mode::Iptables, by)),
+            None => stop_kube_proxy(world, node, by),
+        }
         invariants::host_service_changed(world, node, by);
     }
 }
@@ -247,7 +241,7 @@ impl Model for HostServices {
             enabled.iter().for_each(|service| machine.launch(*service));
             let by = machine.intruder.unwrap_or("systemd");
             if enabled.contains(&Service::KubeProxy) {
-                change_host(world, name, host(world, name).with_kube_proxy(Mode::Iptables), by);
+                start_kube_proxy(world, name, Mode::Iptables, by);
             }
         }
     }

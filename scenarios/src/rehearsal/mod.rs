@@ -109,7 +109,7 @@ impl Rehearsal {
         // Faults take a large cluster by other roads to the same routing, which the invariants judge.
         let sim = [Oracle::SameEndState, Oracle::NoExtraDeletions]
             .into_iter()
-            .fold(sim, |sim, oracle| sim.waive(oracle, ""));
+            .fold(sim, Sim::without_oracle);
         let quiet = forecast::longest_wait(&self.spec);
         let patience = quiet * (self.snapshot.size as u32 * 4 + 12);
         sim.replicas("operator", 2, crate::operator)

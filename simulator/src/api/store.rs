@@ -181,6 +181,37 @@ impl Store {
         }
     }
 
+    /// Puts every object back as an earlier copy has it. The version goes back too, unless it is `raised`.
+    pub(crate) fn restore(&mut self, backup: Self, raised: bool, at: Moment) {
+        let present = std::mem::replace(self, backup);
+        self.version += if raised { 1_000_000 } else { 0 };
+        let resources: BTreeSet<_> = present.resources().chain(self.resources()).cloned().collect();
+        for resource in resources {
+            let keys = [&present, &*self]
+                .into_iter()
+                .flat_map(|it| it.list(&resource, ""))
+                .map(|it| it.key());
+            for key in keys.collect::<BTreeSet<_>>() {
+                let steps = match [&present, &*self].map(|it| it.by_key(&resource, &key).cloned()) {
+                    [Some(old), Some(new)] if Arc::ptr_eq(&old, &new) => continue,
+                    [Some(old), Some(new)] if old.uid() != new.uid() => {
+                        vec![(Some(old), None), (None, Some(new))]
+                    }
+                    [old, new] => vec![(old, new)],
+                };
+                for (before, after) in steps {
+                    let (resource, actor, version) =
+                        (resource.clone(), Actor::Environment("etcd"), self.version);
+                    let latest = after.clone().or(before.clone());
+                    self.unannounced.extend(latest.map(|latest| {
+                        Arc::new(Change { resource, before, after, actor, at, version, latest })
+                    }));
+                }
+            }
+        }
+        self.compact();
+    }
+
     pub(crate) fn next_unannounced(&mut self) -> Option<Arc<Change>> {
         self.unannounced.pop_front()
     }

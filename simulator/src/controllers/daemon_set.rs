@@ -8,7 +8,7 @@ use std::{
 use serde_json::json;
 
 use super::{Controller, placement, pods, writer};
-use crate::{Change, Model, Object, Selector, World, api::error::Result, json::Json};
+use crate::{Change, Model, Object, Selector, StateCopier, World, api::error::Result, json::Json};
 
 const RESOURCE: &str = "daemonsets.apps";
 const HASH: &str = "controller-revision-hash";
@@ -17,10 +17,10 @@ const CONTROLLER: Controller = Controller { resource: RESOURCE, kind: "DaemonSet
 pub(super) struct DaemonSets;
 
 /// What is known of each DaemonSet, by UID.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Fleets(BTreeMap<String, Fleet>);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Fleet {
     generation: i64,
     hash: String,
@@ -51,6 +51,10 @@ fn fleet<'a>(world: &'a mut World, uid: &str) -> &'a mut Fleet {
 }
 
 impl Model for DaemonSets {
+    fn states(&self) -> Vec<StateCopier> {
+        vec![StateCopier::of::<Fleets>()]
+    }
+
     fn observe(&self, world: &mut World, change: &Change) {
         if change.is("pods") {
             for (pod, exists) in [(&change.before, false), (&change.after, true)] {

@@ -53,7 +53,8 @@ fn enqueue(world: &mut World, resource: &Arc<str>, object: &Object) {
     world.enqueue("garbage", object.uid().into(), move |world, _| {
         let Some(object) = world.server.store.by_key(&resource, &key).cloned() else { return };
         if collect(world, &object).is_err() {
-            world.after(RETRY, move |world| enqueue(world, &resource, &object));
+            let resource = resource.clone();
+            world.schedule(RETRY, move |world| enqueue(world, &resource, &object));
         }
     });
 }

@@ -20,8 +20,8 @@ pub(super) const CONTROLLER: Controller = Controller { resource: "jobs.batch", k
 const INDEX: &str = "batch.kubernetes.io/job-completion-index";
 
 /// Finished pods stay counted after they are deleted. The real controller uses a finalizer.
-#[derive(Default)]
-struct Tallies(BTreeMap<String, Tally>);
+#[derive(Clone, Default)]
+pub(super) struct Tallies(BTreeMap<String, Tally>);
 
 #[derive(Clone, Default)]
 struct Tally {

@@ -6,15 +6,16 @@ use serde_json::{Value, json};
 
 use super::{claims, placement, pods};
 use crate::{
-    Change, Model, Object, PodProgress, PodStart, World, api::kinds::set_condition, json::Json,
+    Change, Model, Object, PodProgress, PodStart, StateCopier, World, api::kinds::set_condition,
+    json::Json,
 };
 
 pub(super) struct Kubelets;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Machines(BTreeMap<String, Machine>);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Machine {
     /// How many faults are keeping the kubelet from running.
     pub(super) outages: u32,
@@ -23,6 +24,7 @@ pub(super) struct Machine {
     timers: u64,
 }
 
+#[derive(Clone)]
 struct Sandbox {
     pod: Arc<Object>,
     state: State,
@@ -33,10 +35,18 @@ struct Sandbox {
 #[derive(Clone, Copy, PartialEq)]
 enum State {
     Creating,
+    /// Running, and Ready only after this long.
+    WarmingUp(Duration),
     Running,
     BackingOff,
     Succeeded,
     Failed,
+}
+
+impl State {
+    fn runs(self) -> bool {
+        matches!(self, Self::WarmingUp(_) | Self::Running)
+    }
 }
 
 pub(super) fn machine<'a>(world: &'a mut World, node: &str) -> &'a mut Machine {
@@ -44,6 +54,10 @@ pub(super) fn machine<'a>(world: &'a mut World, node: &str) -> &'a mut Machine {
 }
 
 impl Model for Kubelets {
+    fn states(&self) -> Vec<StateCopier> {
+        vec![StateCopier::of::<Machines>()]
+    }
+
     fn observe(&self, world: &mut World, change: &Change) {
         let node = change.object()["spec"]["nodeName"].as_str().filter(|_| change.is("pods"));
         if let Some(node) = node.filter(|_| change.actor != crate::Actor::Environment("kubelet")) {
@@ -56,12 +70,12 @@ pub(super) fn wake(world: &mut World, node: &str) {
     world.enqueue("kubelet", node.to_owned(), sync);
 }
 
-fn is_up(world: &mut World, node: &str) -> bool {
-    world.get("nodes", "", node).is_some() && machine(world, node).outages == 0
+pub(super) fn is_down(world: &World, node: &str) -> bool {
+    world.state::<Machines>().and_then(|it| it.0.get(node)).is_some_and(|it| it.outages > 0)
 }
 
 fn sync(world: &mut World, node: &str) {
-    if !is_up(world, node) {
+    if !world.has_kubelet(node) {
         return;
     }
     for pod in world.pods_on(node).cloned().collect::<Vec<_>>() {
@@ -110,6 +124,7 @@ fn sync_pod(world: &mut World, node: &str, uid: &str) {
             let delay = world.delay(500..=4000);
             schedule(world, node, pod, delay, start);
         }
+        State::WarmingUp(delay) => schedule(world, node, pod, delay, pass_readiness),
         State::BackingOff => {
             schedule(world, node, pod, Duration::from_secs((5 << starts.min(6)).min(300)), start);
         }
@@ -134,10 +149,10 @@ fn schedule(
     if let Some(sandbox) = host.pods.get_mut(pod.uid()) {
         (sandbox.timer, sandbox.pod) = (timer, pod.clone());
     }
-    world.after(delay, move |world| {
+    world.schedule(delay, move |world| {
         let sandbox = machine(world, &node).pods.get_mut(pod.uid());
         let due = sandbox.and_then(|it| it.timer.take_if(|set| Some(*set) == timer)).is_some();
-        if due && is_up(world, &node) {
+        if due && world.has_kubelet(&node) {
             job(world, &node, &pod);
             sync_pod(world, &node, pod.uid());
         }
@@ -153,8 +168,17 @@ fn start(world: &mut World, node: &str, pod: &Object) {
     sandbox.starts += 1;
     sandbox.state = match outcome {
         Some(PodStart::Crashes) => after_crash(pod),
+        Some(PodStart::WarmsUp(delay)) => State::WarmingUp(delay),
         Some(PodStart::Runs) | None => State::Running,
     };
+}
+
+fn pass_readiness(world: &mut World, node: &str, pod: &Object) {
+    machine(world, node)
+        .pods
+        .get_mut(pod.uid())
+        .into_iter()
+        .for_each(|it| it.state = State::Running);
 }
 
 fn after_crash(pod: &Object) -> State {
@@ -171,7 +195,7 @@ fn poll(world: &mut World, node: &str, pod: &Object) {
 
 fn stop(world: &mut World, node: &str, pod: &Object, then: State) {
     let Some(sandbox) = machine(world, node).pods.get_mut(pod.uid()) else { return };
-    if std::mem::replace(&mut sandbox.state, then) == State::Running {
+    if std::mem::replace(&mut sandbox.state, then).runs() {
         world.models.clone().iter().for_each(|model| model.stop_pod(world, pod));
     }
 }
@@ -186,7 +210,7 @@ fn tear_down(world: &mut World, node: &str, pod: &Object) {
 pub(super) fn power_off(world: &mut World, node: &str) {
     let sandboxes = &mut machine(world, node).pods;
     sandboxes.values_mut().for_each(|sandbox| sandbox.timer = None);
-    let running = sandboxes.values().filter(|sandbox| sandbox.state == State::Running);
+    let running = sandboxes.values().filter(|sandbox| sandbox.state.runs());
     let running: Vec<_> = running.map(|sandbox| sandbox.pod.clone()).collect();
     for pod in running {
         let then =
@@ -231,10 +255,11 @@ fn inputs_exist(world: &World, pod: &Object) -> bool {
 fn report(world: &mut World, pod: &Object, state: State, starts: u32) {
     let (ready, restarts) = (state == State::Running, starts.saturating_sub(1));
     let (phase, detail) = match state {
-        State::Creating if starts == 0 => return,
+        // After a restore of etcd, a pod can show as Ready that this kubelet has yet to start.
+        State::Creating if starts == 0 && !pod.has_condition("Ready") => return,
         State::Creating => ("Running", json!({"waiting": {"reason": "ContainerCreating"}})),
         State::BackingOff => ("Running", json!({"waiting": {"reason": "CrashLoopBackOff"}})),
-        State::Running => ("Running", json!({"running": {}})),
+        State::WarmingUp(_) | State::Running => ("Running", json!({"running": {}})),
         State::Succeeded => {
             ("Succeeded", json!({"terminated": {"exitCode": 0, "reason": "Completed"}}))
         }

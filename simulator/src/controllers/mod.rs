@@ -20,7 +20,7 @@ mod stateful_set;
 
 use std::{sync::Arc, time::Duration};
 
-use crate::{Change, Model, Object, World, Writer, api::error::Result, json::Json};
+use crate::{Change, Model, Object, StateCopier, World, Writer, api::error::Result, json::Json};
 
 const RETRY: Duration = Duration::from_secs(10);
 
@@ -68,11 +68,15 @@ impl Controller {
 
     fn enqueue_after(self, world: &mut World, object: &Object, delay: Duration) {
         let key = object.key();
-        world.after(delay, move |world| self.enqueue(world, key));
+        world.schedule(delay, move |world| self.enqueue(world, key.clone()));
     }
 }
 
 impl Model for Controller {
+    fn states(&self) -> Vec<StateCopier> {
+        vec![StateCopier::of::<job::Tallies>(), StateCopier::of::<stateful_set::Revisions>()]
+    }
+
     fn observe(&self, world: &mut World, change: &Change) {
         if change.is(self.resource) {
             self.enqueue(world, change.object().key());

@@ -48,9 +48,9 @@ impl World {
         let node = node.to_owned();
         if outage > GRACE {
             let node = node.clone();
-            self.after(GRACE, move |world| lose_contact(world, &node));
+            self.schedule(GRACE, move |world| lose_contact(world, &node));
         }
-        self.after(outage, move |world| {
+        self.schedule(outage, move |world| {
             let machine = kubelet::machine(world, &node);
             machine.outages = machine.outages.saturating_sub(1);
             CONTROLLER.enqueue(world, node.clone());
@@ -58,12 +58,17 @@ impl World {
         });
     }
 
+    /// Whether a node's kubelet is running. It is not from the moment that the power is cut.
+    pub fn has_kubelet(&self, node: &str) -> bool {
+        self.get("nodes", "", node).is_some() && !kubelet::is_down(self, node)
+    }
+
     /// Cuts a node's power, and brings it back after a while.
     pub fn reboot_node(&mut self, node: &str, outage: Duration) {
         self.stop_kubelet(node, outage);
         kubelet::power_off(self, node);
-        let (name, boot) = (node.to_owned(), format!("{:032x}", self.rng.u128(..)));
-        self.after(outage, move |world| {
+        let (name, boot) = (node.to_owned(), format!("{:032x}", self.dice.other.u128(..)));
+        self.schedule(outage, move |world| {
             if let Some(node) = world.get("nodes", "", &name).cloned() {
                 world
                     .write_as("kubelet")
@@ -82,7 +87,7 @@ impl Model for Lifecycle {
             && world.get("nodes", "", node).is_none()
         {
             let node = node.to_owned();
-            world.after(QUARANTINE, move |world| collect_pods(world, &node));
+            world.schedule(QUARANTINE, move |world| collect_pods(world, &node));
         }
         if !change.is("nodes") {
             return;
@@ -90,7 +95,7 @@ impl Model for Lifecycle {
         let name = change.object().name().to_owned();
         if change.after.is_none() {
             kubelet::forget(world, &name);
-            world.after(QUARANTINE, move |world| collect_pods(world, &name));
+            world.schedule(QUARANTINE, move |world| collect_pods(world, &name));
         } else if change.alters("/spec") || change.alters("/status") {
             CONTROLLER.enqueue(world, name);
         }
@@ -166,7 +171,7 @@ fn evict_intolerant(world: &mut World, node: &str, taint: &Value) {
             continue;
         };
         let (node, taint) = (node.to_owned(), taint.clone());
-        world.after(Duration::from_secs(seconds), move |world| {
+        world.schedule(Duration::from_secs(seconds), move |world| {
             if world
                 .get("nodes", "", &node)
                 .is_some_and(|it| it["spec"]["taints"].items().contains(&taint))

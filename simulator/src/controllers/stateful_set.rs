@@ -14,8 +14,8 @@ const HASH: &str = "controller-revision-hash";
 const CLAIMS: &str = "persistentvolumeclaims";
 
 /// The template of each revision, by namespace and name. The real one keeps ControllerRevisions.
-#[derive(Default)]
-struct Revisions(BTreeMap<(String, String), Value>);
+#[derive(Clone, Default)]
+pub(super) struct Revisions(BTreeMap<(String, String), Value>);
 
 type Members = BTreeMap<i64, Arc<Object>>;
 

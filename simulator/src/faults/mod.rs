@@ -1,8 +1,16 @@
-//! The kinds of fault, and the plan that a seed makes of them.
+//! The kinds of fault, what they are tied to, and the plan that a seed makes of them.
 
+mod cue;
+mod draw;
+mod file;
 mod plan;
 
-pub(crate) use self::plan::{Plan, Planned};
+pub use self::file::FaultPlan;
+pub(crate) use self::{
+    cue::{Beat, Countdown, Cue, Cues, Sort},
+    draw::{Drawn, Shot, Survey},
+    plan::{Plan, Planned},
+};
 
 macro_rules! faults {
     ($($(#[doc = $doc:literal])+ $variant:ident $name:literal,)+) => {
@@ -37,7 +45,7 @@ faults! {
     CrashBeforeWrite "crash-before-write",
     /// A process dies after a write, before it sees the reply.
     CrashAfterWrite "crash-after-write",
-    /// A process dies, and its last write lands later, perhaps after its successor's.
+    /// A process dies, and its last write lands up to ten minutes later, after its successor's.
     LateWrite "late-write",
     /// A write lands, and the connection breaks before the reply.
     LostReply "lost-reply",
@@ -47,12 +55,14 @@ faults! {
     Throttling "throttling",
     /// A few requests get 500.
     ServerError "server-error",
-    /// A write hangs and then gets 504. It may have landed.
+    /// A write hangs and then gets 504. It lands at once, never, or up to ten minutes later.
     Timeout "timeout",
     /// For a while requests are slow, and overtake each other.
     Latency "latency",
     /// Watches fall behind, and then catch up.
     DelayedWatch "delayed-watch",
+    /// For minutes, every process hears of one resource up to half a minute late.
+    LaggingWatch "lagging-watch",
     /// Watches end.
     DroppedWatch "dropped-watch",
     /// Watches end and history is forgotten, so that resuming gets 410.
@@ -68,6 +78,11 @@ faults! {
     Pause "pause",
     /// A process's wall clock jumps by up to ten minutes.
     ClockSkew "clock-skew",
+    /// From then on each process has a clock of its own: up to ten minutes off, and a tenth fast or slow.
+    UnequalClocks "unequal-clocks",
+    /// etcd is restored from a backup, with or without raising its revision. Most controllers need
+    /// a restart after that, so it is off unless [asked for](crate::Sim::also_faults).
+    EtcdRestore "etcd-restore",
     /// A node loses power and comes back.
     NodeReboot "node-reboot",
     /// A node joins.
@@ -78,6 +93,8 @@ faults! {
     DeadKubelet "dead-kubelet",
     /// A step is taken back half-way; see [`Step::undone_by`](crate::Step::undone_by).
     Revert "revert",
+    /// The next step does not wait for its condition. It is off unless [asked for](crate::Sim::also_faults).
+    EarlyStep "early-step",
 }
 
 impl Fault {
@@ -97,8 +114,36 @@ impl Fault {
         )
     }
 
+    /// Whether it can be placed at this sort of beat.
+    pub(crate) fn fits(self, sort: Sort) -> bool {
+        match sort {
+            Sort::Request => true,
+            Sort::Effect
+                if matches!(self, Self::CrashBeforeWrite | Self::CrashAfterWrite | Self::Pause) =>
+            {
+                true
+            }
+            _ => !self.strikes_a_write(),
+        }
+    }
+
+    /// Whether it can leave a standby in charge.
+    pub(crate) fn deposes(self) -> bool {
+        use Fault::*;
+        matches!(self, Crash | CrashBeforeWrite | CrashAfterWrite | LateWrite | Pause | Partition)
+    }
+
+    /// Whether it keeps a process from hearing of one resource.
+    pub(crate) fn blinds(self) -> bool {
+        matches!(self, Self::DelayedWatch | Self::LaggingWatch | Self::MissedStates)
+    }
+
     pub(crate) fn strikes_a_node(self) -> bool {
         matches!(self, Self::NodeReboot | Self::NodeJoin | Self::NodeRemoval | Self::DeadKubelet)
+    }
+
+    pub(crate) fn strikes_once(self) -> bool {
+        self.changes_the_goal() || matches!(self, Self::UnequalClocks | Self::EtcdRestore)
     }
 
     /// Whether the cluster should end up different for it, so that the reference run needs it too.

@@ -1,23 +1,45 @@
-//! Turning a seed into a list of faults. A list can be shrunk; a stream of dice rolls cannot.
+//! A run's faults, as a list. A list can be shrunk and kept; a stream of dice rolls cannot.
 
-use super::Fault;
-use crate::{Sim, run::Beat};
+use std::{sync::Arc, time::Duration};
+
+use super::{Beat, Cue, Fault};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Plan {
     /// Fixes every delay and name in the run.
     pub(crate) seed: u64,
+    /// For an episode: the beat of the run without faults after which its checkpoint was taken.
+    pub(crate) from: Option<Cue>,
     pub(crate) faults: Vec<Planned>,
     /// What a reference run does, one after the other, each time the cluster is at rest.
     pub(crate) at_rest: Vec<Fault>,
+    /// The steps that come while there is work in hand, and so are not to blame for what follows.
+    pub(crate) busy_steps: Vec<usize>,
+    /// A step that is left out, to see whether the same follows without it.
+    pub(crate) omitted_step: Option<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Planned {
     pub(crate) fault: Fault,
-    pub(crate) beat: usize,
-    /// Fixes the fault's own choices: whom it hits, and for how long.
-    pub(crate) salt: u64,
+    pub(crate) cue: Cue,
+    /// How many more writes pass first. This reaches those that only a recovery makes.
+    pub(crate) later_by: u32,
+    pub(crate) delay: Duration,
+    pub(crate) lasts: Duration,
+    /// The node or the watched resource that it hits. Otherwise the dice choose a node, and every watch is hit.
+    pub(crate) target: Option<Arc<str>>,
+    /// Whether it hits another process than the one that wrote last.
+    pub(crate) hits_bystander: bool,
+    /// Fixes the choices that are left.
+    pub(crate) dice: u32,
+}
+
+impl Planned {
+    pub(super) fn at(fault: Fault, cue: Cue) -> Self {
+        let (later_by, delay, lasts, target, hits_bystander, dice) = Default::default();
+        Self { fault, cue, later_by, delay, lasts, target, hits_bystander, dice }
+    }
 }
 
 impl Plan {
@@ -25,53 +47,13 @@ impl Plan {
         Self { seed, ..Self::default() }
     }
 
-    /// `beats` are those of a run without faults.
-    pub(crate) fn random(seed: u64, sim: &Sim, beats: &[Beat]) -> Self {
-        let mut rng = fastrand::Rng::with_seed(xxhash_rust::xxh3::xxh3_64(&seed.to_le_bytes()));
-        let undoable = beats
-            .iter()
-            .position(|it| matches!(it, Beat::Step(step) if sim.steps[*step].1.undo.is_some()));
-        let mut kinds = sim.enabled_faults();
-        // A few kinds at a time go deeper than all kinds in every run.
-        rng.shuffle(&mut kinds);
-        kinds.truncate(rng.usize(1..=kinds.len().max(1)));
-        let steps: Vec<_> = (0..beats.len()).filter(|beat| beats[*beat] != Beat::Write).collect();
-
-        let mut faults = Vec::<Planned>::new();
-        for _ in 0..rng.usize(1..=(4 + beats.len() / 6).min(24)) {
-            let Some(fault) = rng.choice(&kinds).copied() else { break };
-            let beat = match (fault, undoable) {
-                _ if fault.changes_the_goal() && faults.iter().any(|it| it.fault == fault) => None,
-                (Fault::Revert, step) => {
-                    step.and_then(|step| rng.choice(step + 1..beats.len().max(step + 2)))
-                }
-                // It needs a past to go back to.
-                (Fault::StaleRestart, _) if rng.bool() => beats.len().checked_sub(1),
-                _ if !fault.strikes_a_write() && !steps.is_empty() && rng.u8(..4) == 0 => {
-                    rng.choice(&steps).copied()
-                }
-                // Faults cause retries, so a faulty run has a few more beats.
-                _ => rng.choice(0..beats.len() + faults.len() / 2),
-            };
-            faults.extend(beat.map(|beat| Planned { fault, beat, salt: rng.u64(..) }));
-        }
-        faults.sort_by_key(|planned| planned.beat);
-        Self { seed, faults, at_rest: Vec::new() }
-    }
-
     /// A crash before and after each write of a run without faults.
     pub(crate) fn crashes(seed: u64, beats: &[Beat]) -> Vec<Self> {
-        let writes = (0..beats.len()).filter(|beat| beats[*beat] == Beat::Write);
-        let crash = |beat| {
-            [Fault::CrashBeforeWrite, Fault::CrashAfterWrite].map(|fault| Planned {
-                fault,
-                beat,
-                salt: 0,
-            })
+        let crash = |beat: &Beat| {
+            [Fault::CrashBeforeWrite, Fault::CrashAfterWrite]
+                .map(|fault| Planned::at(fault, beat.cue.clone()))
         };
-        writes
-            .flat_map(crash)
-            .map(|planned| Self { faults: vec![planned], ..Self::fault_free(seed) })
-            .collect()
+        let crashes = beats.iter().filter(|it| it.sort.is_write()).flat_map(crash);
+        crashes.map(|planned| Self { faults: vec![planned], ..Self::fault_free(seed) }).collect()
     }
 }

@@ -4,12 +4,12 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::{Value, json};
 
-use super::Oracle;
+use super::{Oracle, Waivers};
 use crate::{
     Moment, Object, Sim, Violation, World,
     json::Json,
     report::diff,
-    world::journal::{Journal, covers, is_chatter},
+    world::journal::{Journal, is_chatter},
 };
 
 /// What a run leaves in the cluster, and what its processes deleted on the way.
@@ -94,34 +94,45 @@ fn is_incidental(path: &str, value: &Value) -> bool {
 }
 
 impl Reference {
-    pub(crate) fn judge(&self, run: &Footprint, sim: &Sim, at: Moment) -> Option<Violation> {
-        let violation = |oracle: Oracle, subject: &String, message: String| {
-            (!covers(&sim.waivers, oracle.name(), subject)).then(|| Violation {
-                invariant: oracle.name().into(),
-                subject: subject.clone(),
-                message,
-                at,
-            })
-        };
+    pub(crate) fn judge(
+        &self,
+        run: &Footprint,
+        sim: &Sim,
+        waivers: &mut Waivers,
+        at: Moment,
+    ) -> Option<Violation> {
         let first = self.0.first()?;
-        let ends_differently = run.objects.keys().chain(first.objects.keys()).find_map(|name| {
-            violation(
-                Oracle::SameEndState,
-                name,
-                self.difference(name, run.objects.get(name), sim)?,
-            )
-        });
-        ends_differently.or_else(|| {
-            run.deletions.iter().find_map(|(name, count)| {
-                let usual =
-                    self.0.iter().filter_map(|it| it.deletions.get(name)).max().unwrap_or(&0);
-                let message = format!("deleted {count} time(s), but {usual} without faults");
-                violation(Oracle::NoExtraDeletions, name, Some(message).filter(|_| count > usual)?)
-            })
-        })
+        let mut complaints = Vec::new();
+        for name in run
+            .objects
+            .keys()
+            .chain(first.objects.keys().filter(|it| !run.objects.contains_key(*it)))
+        {
+            let is_history = |field: &str| sim.models.iter().any(|it| it.is_history(name, field));
+            let difference = self.difference(name, run.objects.get(name), |field| {
+                is_history(field) || waivers.ignore(field)
+            });
+            complaints.extend(
+                difference.filter(|_| !is_history("")).map(|it| (Oracle::SameEndState, name, it)),
+            );
+        }
+        for (name, count) in &run.deletions {
+            let usual = self.0.iter().filter_map(|it| it.deletions.get(name)).max().unwrap_or(&0);
+            let message = || format!("deleted {count} time(s), but {usual} without faults");
+            complaints.extend((count > usual).then(|| (Oracle::NoExtraDeletions, name, message())));
+        }
+        let (oracle, subject, message) = complaints
+            .into_iter()
+            .find(|(oracle, subject, _)| !waivers.waive(oracle.name(), subject))?;
+        Some(Violation { invariant: oracle.name().into(), subject: subject.clone(), message, at })
     }
 
-    fn difference(&self, name: &str, actual: Option<&Value>, sim: &Sim) -> Option<String> {
+    fn difference(
+        &self,
+        name: &str,
+        actual: Option<&Value>,
+        mut is_ignored: impl FnMut(&str) -> bool,
+    ) -> Option<String> {
         let usual: Vec<_> = self.0.iter().map(|footprint| footprint.objects.get(name)).collect();
         if usual.contains(&actual) {
             return None;
@@ -138,8 +149,8 @@ impl Reference {
         let mut fields = diff::between(usual[0], actual?).into_iter();
         let field = fields.find(|field| {
             !is_incidental(&field.path, &field.after)
-                && !sim.ignored_fields.iter().any(|it| field.path.contains(it))
                 && !unstable.iter().any(|it| it.path == field.path)
+                && !is_ignored(&field.path)
         })?;
         let field = if name.starts_with("secrets/") { field.masked() } else { field };
         Some(format!(

@@ -2,10 +2,12 @@
 
 mod footprint;
 mod unrest;
+mod waivers;
 
 pub(crate) use self::{
     footprint::{Footprint, Reference, stable_name},
     unrest::{RequestRates, blame_any_write, blame_restart, blame_unrest, find_fight},
+    waivers::{Waiver, Waivers},
 };
 use crate::{Change, Model, World};
 
@@ -68,6 +70,10 @@ pub(crate) struct Invariant {
 }
 
 impl Model for Invariant {
+    fn invariants(&self) -> Vec<&str> {
+        vec![&self.name]
+    }
+
     fn observe(&self, world: &mut World, change: &Change) {
         if let (true, Err(why)) = (world.journal.open, (self.check)(world, change)) {
             let why = if why.is_empty() { "it does not hold after this write".into() } else { why };
@@ -82,3 +88,5 @@ pub(crate) fn subject(change: &Change) -> String {
 
 /// What is broken when the fault lies with the scenario and not with the code under test.
 pub(crate) const SCENARIO_RUNS: &str = "the scenario runs";
+/// What is broken when a fault of a plan that is replayed never strikes.
+pub(crate) const PLAN_FIRES: &str = "every fault strikes";

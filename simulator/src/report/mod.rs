@@ -3,32 +3,40 @@
 pub(crate) mod diff;
 mod html;
 mod junit;
+mod reach;
 mod story;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     fmt,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use serde_json::json;
 
+use self::reach::Reach;
 pub(crate) use self::story::Story;
-use crate::{Sim, Violation, run::Outcome};
+use crate::{FaultPlan, Moment, Sim, Violation, faults::Plan, oracles::Waiver, run::Outcome};
 
 /// What a search found. Printing it gives a short account and the verdict.
 pub struct Report {
     pub(crate) scenario: String,
     pub(crate) failures: Vec<Failure>,
     pub(crate) deterministic: bool,
+    pub(crate) started: Instant,
     pub(crate) wall_time: Duration,
+    /// How long the search took to get there.
+    pub(crate) first_failure: Option<Duration>,
     /// The first failure, shrunk; without one, a run that passed.
     pub(crate) story: Story,
     runs: u64,
     virtual_time: Duration,
     trace_hash: u64,
-    faults: BTreeMap<&'static str, u64>,
-    unreached: BTreeSet<String>,
+    episodes: u64,
+    reach: Reach,
+    plan: Option<FaultPlan>,
+    /// The indices of the waivers that some run has needed.
+    used_waivers: BTreeSet<usize>,
 }
 
 /// One run that failed.
@@ -39,8 +47,10 @@ pub struct Failure {
     pub seed: u64,
     /// What went wrong.
     pub violation: Violation,
-    /// The command that makes this run again.
+    /// The command that makes this run again. An episode has none, and is replayed by its [plan](Report::plan).
     pub replay: String,
+    /// Whether it is an episode, and not a whole run.
+    pub is_episode: bool,
 }
 
 impl Report {
@@ -49,38 +59,82 @@ impl Report {
             scenario: sim.name.clone(),
             failures: Vec::new(),
             deterministic: true,
+            #[expect(clippy::disallowed_methods, reason = "it has no effect on any run")]
+            started: Instant::now(),
             wall_time: Duration::ZERO,
+            first_failure: None,
             story: Story::default(),
             runs: 0,
             virtual_time: Duration::ZERO,
             trace_hash: 0,
-            faults: sim.enabled_faults().into_iter().map(|fault| (fault.name(), 0)).collect(),
-            unreached: sim.marks.clone(),
+            episodes: 0,
+            reach: Reach::new(sim),
+            plan: None,
+            used_waivers: BTreeSet::new(),
         }
     }
 
-    pub(crate) fn add(&mut self, outcome: &Outcome, seed: u64, replay: impl Fn(u64) -> String) {
-        self.runs += 1;
-        self.virtual_time += outcome.ended.elapsed();
+    pub(crate) fn note_reach(&mut self, outcome: &Outcome) {
+        self.reach.add(outcome);
+        self.used_waivers.extend(&outcome.waivers.used);
+    }
+
+    pub(crate) fn add(&mut self, plan: &Plan, outcome: &Outcome, replay: String) {
+        let is_episode = plan.from.is_some();
+        *if is_episode { &mut self.episodes } else { &mut self.runs } += 1;
+        self.virtual_time += outcome.ended.since(outcome.began);
         self.trace_hash =
             xxhash_rust::xxh3::xxh3_64_with_seed(&outcome.hash.to_le_bytes(), self.trace_hash);
-        for planned in &outcome.fired {
-            *self.faults.entry(planned.fault.name()).or_default() += 1;
-        }
-        self.unreached.retain(|mark| !outcome.marks.contains(mark));
-        self.note_failure(outcome, seed, replay);
+        self.note_reach(outcome);
+        self.failures.extend(outcome.violation.clone().map(|violation| Failure {
+            seed: plan.seed,
+            violation,
+            replay,
+            is_episode,
+        }));
     }
 
     /// Makes the run without faults the story. If even that one fails, so does the search.
-    pub(crate) fn tell(&mut self, outcome: Outcome, seed: u64, replay: impl Fn(u64) -> String) {
-        self.runs += u64::from(outcome.violation.is_some());
-        self.note_failure(&outcome, seed, replay);
+    pub(crate) fn tell(&mut self, sim: &Sim, plan: Plan, outcome: Outcome, replay: String) {
+        if outcome.violation.is_some() {
+            self.add(&plan, &outcome, replay);
+        }
+        self.keep(sim, plan, outcome);
+    }
+
+    /// Makes a run the story.
+    pub(crate) fn keep(&mut self, sim: &Sim, plan: Plan, outcome: Outcome) {
+        self.plan = outcome.violation.as_ref().map(|it| FaultPlan::of(sim, plan, it.to_string()));
         self.story = Story::of(outcome);
     }
 
-    fn note_failure(&mut self, outcome: &Outcome, seed: u64, replay: impl Fn(u64) -> String) {
-        let failure = |violation| Failure { seed, violation, replay: replay(seed) };
-        self.failures.extend(outcome.violation.clone().map(failure));
+    /// Fails the search for something that no one run has done.
+    pub(crate) fn fail(&mut self, invariant: &str, message: String) {
+        let violation = Violation {
+            invariant: invariant.into(),
+            subject: String::new(),
+            message,
+            at: Moment::START,
+        };
+        self.failures.push(Failure {
+            seed: 0,
+            violation,
+            replay: String::new(),
+            is_episode: false,
+        });
+    }
+
+    pub(crate) fn idle_waiver<'a>(&self, sim: &'a Sim) -> Option<&'a Waiver> {
+        sim.waivers
+            .iter()
+            .enumerate()
+            .find(|(index, _)| !self.used_waivers.contains(index))
+            .map(|it| it.1)
+    }
+
+    /// The first failure, shrunk, as a plan to keep.
+    pub fn plan(&self) -> Option<&FaultPlan> {
+        self.plan.as_ref()
     }
 
     /// Whether every run passed.
@@ -88,19 +142,19 @@ impl Report {
         self.failures.is_empty()
     }
 
-    /// The runs that failed, in order of seed.
+    /// The runs that failed, in the order of the search.
     pub fn failures(&self) -> &[Failure] {
         &self.failures
     }
 
     /// How often each kind of fault struck, by name.
     pub fn faults(&self) -> &BTreeMap<&'static str, u64> {
-        &self.faults
+        &self.reach.faults
     }
 
     /// The labels given to [`Sim::covers`] that no run reached.
     pub fn unreached(&self) -> impl Iterator<Item = &str> {
-        self.unreached.iter().map(String::as_str)
+        self.reach.unreached.iter().map(String::as_str)
     }
 
     /// A hash of everything that happened in every run. Equal seeds give equal hashes.
@@ -115,31 +169,31 @@ impl Report {
 
     /// One line of JSON.
     pub fn to_json(&self) -> String {
-        let failures = self.failures.iter().map(|Failure { seed, violation, replay }| {
-            json!({
-                "seed": seed, "invariant": violation.invariant, "subject": violation.subject,
-                "at": violation.at.to_string(), "message": violation.message, "replay": replay,
-            })
-        });
+        let failures =
+            self.failures.iter().map(|Failure { seed, violation, replay, is_episode }| {
+                json!({
+                    "seed": seed, "invariant": violation.invariant, "subject": violation.subject,
+                    "at": violation.at.to_string(), "message": violation.message, "replay": replay,
+                    "episode": is_episode,
+                })
+            });
+        let seconds = |it: Duration| it.as_millis() as f64 / 1000.0;
         json!({
             "scenario": self.scenario,
             "seeds": self.runs,
             "failed": self.failures.len(),
-            "wallSeconds": self.wall_time.as_millis() as f64 / 1000.0,
+            "wallSeconds": seconds(self.wall_time),
+            "firstFailureSeconds": self.first_failure.map(seconds),
             "traceHash": format!("{:016x}", self.trace_hash),
-            "faults": self.faults,
+            "episodes": self.episodes,
+            "faults": self.reach.faults,
+            "reached": self.reach.to_json(),
+            "plan": self.plan,
             "failures": failures.collect::<Vec<_>>(),
             "deterministic": self.deterministic,
-            "unreached": self.unreached,
+            "unreached": self.reach.unreached,
         })
         .to_string()
-    }
-
-    fn write_coverage(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let counts = self.faults.iter().map(|(name, count)| format!("{name} {count}"));
-        write_wrapped(f, "Faults:", counts)?;
-        // What a single run leaves out says nothing.
-        write_wrapped(f, "Never reached:", self.unreached.iter().filter(|_| self.runs > 1).cloned())
     }
 }
 
@@ -167,8 +221,15 @@ fn write_wrapped(
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const OTHER_FAILURES: usize = 10;
-        let (name, runs, wall) = (&self.scenario, self.runs, self.wall_time.as_secs_f64());
+        const OTHER_FAILURES: usize = 6;
+        let (name, wall) = (&self.scenario, self.wall_time.as_secs_f64());
+        let runs = match self.episodes {
+            0 => format!("{} run(s)", self.runs),
+            episodes => format!("{} run(s) and {episodes} episode(s)", self.runs),
+        };
+        let label = |it: &Failure| {
+            format!("{} {}", if it.is_episode { "episode" } else { "seed" }, it.seed)
+        };
         let faults = self.story.faults;
         match self.failures.first() {
             None => {
@@ -178,19 +239,17 @@ impl fmt::Display for Report {
                     format!("with {faults} fault(s)")
                 };
                 write!(f, "{name}, {how}:\n{}\n", self.story)?;
-                self.write_coverage(f)?;
+                self.reach.write(f, self.runs + self.episodes <= 1)?;
                 let hours = self.virtual_time.as_secs_f64() / 3600.0;
-                writeln!(
-                    f,
-                    "PASS {name}: {runs} run(s), {hours:.1} simulated hours in {wall:.1} s"
-                )?;
+                writeln!(f, "PASS {name}: {runs}, {hours:.1} simulated hours in {wall:.1} s")?;
             }
             Some(first) => {
                 if self.story.violation.is_some() {
                     write!(
                         f,
-                        "{name}, seed {}, shrunk to {faults} fault(s):\n{}",
-                        first.seed, self.story
+                        "{name}, {}, shrunk to {faults} fault(s):\n{}",
+                        label(first),
+                        self.story
                     )?;
                 }
                 let violation = self.story.violation.as_ref().unwrap_or(&first.violation);
@@ -202,11 +261,11 @@ impl fmt::Display for Report {
                 write_wrapped(
                     f,
                     "Next to fail:",
-                    others.map(|it| format!("seed {} ({})", it.seed, it.violation.invariant)),
+                    others.map(|it| format!("{} ({})", label(it), it.violation.invariant)),
                 )?;
                 writeln!(
                     f,
-                    "FAIL {name}: {} of {runs} run(s) failed in {wall:.1} s",
+                    "FAIL {name}: {} of {runs} failed in {wall:.1} s",
                     self.failures.len()
                 )?;
             }

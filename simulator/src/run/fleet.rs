@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{Run, instance::Instance, network::Link, process::Program};
+use super::{Run, clock::Flaw, instance::Instance, network::Link, process::Program};
 use crate::{Actor, Moment, world::journal::Event};
 
 const TERMINATION_GRACE: Duration = Duration::from_secs(30);
@@ -27,11 +27,17 @@ pub(super) struct Member {
     pub(super) paused: bool,
     pub(super) retired: bool,
     pub(super) link: Link,
+    pub(super) clock: Flaw,
 }
 
 impl Member {
     pub(super) fn is_running(&self) -> bool {
         self.instance.is_some() && !self.paused
+    }
+
+    pub(super) fn set_clock(&mut self, flaw: Flaw) {
+        self.clock = flaw;
+        self.instance.iter().for_each(|it| it.set_clock(flaw));
     }
 
     /// A process that ran ahead of the world did not really do what comes after its crash.
@@ -56,6 +62,7 @@ impl Run<'_> {
             paused: false,
             retired: false,
             link: Link::default(),
+            clock: self.clock_dice.as_mut().map(Flaw::random).unwrap_or_default(),
         });
         self.start(self.members.len() - 1);
     }
@@ -73,8 +80,14 @@ impl Run<'_> {
         }
         member.life = member.ends.len();
         let name = member.name.clone();
-        let names = [name.clone(), format!("{name}.{}", member.life + 1).into()];
-        match Instance::start(&member.program, names, self.world.rng.u64(..), self.world.now()) {
+        let names =
+            [name.clone(), format!("{name}.{}", self.earlier_lives + member.life + 1).into()];
+        match Instance::start(
+            &member.program,
+            names,
+            self.world.dice.other.u64(..),
+            (self.world.now(), member.clock),
+        ) {
             Ok(instance) => member.instance = Some(instance),
             Err(error) => {
                 self.world.violate(crate::oracles::SCENARIO_RUNS, &name, error.to_string())
@@ -105,6 +118,10 @@ impl Run<'_> {
             self.stay_busy(if self.closing { Duration::ZERO } else { delay });
         }
         self.after(delay, move |run| run.start(index));
+    }
+
+    pub(super) fn crash(&mut self, index: usize) {
+        self.end(index, self.world.now(), End::Killed("is gone"));
     }
 
     pub(super) fn terminate(&mut self, index: usize) {

@@ -1,154 +1,58 @@
-//! What each fault does when its beat comes.
+//! The faults that strike a process, its watches or a node.
 
-use std::{io, sync::atomic::Ordering, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use super::{Beat, Run, fleet::End, network::Flight, process::Call};
+use super::{
+    Run,
+    beats::{Strike, seconds},
+    clock::Flaw,
+};
 use crate::{
-    Actor, Fault,
+    Actor, Fault, Moment,
     faults::Planned,
     world::{journal::Event, watches::Open},
 };
 
 /// The lane and text that tell of a fault; `None` if there was nothing to hit.
-type Told = Option<(String, String)>;
-
-fn seconds(span: Duration) -> String {
-    format!("{:.1}s", span.as_secs_f64())
-}
+pub(super) type Told = Option<(String, String)>;
 
 impl Run<'_> {
-    /// Counts a beat and fires its faults. Returns the write, unless a fault has taken it over.
-    pub(super) fn beat(&mut self, beat: Beat, mut write: Option<Flight>) -> Option<Flight> {
-        let (number, plan) = (self.beats.len(), self.plan);
-        if self.closing {
-            return write;
-        }
-        self.beats.push(beat);
-        self.pasts.push(self.world.server.store.version());
-        // Faults whose beat a shorter run never reached strike when it is at rest.
-        let rested = self.has_rested;
-        self.has_rested |= beat == Beat::Rest;
-        let is_due = |it: &&Planned| {
-            !rested && (it.beat == number || (beat == Beat::Rest && it.beat > number))
-        };
-        for planned in plan.faults.iter().filter(is_due) {
-            let mut rng = fastrand::Rng::with_seed(planned.salt);
-            if planned.fault.strikes_a_write() {
-                if let Some(flight) = write.take() {
-                    self.strike_write(planned, flight, &mut rng);
-                }
-            } else {
-                let delay = Duration::from_millis(if rng.bool() { 0 } else { rng.u64(..6000) });
-                self.stay_busy(delay);
-                match delay {
-                    Duration::ZERO => self.strike(planned, &mut rng),
-                    _ => self.after(delay, move |run| run.strike(planned, &mut rng)),
-                }
-            }
-        }
-        write
-    }
-
-    /// Counts a write to a model. Of the faults that strike writes, only crashes apply.
-    pub(super) fn effect(&mut self, member: usize, what: &str, call: Call) {
-        let (number, plan) = (self.beats.len(), self.plan);
-        let is_crash = |it: &&Planned| {
-            it.beat == number
-                && matches!(it.fault, Fault::CrashBeforeWrite | Fault::CrashAfterWrite)
-        };
-        let crash = plan.faults.iter().find(is_crash).filter(|_| !self.closing && !self.has_rested);
-        self.leader = member;
-        self.beat(Beat::Write, None);
-        let lands = crash.is_none_or(|it| it.fault == Fault::CrashAfterWrite);
-        if lands {
-            call(&mut self.world);
-        }
-        if let Some(planned) = crash {
-            self.tell(
-                planned,
-                &self.name_of(member),
-                format!("crashes {} {what}", if lands { "after" } else { "before" }),
-            );
-            self.crash(member);
-        }
-    }
-
-    fn tell(&mut self, planned: &Planned, lane: &str, text: String) {
-        self.fired.push(planned.clone());
-        self.world.record(lane, Event::Fault(text));
-    }
-
-    fn crash(&mut self, member: usize) {
-        self.end(member, self.world.now(), End::Killed("is gone"));
-    }
-
-    fn strike_write(&mut self, planned: &Planned, flight: Flight, rng: &mut fastrand::Rng) {
-        let (member, write, fault) = (flight.member, flight.describe(), planned.fault);
-        let span = Duration::from_millis(
-            rng.u64(1000..=if fault == Fault::Pause { 120_000 } else { 20_000 }),
-        );
-        let repeats = rng.u32(..5);
-        let text = match fault {
-            Fault::CrashBeforeWrite => format!("crashes before {write}"),
-            Fault::CrashAfterWrite => format!("crashes after {write}"),
-            Fault::LateWrite => format!("crashes; its {write} lands {} later", seconds(span)),
-            Fault::LostReply => format!("never gets the reply to {write}"),
-            Fault::Conflict => format!("gets 409 for {write}"),
-            Fault::Throttling => format!("gets 429 for {write} and {repeats} more"),
-            Fault::ServerError => format!("gets 500 for {write} and {repeats} more"),
-            Fault::Timeout => format!("waits {} for {write}, then gets 504", seconds(span)),
-            _ => format!("is frozen for {} as it sends {write}", seconds(span)),
-        };
-        self.tell(planned, &self.name_of(member), text);
-        self.stay_busy(span);
-        if matches!(fault, Fault::CrashAfterWrite | Fault::LostReply)
-            || (fault == Fault::Timeout && rng.bool())
-        {
-            self.land(&flight);
-        }
-        match fault {
-            Fault::CrashBeforeWrite | Fault::CrashAfterWrite => self.crash(member),
-            Fault::LateWrite => {
-                self.crash(member);
-                self.after(span, |run| run.deliver(flight));
-            }
-            Fault::LostReply => flight.fail(io::ErrorKind::ConnectionReset),
-            Fault::Conflict => flight.refuse(fault),
-            Fault::Throttling | Fault::ServerError => {
-                self.members[member].link.failing = Some((repeats, fault));
-                flight.refuse(fault);
-            }
-            Fault::Timeout => self.after(span, move |_| flight.refuse(fault)),
-            _ => {
-                self.members[member].paused = true;
-                self.after(span, move |run| run.wake(flight));
-            }
-        }
-    }
-
-    fn wake(&mut self, flight: Flight) {
-        let (now, member) = (self.world.now(), &mut self.members[flight.member]);
-        if let (true, Some(instance)) = (std::mem::take(&mut member.paused), &mut member.instance) {
-            instance.jump_to(now);
-            self.world.record(&member.name, Event::Life("wakes".into()));
-        }
-        self.deliver(flight);
-    }
-
-    fn strike(&mut self, planned: &Planned, rng: &mut fastrand::Rng) {
-        // Short troubles are the common ones, and long ones outlast leases and timeouts.
-        let span =
-            Duration::from_millis(rng.u64(1000..=if rng.clone().bool() { 15_000 } else { 90_000 }));
-        self.stay_busy(span);
+    pub(super) fn strike(&mut self, mut strike: Strike) {
+        let (mut dice, planned) = (strike.dice(), &mut strike.planned);
+        let of_all = |text: String| (String::new(), text);
         let told = match planned.fault {
-            Fault::Revert => self.undo().map(|text| (String::new(), text)),
+            Fault::Revert => self.undo().map(of_all),
+            Fault::EarlyStep => {
+                self.hasten_step().map(|it| of_all(format!("this does not wait: {it}")))
+            }
             Fault::Custom(name) => self.strike_custom(name),
-            fault if fault.strikes_a_node() => self.strike_node(fault, span, rng),
-            fault => self.strike_process(fault, span, rng),
+            Fault::EtcdRestore => Some(of_all(self.back_up(planned.lasts, dice.bool()))),
+            Fault::LaggingWatch => {
+                planned.target.clone().map(|it| of_all(self.lag(it, planned.lasts)))
+            }
+            Fault::UnequalClocks => {
+                self.members.iter_mut().for_each(|it| it.set_clock(Flaw::random(&mut dice)));
+                self.clock_dice = Some(dice);
+                Some(of_all("from now on no two clocks agree".into()))
+            }
+            fault if fault.changes_the_goal() => self.change_nodes(fault),
+            fault if fault.strikes_a_node() => self.strike_node(planned, &mut dice),
+            _ => self.strike_process(planned, &mut dice),
         };
         if let Some((lane, text)) = told {
-            self.tell(planned, &lane, text);
+            if strike.planned.fault.changes_the_goal() {
+                self.renew_backup();
+            }
+            self.tell(strike, &lane, text);
         }
+    }
+
+    fn lag(&mut self, resource: Arc<str>, scale: Duration) -> String {
+        let (lag, lasts) = ((scale / 3).min(self.sim.quiet / 3), scale * 10);
+        let text =
+            format!("for {} all news of {resource} is {} late", seconds(lasts), seconds(lag));
+        self.world.watches.lags.insert(resource, (lag, self.world.now() + lasts));
+        text
     }
 
     fn strike_custom(&mut self, name: &str) -> Told {
@@ -166,11 +70,21 @@ impl Run<'_> {
         Some((last.name().into(), "is removed".into()))
     }
 
-    fn strike_node(&mut self, fault: Fault, span: Duration, rng: &mut fastrand::Rng) -> Told {
-        if fault.changes_the_goal() {
-            return self.change_nodes(fault);
-        }
-        let node = rng.choice(self.world.list("nodes", "").cloned().collect::<Vec<_>>())?;
+    fn strike_node(&mut self, planned: &mut Planned, dice: &mut fastrand::Rng) -> Told {
+        let (fault, span) = (planned.fault, planned.lasts);
+        // A node in transit is the one worth disturbing, and the event may name it.
+        let is_named = |name: &str| planned.cue.event().split([' ', '/', '@']).any(|it| it == name);
+        let nodes: Vec<_> = self.world.list("nodes", "").cloned().collect();
+        let node = match &planned.target {
+            Some(name) => self.world.get("nodes", "", name),
+            None => nodes
+                .iter()
+                .find(|it| is_named(it.name()))
+                .filter(|_| dice.u8(..4) > 0)
+                .or(dice.choice(&nodes)),
+        };
+        let node = node?.clone();
+        planned.target = Some(node.name().into());
         let text = match fault {
             Fault::NodeReboot => {
                 self.world.record(node.name(), Event::Life("loses power".into()));
@@ -186,29 +100,47 @@ impl Run<'_> {
         Some((node.name().into(), text))
     }
 
-    fn strike_process(&mut self, fault: Fault, span: Duration, rng: &mut fastrand::Rng) -> Told {
-        let alive = |index: &usize| self.members[*index].instance.is_some();
-        let any = rng.choice((0..self.members.len()).filter(alive).collect::<Vec<_>>())?;
-        let member =
-            Some(self.leader).filter(|leader| alive(leader) && rng.u8(..4) > 0).unwrap_or(any);
+    /// The process that wrote last, or else another, of the same program if there is one.
+    fn victim(&self, wants_bystander: bool, dice: &mut fastrand::Rng) -> Option<usize> {
+        let alive: Vec<_> =
+            (0..self.members.len()).filter(|it| self.members[*it].instance.is_some()).collect();
+        let rank = |it: &usize| match *it == self.leader {
+            true => u8::from(!wants_bystander) * 3,
+            false => 1 + u8::from(self.members[*it].group == self.members[self.leader].group),
+        };
+        let best = alive.iter().map(rank).max()?;
+        dice.choice(alive.into_iter().filter(|it| rank(it) == best).collect::<Vec<_>>())
+    }
+
+    fn strike_process(&mut self, planned: &Planned, dice: &mut fastrand::Rng) -> Told {
+        let (member, span) = (self.victim(planned.hits_bystander, dice)?, planned.lasts);
         let (now, client) = (self.world.now(), Actor::Process(self.name_of(member)));
         let link = &mut self.members[member].link;
-        let text = match fault {
+        if !matches!(planned.fault, Fault::Crash | Fault::ClockSkew) {
+            link.go_blind(now, now + span);
+        }
+        let text = match planned.fault {
             Fault::Crash => {
                 self.crash(member);
                 "crashes".into()
             }
             Fault::StaleRestart => {
-                let store = &self.world.server.store;
-                let past = store.oldest_version().max(*rng.choice(&self.pasts)?);
+                let (store, reach) =
+                    (&self.world.server.store, if dice.bool() { 12 } else { self.pasts.len() });
+                let past = dice.choice(self.pasts.iter().rev().take(reach))?;
+                let (past, until) = (
+                    (*past).clamp(store.oldest_version(), store.version()),
+                    now + Duration::from_secs(10) + span,
+                );
                 let behind = store.version() - past;
-                link.stale = (now + Duration::from_secs(10) + span, past);
-                self.stay_busy(Duration::from_secs(10) + span);
+                link.stale = (until, past);
+                link.go_blind(Moment::START, until);
+                self.stay_busy(until.since(now));
                 self.crash(member);
                 format!("restarts onto an API server whose cache is {behind} writes behind")
             }
             Fault::Latency => {
-                let slowest = Duration::from_millis(rng.u64(100..3000));
+                let slowest = Duration::from_millis(dice.u64(100..3000));
                 link.slow = (now + span, slowest);
                 format!("has up to {} of latency for {}", seconds(slowest), seconds(span))
             }
@@ -220,49 +152,35 @@ impl Run<'_> {
                 format!("is cut off for {}", seconds(span))
             }
             Fault::ClockSkew => {
-                let skew = rng.i64(-600_000..=600_000);
-                self.members[member]
-                    .instance
-                    .as_ref()?
-                    .port
-                    .skew_millis
-                    .store(skew, Ordering::Relaxed);
-                format!("has its clock set {:+}s", skew / 1000)
+                let (member, ahead_millis) = (&mut self.members[member], Flaw::offset(dice));
+                member.set_clock(Flaw { ahead_millis, ..member.clock });
+                format!("has its clock set {:+}s", ahead_millis / 1000)
             }
-            _ => self.strike_watches(fault, &client, span, rng)?,
+            _ => self.strike_watches(planned, &client)?,
         };
         Some((client.name().into(), text))
     }
 
-    fn strike_watches(
-        &mut self,
-        fault: Fault,
-        client: &Actor,
-        span: Duration,
-        rng: &mut fastrand::Rng,
-    ) -> Option<String> {
-        let open = self.world.watches.iter().filter(|open| open.client == *client);
-        let one =
-            rng.choice(open.map(|open| open.watch.resource.id.clone()).collect::<Vec<_>>())?;
-        let only = (rng.u8(..3) > 0 && fault != Fault::Compaction).then_some(one);
-        let (what, until) =
-            (only.as_deref().unwrap_or("everything").to_owned(), self.world.now() + span);
+    fn strike_watches(&mut self, planned: &Planned, client: &Actor) -> Option<String> {
+        let (only, span) = (planned.target.as_deref(), planned.lasts);
+        let (what, until) = (only.unwrap_or("everything"), self.world.now() + span);
         let hit = {
-            let (client, only) = (client.clone(), only.clone());
+            let (client, only) = (client.clone(), planned.target.clone());
             move |open: &Open| {
                 open.client == client
                     && only.as_ref().is_none_or(|id| *id == open.watch.resource.id)
             }
         };
-        Some(match fault {
+        self.world.watches.iter().find(|it| hit(it))?;
+        Some(match planned.fault {
             Fault::DelayedWatch => {
-                self.on_watches(client, only.as_deref(), |open| {
+                self.on_watches(client, only, |open| {
                     open.lateness.until = open.lateness.until.max(until)
                 });
                 format!("hears of {what} up to {} late", seconds(span))
             }
             Fault::MissedStates => {
-                self.on_watches(client, only.as_deref(), |open| open.lateness.dark = true);
+                self.on_watches(client, only, |open| open.lateness.dark = true);
                 self.after(span, move |run| {
                     run.world.server.store.compact();
                     run.world.watches.retain(|open| !hit(open));

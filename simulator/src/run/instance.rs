@@ -18,7 +18,10 @@ use tokio::{
     time::Instant,
 };
 
-use super::process::{Main, Port, Process, Program};
+use super::{
+    clock::{Clock, Flaw},
+    process::{Main, Port, Process, Program},
+};
 use crate::Moment;
 
 pub(super) struct Instance {
@@ -43,14 +46,13 @@ impl Instance {
         program: &Program,
         names: [Arc<str>; 2],
         seed: u64,
-        now: Moment,
+        (now, flaw): (Moment, Flaw),
     ) -> io::Result<Self> {
         let runtime = Builder::new_current_thread().enable_time().start_paused(true).build()?;
         let port = Arc::new(Port {
-            started: (now, runtime.block_on(async { Instant::now() })),
+            clock: runtime.block_on(async { Clock::new(now, flaw).into() }),
             outbox: Default::default(),
             driver: Default::default(),
-            skew_millis: Default::default(),
             handles_termination: Default::default(),
             terminated: Default::default(),
             termination: Default::default(),
@@ -65,7 +67,8 @@ impl Instance {
     pub(super) fn run_until(&mut self, horizon: Moment) -> Option<Exited> {
         let (port, main) = (&self.port, self.main.as_mut()?);
         let (exited, local) = self.runtime.block_on(async {
-            let mut alarm = pin!(tokio::time::sleep(horizon.since(port.now())));
+            let deadline = port.clock().instant_of(horizon);
+            let mut alarm = pin!(tokio::time::sleep_until(deadline));
             let mut spin = (port.now(), 0);
             let exited = poll_fn(|context| {
                 spin = if spin.0 == port.now() { (spin.0, spin.1 + 1) } else { (port.now(), 0) };
@@ -93,8 +96,14 @@ impl Instance {
 
     /// Moves the clock on without running anything, as the end of a pause does.
     pub(super) fn jump_to(&mut self, now: Moment) {
-        self.runtime.block_on(tokio::time::advance(now.since(self.local)));
+        let then = self.port.clock().instant_of(now);
+        self.runtime.block_on(async { tokio::time::advance(then - Instant::now()).await });
         self.local = self.local.max(now);
+    }
+
+    pub(super) fn set_clock(&self, flaw: Flaw) {
+        let _context = self.runtime.enter();
+        *self.port.clock() = Clock::new(self.local, flaw);
     }
 
     pub(super) fn was_terminated(&self) -> bool {

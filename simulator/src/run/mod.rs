@@ -1,31 +1,39 @@
 //! One run: a world, its processes and a plan of faults, driven from event to event.
 
+mod beats;
+mod clock;
+mod episode;
 mod fleet;
 mod injection;
 mod instance;
 mod network;
+mod outcome;
 pub(crate) mod panics;
 pub(crate) mod process;
+mod restore;
 mod script;
+mod steps;
+mod wording;
+mod write_faults;
 
-use std::{
-    collections::BTreeMap,
-    panic::{AssertUnwindSafe, catch_unwind},
-    sync::Arc,
-    time::Duration,
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+pub(crate) use self::{
+    beats::Strike,
+    episode::Checkpoint,
+    outcome::{Outcome, Start, simulate},
 };
-
 use self::{
     fleet::{End, Member},
     instance::Exited,
     process::Message,
+    wording::Words,
 };
 use crate::{
-    Moment, Oracle, Sim, Violation, World, controllers,
-    faults::{Plan, Planned},
-    oracles::{Footprint, RequestRates},
-    time::EPOCH,
-    world::journal::Entry,
+    Moment, Oracle, Sim, World,
+    api::ApiServer,
+    faults::{Beat, Countdown, Cues, Plan, Sort},
+    oracles::RequestRates,
 };
 
 /// With several processes, how far one may run ahead of the others. It can see what they do that
@@ -41,93 +49,86 @@ pub(crate) struct Run<'a> {
     members: Vec<Member>,
     tasks: BTreeMap<(Moment, u64), Task<'a>>,
     scheduled: u64,
-    /// Faults are placed by counting beats: steps, and writes by processes.
+    cues: Cues,
     beats: Vec<Beat>,
-    has_rested: bool,
-    /// The member that wrote last, and so the one worth disturbing.
-    leader: usize,
-    /// Until then a step or a fault is still to come or under way.
-    busy_until: Moment,
-    /// Whether the faults are over, and only the oracles' own probing is left.
-    closing: bool,
-    /// The store's version just before each beat: the pasts that a controller might act on again.
-    pasts: Vec<u64>,
+    /// The plan's faults that are not due yet, by index.
+    waiting: Vec<(usize, Countdown)>,
+    fired: Vec<Strike>,
+    /// Whether each step has been taken.
+    taken: Vec<bool>,
     /// Steps that can be undone, and whose turn has come.
     undoable: Vec<usize>,
+    /// A step after which a process restarted a workload.
+    blamed_step: Option<usize>,
+    has_rested: bool,
+    /// Whether an episode has been cut short.
+    is_braked: bool,
+    /// Whether the faults are over, and only the oracles' own probing is left.
+    closing: bool,
+    /// The member that wrote last, and so the one worth disturbing.
+    leader: usize,
+    /// Until then a step or a fault is under way.
+    busy_until: Moment,
+    /// Until then a write or a fault is on its way. Steps go on meanwhile, since nobody can know of it.
+    in_flight_until: Moment,
+    /// Until then a step is replacing processes.
+    staff_settles: Moment,
+    /// Added to the number in each identity.
+    earlier_lives: usize,
+    /// The store's version just before each beat: the pasts that a controller might act on again.
+    pasts: Vec<u64>,
+    /// Set once clocks are unequal, for processes that are added later.
+    clock_dice: Option<fastrand::Rng>,
+    backup: Option<ApiServer>,
+    restores: u32,
+    /// Until then the API server refuses connections.
+    down_until: Moment,
     last_idle_write: Option<(Moment, String)>,
     rates: RequestRates,
-    fired: Vec<Planned>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Beat {
-    Write,
-    /// The index of a step.
-    Step(usize),
-    /// The cluster has come to rest for the first time.
-    Rest,
-}
-
-/// What a run leaves behind.
-#[derive(Default)]
-pub(crate) struct Outcome {
-    pub(crate) violation: Option<Violation>,
-    pub(crate) entries: Vec<Entry>,
-    pub(crate) hash: u64,
-    pub(crate) beats: Vec<Beat>,
-    pub(crate) fired: Vec<Planned>,
-    pub(crate) marks: Vec<String>,
-    pub(crate) footprint: Footprint,
-    pub(crate) ended: Moment,
-}
-
-pub(crate) fn simulate(sim: &Sim, plan: &Plan) -> Outcome {
-    panics::capture();
-    // kube's own back-off draws its jitter from here.
-    fastrand::seed(plan.seed);
-    let models = [controllers::manager(), controllers::nodes(), sim.models.clone()].concat();
-    let mut run = Run {
-        sim,
-        plan,
-        world: World::new(plan.seed, EPOCH, models),
-        members: Vec::new(),
-        tasks: BTreeMap::new(),
-        scheduled: 0,
-        beats: Vec::new(),
-        has_rested: false,
-        leader: 0,
-        busy_until: Moment::START,
-        closing: false,
-        pasts: Vec::new(),
-        undoable: Vec::new(),
-        last_idle_write: None,
-        rates: RequestRates::default(),
-        fired: Vec::new(),
-    };
-    if catch_unwind(AssertUnwindSafe(|| run.play())).is_err() {
-        run.world.journal.open = true;
-        let message = panics::take().unwrap_or_default();
-        run.world.violate(
-            crate::oracles::SCENARIO_RUNS,
-            "",
-            format!("a model, step or check panicked: {message}"),
-        );
-    }
-    let Run { mut world, beats, fired, .. } = run;
-    let journal = std::mem::take(&mut world.journal);
-    Outcome {
-        footprint: Footprint::of(&world, &journal, sim),
-        violation: journal.violation,
-        entries: journal.entries,
-        hash: journal.hash,
-        marks: journal.marks.into_iter().collect(),
-        beats,
-        fired,
-        ended: world.now(),
-    }
+    /// If it takes any: how many beats apart, and those so far.
+    checkpoints: Option<(usize, Vec<Checkpoint>)>,
 }
 
 impl<'a> Run<'a> {
+    fn new(sim: &'a Sim, plan: &'a Plan, world: World, cues: Cues) -> Self {
+        Self {
+            waiting: plan
+                .faults
+                .iter()
+                .map(|it| cues.countdown(&it.cue, it.later_by))
+                .enumerate()
+                .collect(),
+            taken: vec![false; sim.steps.len()],
+            sim,
+            plan,
+            world,
+            cues,
+            members: Vec::new(),
+            tasks: BTreeMap::new(),
+            scheduled: 0,
+            beats: Vec::new(),
+            fired: Vec::new(),
+            undoable: Vec::new(),
+            blamed_step: None,
+            has_rested: false,
+            is_braked: false,
+            closing: false,
+            leader: 0,
+            busy_until: Moment::START,
+            in_flight_until: Moment::START,
+            staff_settles: Moment::START,
+            earlier_lives: 0,
+            pasts: Vec::new(),
+            clock_dice: None,
+            backup: None,
+            restores: 0,
+            down_until: Moment::START,
+            last_idle_write: None,
+            rates: RequestRates::default(),
+            checkpoints: None,
+        }
+    }
+
     fn failed(&self) -> bool {
         self.world.journal.violation.is_some()
     }
@@ -143,6 +144,7 @@ impl<'a> Run<'a> {
 
     fn stay_busy(&mut self, span: Duration) {
         self.busy_until = self.busy_until.max(self.world.now() + span);
+        self.world.journal.progress.start_again();
     }
 
     fn next_due(&self) -> Option<Moment> {
@@ -151,7 +153,12 @@ impl<'a> Run<'a> {
     }
 
     fn run_until(&mut self, limit: Moment) {
+        let mut seen = None;
         while !self.failed() {
+            if seen.replace(self.world.journal.count) != Some(self.world.journal.count) {
+                self.take_due_steps();
+                self.consider_checkpoint();
+            }
             let mut horizon = self.next_due().map_or(limit, |due| due.min(limit));
             if self.members.iter().filter(|member| member.is_running()).count() > 1 {
                 horizon = horizon.min(self.world.now() + LOOKAHEAD);
@@ -189,6 +196,12 @@ impl<'a> Run<'a> {
                 Message::Call(call) => self.at(at + Duration::from_millis(1), move |run| {
                     if run.members[index].was_alive(life, at) {
                         call(&mut run.world);
+                    }
+                }),
+                Message::Mark(label) => self.at(at + Duration::from_millis(1), move |run| {
+                    if run.members[index].was_alive(life, at) {
+                        run.world.journal.marks.insert(label.clone());
+                        run.beat(Sort::Mark, Words::plain(label));
                     }
                 }),
                 Message::Effect(what, call) => self.at(at + Duration::from_millis(1), move |run| {

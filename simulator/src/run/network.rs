@@ -4,10 +4,11 @@ use std::{io, time::Duration};
 
 use http::Method;
 
-use super::{Beat, Run, process::Request};
+use super::{Run, process::Request, wording};
 use crate::{
-    Actor, ApiError, Body, Fault, Moment, Oracle,
+    Actor, ApiError, Body, Fault, Moment, Oracle, Timing,
     api::http::{Exchange, refusal},
+    faults::Sort,
     world::watches::Lateness,
 };
 
@@ -21,29 +22,40 @@ pub(super) struct Link {
     pub(super) stale: (Moment, u64),
     /// So many more requests fail in this way.
     pub(super) failing: Option<(u32, Fault)>,
+    /// From when until when a fault may have kept news from it.
+    blind: Option<(Moment, Moment)>,
+}
+
+/// How long a process may take to catch up once a fault is over: a back-off, and then a list.
+const CATCHING_UP: Duration = Duration::from_secs(35);
+/// Without faults, from an event to the last write that was decided without it.
+const REACTION: Duration = Duration::from_secs(2);
+
+impl Link {
+    pub(super) fn go_blind(&mut self, from: Moment, until: Moment) {
+        let earlier = self.blind.filter(|(_, end)| *end >= from);
+        let until = until + CATCHING_UP;
+        self.blind =
+            Some(earlier.map_or((from, until), |(start, end)| (start.min(from), end.max(until))));
+    }
 }
 
 /// A request on its way.
 pub(super) struct Flight {
     pub(super) member: usize,
-    sent: Moment,
+    timing: Timing,
     pub(super) request: Request,
 }
 
 impl Flight {
     pub(super) fn describe(&self) -> String {
-        let head = &self.request.head;
-        let path = head.uri.path().split('/').skip(if head.uri.path().starts_with("/apis") {
-            4
-        } else {
-            3
-        });
-        let path = path.collect::<Vec<_>>().join("/");
-        format!(
-            "{} {}",
-            head.method,
-            path.strip_prefix("namespaces/").filter(|it| it.contains('/')).unwrap_or(&path)
-        )
+        wording::brief(&self.request.head)
+    }
+
+    /// The same request, with nobody waiting for its reply.
+    pub(super) fn unanswered(&self) -> Self {
+        let (head, body) = (self.request.head.clone(), self.request.body.clone());
+        Self { request: Request { head, body, reply: tokio::sync::oneshot::channel().0 }, ..*self }
     }
 
     pub(super) fn fail(self, kind: io::ErrorKind) {
@@ -80,9 +92,23 @@ impl Run<'_> {
             (self.members[member].life, self.members[member].link.slow);
         let latency =
             self.world.delay(1..=if sent < slow_until { slowest.as_millis() as u64 } else { 8 });
+        let blind = self.members[member].link.blind.filter(|(_, until)| sent <= *until);
+        let lag = self
+            .world
+            .watches
+            .lags
+            .values()
+            .filter(|(lag, until)| sent < *until + *lag)
+            .map(|it| it.0)
+            .max();
+        let heard = blind
+            .map_or(sent, |(from, _)| from.min(sent))
+            .elapsed()
+            .saturating_sub(lag.unwrap_or_default() + REACTION);
+        let timing = Timing { sent, heard: Moment::START + heard };
         self.at(sent + latency, move |run| {
             if run.members[member].was_alive(life, sent) {
-                run.arrive(Flight { member, sent, request });
+                run.arrive(Flight { member, timing, request });
             }
         });
     }
@@ -111,6 +137,9 @@ impl Run<'_> {
             }
         }
 
+        if now < self.down_until {
+            return flight.fail(io::ErrorKind::ConnectionRefused);
+        }
         let link = &mut self.members[flight.member].link;
         if now < link.cut_until {
             let patience = self.world.delay(500..=30_000);
@@ -124,8 +153,14 @@ impl Run<'_> {
             return self.deliver(flight);
         }
         self.leader = flight.member;
-        if let Some(flight) = self.beat(Beat::Write, Some(flight)) {
-            self.deliver(flight);
+        let words = wording::of_write(
+            &self.members[flight.member].group,
+            &flight.request.head,
+            &self.world,
+        );
+        match self.beat(Sort::Request, words) {
+            Some(planned) => self.strike_write(planned, flight),
+            None => self.deliver(flight),
         }
     }
 
@@ -140,15 +175,14 @@ impl Run<'_> {
         let member = &self.members[flight.member];
         let (stale_until, stale_version) = member.link.stale;
         let oldest = self.world.server.store.oldest_version();
-        let replica = if now < stale_until { stale_version.max(oldest) } else { version };
+        let replica =
+            if now < stale_until { stale_version.clamp(oldest, version) } else { version };
         let Request { head, body, .. } = &flight.request;
         let exchange = Exchange { head, body, actor: Actor::Process(member.name.clone()), replica };
-        self.world.journal.deletions.request_sent = Some(flight.sent);
-        self.world.journal.deletions.is_excused =
-            self.sim.ignores_evictions && head.uri.path().ends_with("/eviction");
+        self.world.timing = Some(flight.timing);
         let response =
             self.world.answer(&exchange, Lateness { until: stale_until, ..Default::default() });
-        self.world.journal.deletions.request_sent = None;
+        self.world.timing = None;
         if self.sim.strict_silence
             && flight.is_beat()
             && version == self.world.server.store.version()

@@ -5,7 +5,7 @@ use std::{
     io,
     sync::{
         Arc, Mutex, MutexGuard, PoisonError,
-        atomic::{AtomicBool, AtomicI64, Ordering},
+        atomic::{AtomicBool, Ordering},
     },
     time::SystemTime,
 };
@@ -13,12 +13,11 @@ use std::{
 use bytes::Bytes;
 use futures::{FutureExt, future::LocalBoxFuture, task::AtomicWaker};
 use http::{Response, request::Parts};
-use tokio::{
-    sync::{Notify, oneshot},
-    time::Instant,
-};
+use tokio::sync::{Notify, oneshot};
 
-use crate::{Body, Connection, Moment, World, time::EPOCH};
+use super::clock::Clock;
+
+use crate::{Body, Connection, Moment, World};
 
 /// One running copy of a program under test. Each start, also after a crash, gets a new one.
 ///
@@ -34,10 +33,9 @@ pub struct Process {
 
 /// What a process shares with the driver.
 pub(super) struct Port {
-    pub(super) started: (Moment, Instant),
+    pub(super) clock: Mutex<Clock>,
     pub(super) outbox: Mutex<VecDeque<(Moment, Message)>>,
     pub(super) driver: AtomicWaker,
-    pub(super) skew_millis: AtomicI64,
     pub(super) handles_termination: AtomicBool,
     pub(super) terminated: AtomicBool,
     pub(super) termination: Notify,
@@ -48,6 +46,7 @@ pub(super) enum Message {
     Call(Call),
     /// A call that counts as a write, and what the story calls it.
     Effect(String, Call),
+    Mark(String),
 }
 
 pub(super) type Call = Box<dyn FnOnce(&mut World) + Send>;
@@ -75,7 +74,11 @@ impl<T> Responder<T> {
 
 impl Port {
     pub(super) fn now(&self) -> Moment {
-        self.started.0 + self.started.1.elapsed()
+        self.clock().now()
+    }
+
+    pub(super) fn clock(&self) -> MutexGuard<'_, Clock> {
+        self.clock.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(super) fn outbox(&self) -> MutexGuard<'_, VecDeque<(Moment, Message)>> {
@@ -124,11 +127,7 @@ impl Process {
     /// Its wall clock, which a fault may set ahead or back.
     pub fn clock(&self) -> impl Fn() -> SystemTime + Send + Sync + Clone + use<> {
         let port = self.port.clone();
-        move || {
-            let millis = (port.now().millis() as i64)
-                .saturating_add(port.skew_millis.load(Ordering::Relaxed));
-            EPOCH.saturating_add(jiff::SignedDuration::from_millis(millis)).unwrap_or(EPOCH).into()
-        }
+        move || port.clock().wall_time()
     }
 
     /// Completes when it is asked to stop, as by SIGTERM. It is killed 30 seconds later, or at
@@ -159,7 +158,7 @@ impl Process {
     }
 
     /// Like [`Self::call`], for a call that changes something, such as a write to a host's disk. It
-    /// counts as a write, so the process may be crashed just before or after it.
+    /// counts as a write, so the process may be crashed just before or after it, or frozen as it makes it.
     pub fn effect<T: Send + 'static, F>(
         &self,
         description: &str,
@@ -176,10 +175,9 @@ impl Process {
         answer.map(Result::ok)
     }
 
-    /// Records that a branch was taken. See [`Sim::covers`](crate::Sim::covers).
+    /// Records that a branch was taken. Faults are aimed by these too. See [`Sim::covers`](crate::Sim::covers).
     pub fn mark(&self, label: impl Into<String>) {
-        let label = label.into();
-        self.port.send(Message::Call(Box::new(move |world| world.journal.marks.extend([label]))));
+        self.port.send(Message::Mark(label.into()));
     }
 }
 

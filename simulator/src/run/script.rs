@@ -2,33 +2,69 @@
 
 use std::time::Duration;
 
-use super::{Beat, Run};
-use crate::{Fault, Moment, Oracle, Step, oracles, step::Action, world::journal::Event};
+use super::{Run, wording::Words};
+use crate::{
+    Fault, Moment, Oracle,
+    faults::Sort,
+    oracles::{self, SCENARIO_RUNS, Waivers},
+    world::journal::Event,
+};
 
-/// How long the cluster must have been still for a workload's restart to be blamed on a process's.
-const STILL: Duration = Duration::from_secs(20);
+/// An episode waits no longer than this for a fault's cue.
+const EPISODE: Duration = Duration::from_secs(150);
 
-impl<'a> Run<'a> {
+impl Run<'_> {
     pub(super) fn play(&mut self) {
-        let sim = self.sim;
         self.set_up();
-        for (name, program, replicas) in &sim.processes {
+        for (name, program, replicas) in &self.sim.staff() {
             (0..*replicas).for_each(|_| self.hire(name, program));
         }
-        for (index, (at, _)) in sim.steps.iter().enumerate() {
-            self.stay_busy(*at);
-            self.after(*at, move |run| run.take_step(index));
+        self.schedule_steps();
+        self.finish();
+        if self.plan.faults.is_empty() {
+            let idle = self.sim.waivers.iter().find(|it| it.names_nothing(&self.world, self.sim));
+            idle.into_iter().for_each(|it| {
+                self.world.violate(SCENARIO_RUNS, "", format!("{it} names nothing; a subject starts with a resource, as in pods/default/web-"))
+            });
         }
+        self.closing = true;
+        self.restart_everything();
+    }
+
+    pub(super) fn play_episode(&mut self) {
+        self.schedule_steps();
+        let Some(brake) = &self.sim.brake else { return self.finish() };
+        let given_up = self.world.now() + EPISODE;
+        while !self.failed()
+            && self.world.now()
+                < self.busy_until.max(self.in_flight_until).max(if self.waiting.is_empty() {
+                    Moment::START
+                } else {
+                    given_up
+                })
+        {
+            self.run_until(self.world.now() + Duration::from_secs(5));
+        }
+        // What the last fault has set off gets its chance.
+        self.run_until(self.world.now() + Duration::from_secs(20));
+        (self.is_braked, self.closing) = (true, true);
+        self.taken.fill(true);
+        self.world.record("", Event::Step(brake.description.clone()));
+        self.perform(brake);
+        self.stay_busy(Duration::ZERO);
         self.come_to_rest();
-        self.beat(Beat::Rest, None);
+    }
+
+    fn finish(&mut self) {
+        self.come_to_rest();
+        self.has_rested = true;
+        self.beat(Sort::Rest, Words::plain("the cluster is at rest".into()));
         self.come_to_rest();
         // A reference run makes the same changes, but only when nothing is under way.
         for fault in self.plan.at_rest.iter().copied() {
             self.change_at_rest(fault);
             self.come_to_rest();
         }
-        self.closing = true;
-        self.restart_everything();
     }
 
     fn set_up(&mut self) {
@@ -43,68 +79,10 @@ impl<'a> Run<'a> {
         world.run_until(Moment::START);
         world.setting_up = false;
         world.journal.open = true;
-        world.journal.waivers = sim.waivers.clone().into();
-        world.journal.tolerated = sim.tolerated.clone().into();
+        world.journal.waivers = Waivers::of(sim);
         if let Err(error) = outcome {
-            world.violate(crate::oracles::SCENARIO_RUNS, "", format!("the set-up failed: {error}"));
+            world.violate(SCENARIO_RUNS, "", format!("the set-up failed: {error}"));
         }
-    }
-
-    fn take_step(&mut self, index: usize) {
-        let step = &self.sim.steps[index].1;
-        // A fault at this beat may be aimed at the step itself, so it comes first.
-        self.beat(Beat::Step(index), None);
-        let next = self
-            .sim
-            .steps
-            .iter()
-            .map(|(at, _)| Moment::START + *at)
-            .filter(|at| *at > self.world.now())
-            .min();
-        let still = self.world.now().since(self.world.journal.last_change) >= STILL;
-        if !matches!(step.action, Action::World(_)) && still && self.plan.faults.is_empty() {
-            let first = self.world.journal.count;
-            let window = next
-                .map_or(self.sim.quiet, |next| next.since(self.world.now()).min(self.sim.quiet));
-            self.after(window.saturating_sub(Duration::from_millis(1)), move |run| {
-                oracles::blame_restart(&mut run.world, first);
-            });
-        }
-        self.world.record("", Event::Step(step.description.clone()));
-        self.perform(step);
-        self.undoable.extend(step.undo.is_some().then_some(index));
-    }
-
-    fn perform(&mut self, step: &Step) {
-        match &step.action {
-            Action::World(change) => {
-                if let Err(error) = change(&mut self.world) {
-                    let message = format!("the step {:?} failed: {error}", step.description);
-                    self.world.violate(crate::oracles::SCENARIO_RUNS, "", message);
-                }
-            }
-            Action::Start(group, program) => self.hire(group, program),
-            Action::Stop(group) => self.serving(group).into_iter().for_each(|it| self.retire(it)),
-            Action::Restart(group) => {
-                self.serving(group).into_iter().for_each(|it| self.terminate(it))
-            }
-            Action::Roll(group, program, overlap) => {
-                self.roll(self.serving(group), program.clone(), *overlap)
-            }
-            Action::Recreate(group, program) => {
-                let old = self.serving(group);
-                old.iter().for_each(|index| self.retire(*index));
-                self.recreate(old, program.clone());
-            }
-        }
-    }
-
-    /// Takes back the first step that can be, once.
-    pub(super) fn undo(&mut self) -> Option<String> {
-        let index = (!self.undoable.is_empty()).then(|| self.undoable.remove(0))?;
-        let undo = self.sim.steps[index].1.undo.as_deref()?;
-        self.perform(undo);
-        Some(format!("the change is taken back: {}", undo.description))
     }
 
     fn change_at_rest(&mut self, fault: Fault) {
@@ -115,27 +93,44 @@ impl<'a> Run<'a> {
         self.stay_busy(Duration::ZERO);
     }
 
-    /// Runs until nothing has changed for a while and every expectation is met.
+    /// When the last step or fault that is known of will be over.
+    fn last_event(&self) -> Moment {
+        let to_come =
+            self.step_times().filter(|(index, _)| !self.taken[*index]).map(|(_, time)| time);
+        to_come.fold(self.busy_until.max(self.in_flight_until), Moment::max)
+    }
+
+    /// Runs until every step is taken, nothing has changed for a while, and every expectation is met.
     fn come_to_rest(&mut self) {
         let quiet = self.sim.quiet;
         while !self.failed() {
             let now = self.world.now();
             let idle_write = self.last_idle_write.as_ref().map(|(at, _)| *at).unwrap_or_default();
-            let quiet_at =
+            let still_at =
                 self.world.journal.last_change.max(idle_write).max(self.busy_until) + quiet;
-            let overdue = now >= self.busy_until + self.sim.patience;
+            // A step does not wait for pods that keep crashing, since it may be their cure.
+            let step_at = still_at
+                .min(self.world.journal.progress.last_write.max(self.busy_until) + quiet * 4);
+            if now >= step_at && self.take_step_at_rest() {
+                continue;
+            }
+            let last_event = self.last_event();
+            let quiet_at = still_at.max(last_event + quiet);
+            let overdue =
+                now >= last_event.max(self.world.journal.progress.last) + self.sim.patience;
             if now < quiet_at && overdue {
                 let idle = self.last_idle_write.as_ref().map(|(_, write)| write.as_str());
                 return oracles::blame_unrest(&mut self.world, quiet, idle);
             }
             if now < quiet_at {
-                self.run_until(quiet_at);
+                self.run_until(quiet_at.min(if now < step_at { step_at } else { now + quiet }));
                 continue;
             }
             let mut unmet = self
                 .sim
                 .expectations
                 .iter()
+                .filter(|_| !self.is_braked)
                 .filter_map(|(name, check)| Some((name, check(&self.world).err()?)));
             match unmet.next() {
                 None => return,

@@ -6,14 +6,11 @@ use serde_json::Value;
 use serde_saphyr::Spanned;
 
 use super::{
-    Catalog, MAX_SEEDS, ScenarioError,
+    Catalog, MAX_NODES, MAX_SEEDS,
     file::{self, Name, Scenario},
+    pattern::{expectation, occurs},
 };
-use crate::{
-    Oracle, Sim, Step, World, json::Json, report::diff, spelling::suggestion, step::Action,
-};
-
-const MAX_NODES: usize = 20_000;
+use crate::{Oracle, ScenarioError, Sim, Step, json::Json, spelling::suggestion, step::Action};
 
 fn mistake<T>(at: &Spanned<T>, message: impl Into<String>) -> ScenarioError {
     ScenarioError { line: Some(at.referenced.line()), message: message.into() }
@@ -57,18 +54,20 @@ pub(super) fn build(catalog: &Catalog, file: &Scenario) -> Result<Sim, ScenarioE
     sim = sim.setup(move |world| world.write_as("kubectl").load_documents(objects.clone()));
     for process in &file.processes {
         let program = pick("program", &process.runs, named(&catalog.programs))?;
-        sim.processes.push((
-            process.name.clone(),
-            program.clone(),
-            process.replicas.unwrap_or(1).into(),
-        ));
+        let (name, program) = (process.name.clone(), program.clone());
+        match (process.on_each_node, process.replicas) {
+            (false, replicas) => sim.processes.push((name, program, replicas.unwrap_or(1).into())),
+            (true, None) => sim.daemons.push((name, program)),
+            (true, Some(_)) => {
+                return Err(mistake(
+                    &process.runs,
+                    "a process on each node has no replicas; remove one of the two",
+                ));
+            }
+        }
     }
     for step in &file.steps {
-        let at = step
-            .value
-            .at
-            .ok_or_else(|| mistake(step, "this step has no time; add one, as in at: 2m"))?;
-        sim = sim.at(at.0, build_step(catalog, file, step)?);
+        sim = schedule(sim, step, build_step(catalog, file, step)?)?;
     }
     for wanted in &file.expect {
         let wanted = naming_an_object(wanted)?;
@@ -87,7 +86,11 @@ pub(super) fn build(catalog: &Catalog, file: &Scenario) -> Result<Sim, ScenarioE
             &waiver.r#for,
         );
     }
-    sim = file.tolerate.iter().fold(sim, |sim, it| sim.tolerate(&it.invariant, &it.by));
+    for tolerance in &file.tolerate {
+        let known = sim.invariant_names();
+        pick("invariant", &tolerance.invariant, known.iter().map(|it| (it.as_str(), ())))?;
+        sim = sim.tolerate(&tolerance.invariant.value, &tolerance.by);
+    }
     sim = file.ignore_fields.iter().fold(sim, |sim, it| sim.ignore_field(it));
     if let Some(seeds) = &file.seeds {
         sim.seeds = Some(seeds.value)
@@ -107,7 +110,35 @@ pub(super) fn build(catalog: &Catalog, file: &Scenario) -> Result<Sim, ScenarioE
     if let Some(only) = &file.faults.only {
         sim = sim.faults(faults(only)?);
     }
-    Ok(sim.without_faults(faults(&file.faults.except)?))
+    Ok(sim.also_faults(faults(&file.faults.also)?).without_faults(faults(&file.faults.except)?))
+}
+
+fn schedule(sim: Sim, spanned: &Spanned<file::Step>, step: Step) -> Result<Sim, ScenarioError> {
+    let when = match (spanned.value.at, &spanned.value.when) {
+        (Some(time), None) => return Ok(sim.at(time.0, step)),
+        (None, Some(when)) => when,
+        _ => {
+            return Err(mistake(
+                spanned,
+                "a step needs either a time or something to wait for, as in at: 2m or when: rest",
+            ));
+        }
+    };
+    let pattern = when.value.clone();
+    match pattern.as_str() {
+        Some("rest") => Ok(sim.at_rest(step)),
+        Some("now") => Ok(sim.when(|_| true, step)),
+        _ if pattern["apiVersion"].is_string() && pattern["kind"].is_string() => {
+            let spelt = pattern.clone();
+            Ok(sim
+                .setup(move |world| world.check_spelling(&spelt))
+                .when(move |world| occurs(world, &pattern), step))
+        }
+        _ => Err(mistake(
+            when,
+            "this must be rest, now, or a partial object with an apiVersion and a kind",
+        )),
+    }
 }
 
 fn build_step(
@@ -130,6 +161,12 @@ fn build_step(
         step.stop.as_ref().map(|name| process(name).map(Step::stop)),
         step.restart.as_ref().map(|name| process(name).map(Step::restart)),
         step.start.as_ref().map(|it| {
+            if it.on_each_node {
+                return Err(mistake(
+                    &it.runs,
+                    "a step cannot start a process on each node; list it under processes",
+                ));
+            }
             Ok(Step::new(
                 format!("start {}", it.name),
                 Action::Start(it.name.clone(), program(&it.runs)?),
@@ -162,32 +199,4 @@ fn naming_an_object(manifest: &Spanned<file::Manifest>) -> Result<Value, Scenari
         true => Ok(object),
         false => Err(mistake(manifest, "this needs an apiVersion, a kind and a metadata.name")),
     }
-}
-
-fn expectation(world: &World, wanted: &Value) -> Result<(), String> {
-    let object = world.named_by(wanted).map_err(|error| error.to_string())?;
-    let secret = wanted["kind"] == "Secret";
-    shortfall(wanted, object.json(), "").map_or(Ok(()), |(path, found)| {
-        Err(if secret {
-            format!("{path} differs")
-        } else {
-            format!("{path} is {}", diff::brief(found))
-        })
-    })
-}
-
-/// The first place at which `actual` lacks what is `wanted`, and what it has there.
-fn shortfall<'a>(wanted: &Value, actual: &'a Value, path: &str) -> Option<(String, &'a Value)> {
-    let met = match wanted {
-        Value::Object(fields) => {
-            return fields
-                .iter()
-                .find_map(|(name, it)| shortfall(it, &actual[name], &format!("{path}.{name}")));
-        }
-        Value::Array(items) => items
-            .iter()
-            .all(|item| actual.items().iter().any(|it| shortfall(item, it, path).is_none())),
-        scalar => scalar == actual,
-    };
-    (!met).then(|| (path.trim_start_matches('.').into(), actual))
 }

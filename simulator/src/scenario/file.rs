@@ -1,13 +1,11 @@
 //! The format of a scenario file. Its JSON Schema is derived from these types.
 
-use std::time::Duration;
-
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 use serde_json::{Map, Value};
 use serde_saphyr::Spanned;
 
-use crate::Span;
+use crate::time::Time;
 
 pub(super) type Name = Spanned<String>;
 pub(super) type Manifest = Map<String, Value>;
@@ -17,8 +15,7 @@ pub(super) type Manifest = Map<String, Value>;
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub(super) struct Scenario {
     /// The version of this format: 1.
-    #[schemars(with = "u32")]
-    pub(super) version: Spanned<u32>,
+    pub(super) version: u32,
     /// Its name in reports.
     pub(super) name: String,
     /// One line on what it shows.
@@ -51,7 +48,7 @@ pub(super) struct Scenario {
     pub(super) ignore_fields: Vec<String>,
     /// How long nothing must change for the cluster to be at rest.
     pub(super) quiet_for: Option<Time>,
-    /// How long after the last step or fault it must be at rest.
+    /// How long it may go on without progress after the last step or fault.
     pub(super) converges_within: Option<Time>,
 }
 
@@ -71,7 +68,7 @@ pub(super) struct Cluster {
 }
 
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub(super) struct Process {
     pub(super) name: String,
     /// The name of a program, or of one release of it, that the binary provides.
@@ -79,14 +76,21 @@ pub(super) struct Process {
     pub(super) runs: Name,
     /// 1 by default.
     pub(super) replicas: Option<u8>,
+    /// One for each node instead, named like it with this name in place of "node".
+    #[serde(default)]
+    pub(super) on_each_node: bool,
 }
 
 /// A step has one of apply, patch, delete, do, start, stop, restart and upgrade.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Step {
-    /// The time after the start. An undo has none.
+    /// The time after the start. A step has this or `when`, and an undo has neither.
     pub(super) at: Option<Time>,
+    /// What it waits for once the step before it is taken: "rest", "now", or a partial object that
+    /// must match, as under `expect`. Without a name, any object of that kind will do.
+    #[schemars(with = "Option<Value>")]
+    pub(super) when: Option<Spanned<Value>>,
     /// What the story calls it.
     pub(super) name: Option<String>,
     /// An object to apply server-side.
@@ -126,7 +130,7 @@ pub(super) struct Upgrade {
     pub(super) overlap: Option<Time>,
 }
 
-/// Every kind of fault is on unless this says otherwise.
+/// Every kind of fault but etcd-restore and early-step is on unless this says otherwise.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Faults {
@@ -135,6 +139,9 @@ pub(super) struct Faults {
     #[serde(default)]
     #[schemars(with = "Vec<String>")]
     pub(super) except: Vec<Name>,
+    #[serde(default)]
+    #[schemars(with = "Vec<String>")]
+    pub(super) also: Vec<Name>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -150,23 +157,8 @@ pub(super) struct Waiver {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Tolerance {
-    pub(super) invariant: String,
+    #[schemars(with = "String")]
+    pub(super) invariant: Name,
     /// The start of the actor's name.
     pub(super) by: String,
-}
-
-/// A duration such as 90s or 2m.
-#[derive(Clone, Copy, JsonSchema)]
-pub(super) struct Time(#[schemars(with = "String")] pub(super) Duration);
-
-impl<'de> Deserialize<'de> for Time {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        const LONGEST: Duration = Duration::from_secs(366 * 86_400);
-        let span = String::deserialize(deserializer)?.as_str().duration();
-        let span =
-            span.and_then(
-                |it| if it <= LONGEST { Ok(it) } else { Err("the limit is one year".into()) },
-            );
-        span.map(Self).map_err(serde::de::Error::custom)
-    }
 }

@@ -2,17 +2,18 @@
 
 mod build;
 mod file;
-mod read;
+mod pattern;
 
-use std::{collections::BTreeMap, fmt, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc};
 
-use self::read::read;
 use crate::{
-    Exit, Process, Sim, Step,
+    Exit, Process, ScenarioError, Sim, Step,
     run::process::{Program, program},
     spelling::suggestion,
+    yaml,
 };
 
+pub(crate) const MAX_NODES: usize = 20_000;
 pub(crate) const MAX_SEEDS: u64 = 10_000_000;
 
 /// What scenario files can refer to by name: programs, fixtures and actions. It also holds a
@@ -40,18 +41,8 @@ struct BuiltIn {
     text: &'static str,
 }
 
-/// A mistake in a scenario file.
-#[derive(Clone, Debug, thiserror::Error)]
-pub struct ScenarioError {
-    line: Option<u64>,
-    message: String,
-}
-
-impl fmt::Display for ScenarioError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.line.iter().try_for_each(|line| write!(f, "line {line}: "))?;
-        f.write_str(&self.message)
-    }
+fn read(text: &str) -> Result<file::Scenario, ScenarioError> {
+    yaml::only_document(text, "scenario", |it: &file::Scenario| it.version)
 }
 
 impl Catalog {

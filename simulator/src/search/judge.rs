@@ -9,49 +9,86 @@ use crate::{
     Fault, Sim,
     faults::Plan,
     oracles::Reference,
-    run::{Outcome, simulate},
+    run::{Checkpoint, Outcome, Start, simulate},
 };
 
 /// Enough runs to see what a controller leaves to chance. Their seeds are nobody else's.
 const REFERENCE_SEEDS: [u64; 3] = [u64::MAX, u64::MAX - 1, u64::MAX - 2];
+/// The seed of the run that shows where faults can be placed.
+pub(super) const SURVEY_SEED: u64 = 0;
 
 pub(super) struct Judge<'a> {
     sim: &'a Sim,
     /// By the changes of goal that they include.
     references: Mutex<BTreeMap<Vec<Fault>, Arc<OnceLock<Reference>>>>,
+    pub(super) checkpoints: Vec<Checkpoint>,
 }
 
 impl<'a> Judge<'a> {
     pub(super) fn new(sim: &'a Sim) -> Self {
-        Self { sim, references: Mutex::default() }
+        Self { sim, references: Mutex::default(), checkpoints: Vec::new() }
+    }
+
+    /// Makes the run without faults again, for a checkpoint every so many beats.
+    pub(super) fn take_checkpoints(&mut self, spacing: usize) {
+        self.checkpoints =
+            self.simulate(&Plan::fault_free(SURVEY_SEED), Start::Recording(spacing)).checkpoints;
+    }
+
+    /// A restart is to blame only for what would not have followed without it.
+    fn simulate(&self, plan: &Plan, start: Start) -> Outcome {
+        let outcome = simulate(self.sim, plan, start);
+        let Some(step) = outcome.blamed_step else { return outcome };
+        let mut plan = Plan { omitted_step: Some(step), ..plan.clone() };
+        if simulate(self.sim, &plan, Start::Afresh).blamed_step != Some(step) {
+            return outcome;
+        }
+        plan.busy_steps.extend(plan.omitted_step.take());
+        self.simulate(&plan, start)
     }
 
     pub(super) fn run(&self, plan: &Plan) -> Outcome {
-        let mut outcome = simulate(self.sim, plan);
-        if outcome.violation.is_some() || outcome.fired.is_empty() {
+        let checkpoint = self.checkpoints.iter().find(|it| Some(&it.cue) == plan.from.as_ref());
+        let mut outcome = self.simulate(plan, checkpoint.map_or(Start::Afresh, Start::From));
+        let is_disturbed = !outcome.fired.is_empty() || checkpoint.is_some();
+        let Some(footprint) =
+            outcome.footprint.take().filter(|_| outcome.violation.is_none() && is_disturbed)
+        else {
             return outcome;
-        }
-        let mut at_rest: Vec<_> =
-            outcome.fired.iter().map(|it| it.fault).filter(|it| it.changes_the_goal()).collect();
+        };
+        let mut at_rest: Vec<_> = outcome
+            .fired
+            .iter()
+            .map(|it| it.planned.fault)
+            .filter(|it| it.changes_the_goal())
+            .collect();
         at_rest.sort();
         let mut references = self.references.lock().unwrap_or_else(PoisonError::into_inner);
         let slot = references.entry(at_rest.clone()).or_default().clone();
         drop(references);
         let reference = slot.get_or_init(|| {
             let run = |seed| {
-                simulate(self.sim, &Plan { seed, faults: Vec::new(), at_rest: at_rest.clone() })
+                self.simulate(
+                    &Plan { at_rest: at_rest.clone(), ..Plan::fault_free(seed) },
+                    Start::Afresh,
+                )
             };
-            let sound = REFERENCE_SEEDS.map(run).into_iter().filter(|it| it.violation.is_none());
-            Reference(sound.map(|it| it.footprint).collect())
+            let sound = REFERENCE_SEEDS.into_iter().map(run).filter(|it| it.violation.is_none());
+            Reference(sound.filter_map(|it| it.footprint).collect())
         });
-        outcome.violation = reference.judge(&outcome.footprint, self.sim, outcome.ended);
+        outcome.violation =
+            reference.judge(&footprint, self.sim, &mut outcome.waivers, outcome.ended);
         outcome
     }
 
-    /// Drops faults for as long as the same invariant still breaks.
-    pub(super) fn shrink(&self, mut plan: Plan, mut outcome: Outcome) -> Outcome {
+    /// Drops faults for as long as the same invariant still breaks. Those that are left are tied
+    /// to the events at which they struck.
+    pub(super) fn shrink(&self, mut plan: Plan, mut outcome: Outcome) -> (Plan, Outcome) {
         let invariant =
             |outcome: &Outcome| outcome.violation.as_ref().map(|it| it.invariant.clone());
+        let as_struck =
+            |outcome: &Outcome| outcome.fired.iter().map(|it| it.planned.clone()).collect();
+        plan.faults = as_struck(&outcome);
         let mut chunk = plan.faults.len();
         while chunk > 0 {
             let before = plan.faults.len();
@@ -61,7 +98,7 @@ impl<'a> Judge<'a> {
                 smaller.faults.drain(start..(start + chunk).min(plan.faults.len()));
                 match self.run(&smaller) {
                     attempt if invariant(&attempt) == invariant(&outcome) => {
-                        (plan, outcome) = (smaller, attempt)
+                        (plan.faults, outcome) = (as_struck(&attempt), attempt)
                     }
                     _ => start += chunk,
                 }
@@ -69,6 +106,6 @@ impl<'a> Judge<'a> {
             // One at a time is repeated until it gains nothing.
             chunk = if chunk == 1 && plan.faults.len() < before { 1 } else { chunk / 2 };
         }
-        outcome
+        (plan, outcome)
     }
 }

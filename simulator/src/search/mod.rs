@@ -1,37 +1,46 @@
 //! Running many plans on many cores.
 
+mod aim;
+mod campaign;
 mod judge;
+mod pool;
 
 use std::{
-    collections::BTreeMap,
     num::NonZero,
     sync::{
-        Arc, Mutex, PoisonError,
+        Arc,
         atomic::{AtomicUsize, Ordering},
     },
     thread,
+    time::Duration,
 };
 
-use self::judge::Judge;
+use self::{
+    campaign::Campaign,
+    judge::{Judge, SURVEY_SEED},
+};
 use crate::{
-    Moment, Report, Sim, Violation,
-    faults::Plan,
-    oracles::SCENARIO_RUNS,
-    report::{Failure, Story},
+    FaultPlan, Report, Sim,
+    faults::{Plan, Survey},
+    oracles::{PLAN_FIRES, SCENARIO_RUNS},
+    report::Story,
     run::Outcome,
 };
 
-/// Debug builds of deeply nested futures need more than a thread's default.
-const STACK_BYTES: usize = 16 * 1024 * 1024;
-/// The seed of the run that shows where faults can be placed.
-const SURVEY_SEED: u64 = 0;
+/// About how many checkpoints a search has.
+const CHECKPOINTS: usize = 64;
+/// A waiver that no run has needed gets up to this many times the runs again, before it counts as idle.
+const BENEFIT_OF_THE_DOUBT: u64 = 4;
 
 /// Which runs of a [`Sim`] to make, and on how many threads.
 #[derive(Clone, Default)]
 #[must_use]
 pub struct Search {
     seeds: Option<u64>,
+    episodes: u64,
     first_seed: Option<u64>,
+    stops_early: bool,
+    time_limit: Option<Duration>,
     jobs: Option<NonZero<usize>>,
     crash_every_write: bool,
     shard: Option<(u64, NonZero<u64>)>,
@@ -51,7 +60,28 @@ impl Search {
         self
     }
 
-    /// Sets the seed to start from.
+    /// Adds episodes: short runs with faults, each from a checkpoint of the run without. Processes
+    /// start afresh there, so only whole runs show what a long-lived process gets wrong. There are
+    /// none unless every model [names its states](crate::Model::states).
+    pub fn episodes(mut self, count: u64) -> Self {
+        self.episodes = count;
+        self
+    }
+
+    /// Ends the search soon after its first failure.
+    pub fn stop_at_failure(mut self) -> Self {
+        self.stops_early = true;
+        self
+    }
+
+    /// Begins no more runs after this much real time. How many there are then depends on the machine.
+    pub fn time_limit(mut self, limit: Duration) -> Self {
+        self.time_limit = Some(limit);
+        self
+    }
+
+    /// Sets the seed to start from. After the first few, the search adds a multiple of ten billion
+    /// to each seed, to get the plan that best covers what it has not reached.
     pub fn first_seed(mut self, seed: u64) -> Self {
         self.first_seed = Some(seed);
         self
@@ -89,94 +119,151 @@ impl Search {
 
     /// Makes the runs, and shrinks the first failure.
     pub fn run(&self, sim: &Sim) -> Report {
-        #[expect(clippy::disallowed_methods, reason = "only reported")]
-        let started = std::time::Instant::now();
-        let mut report = Report::new(sim);
-        // On a thread of its own, because the caller's may be inside a tokio runtime.
-        let trouble = sim.mistake().or_else(|| {
-            thread::scope(|scope| {
-                let thread = thread::Builder::new().stack_size(STACK_BYTES);
-                match thread.spawn_scoped(scope, || self.search(sim, &mut report)) {
-                    Ok(thread) => {
-                        thread.join().err().map(|_| "an end-state function panicked".into())
-                    }
-                    Err(error) => Some(format!("no thread could be started: {error}")),
-                }
-            })
-        });
-        if let Some(message) = trouble {
-            let (invariant, subject) = (SCENARIO_RUNS.into(), String::new());
-            let violation = Violation { invariant, subject, message, at: Moment::START };
-            report.failures.push(Failure { seed: 0, violation, replay: String::new() });
-        }
-        report.wall_time = started.elapsed();
-        report
+        on_own_thread(sim, |report| self.search(sim, report))
+    }
+
+    fn replay_command(&self, plan: &Plan) -> String {
+        let command = self.replay.replace("{seed}", &plan.seed.to_string());
+        if plan.from.is_none() { command } else { String::new() }
+    }
+
+    fn share_of(&self, total: u64) -> u64 {
+        self.shard.map_or(total, |(index, count)| total.saturating_sub(index).div_ceil(count.get()))
     }
 
     fn search(&self, sim: &Sim, report: &mut Report) {
-        let (judge, first) = (Judge::new(sim), self.first_seed.unwrap_or(1));
+        let (mut judge, first) = (Judge::new(sim), self.first_seed.unwrap_or(1));
+        let calm_plan = Plan::fault_free(if self.crash_every_write { first } else { SURVEY_SEED });
+        let mut calm = judge.run(&calm_plan);
+        report.note_reach(&calm);
         let survey =
-            judge.run(&Plan::fault_free(if self.crash_every_write { first } else { SURVEY_SEED }));
-        let crashes =
-            if self.crash_every_write { Plan::crashes(first, &survey.beats) } else { Vec::new() };
-        let total = if self.crash_every_write {
-            crashes.len() as u64
-        } else {
-            self.seeds.unwrap_or(sim.seeds)
+            Survey::new(sim, std::mem::take(&mut calm.beats), std::mem::take(&mut calm.watched));
+        let (crashes, seeds) = match self.crash_every_write {
+            true => (Plan::crashes(first, &survey.beats), None),
+            false => (Vec::new(), Some(self.seeds.unwrap_or(sim.seeds))),
         };
-        let (offset, stride) = self.shard.map_or((0, 1), |(index, count)| (index, count.get()));
-        let count =
-            usize::try_from(total.saturating_sub(offset).div_ceil(stride)).unwrap_or(usize::MAX);
-        let plan = |index: usize| {
-            let number = offset + index as u64 * stride;
-            let crash = crashes.get(number as usize).cloned();
-            crash.unwrap_or_else(|| Plan::random(first.wrapping_add(number), sim, &survey.beats))
-        };
-
-        let (next, results) = (AtomicUsize::new(0), Mutex::new(BTreeMap::new()));
-        let jobs =
-            self.jobs.or_else(|| thread::available_parallelism().ok()).map_or(1, NonZero::get);
-        thread::scope(|scope| {
-            let work = || {
-                while let Some(index) =
-                    Some(next.fetch_add(1, Ordering::Relaxed)).filter(|it| *it < count)
-                {
-                    let Outcome { violation, hash, fired, marks, ended, .. } =
-                        judge.run(&plan(index));
-                    let mut results = results.lock().unwrap_or_else(PoisonError::into_inner);
-                    results.insert(
-                        index,
-                        Outcome { violation, hash, fired, marks, ended, ..Outcome::default() },
-                    );
-                    self.progress.iter().for_each(|progress| progress(results.len(), count));
-                }
-            };
-            let helpers =
-                (1..jobs.min(count)).map(|_| thread::Builder::new().stack_size(STACK_BYTES));
-            helpers.for_each(|helper| drop(helper.spawn_scoped(scope, work)));
-            work();
-        });
-
-        let results = results.into_inner().unwrap_or_else(PoisonError::into_inner);
-        let replay = |seed: u64| self.replay.replace("{seed}", &seed.to_string());
-        for (index, outcome) in &results {
-            report.add(outcome, plan(*index).seed, replay);
+        if self.episodes > 0 && seeds.is_some() && calm.violation.is_none() {
+            judge.take_checkpoints(survey.beats.len().div_ceil(CHECKPOINTS));
         }
-        let failed = results.iter().find(|(_, outcome)| outcome.violation.is_some());
-        let Some((index, earlier)) = failed.or(results.first_key_value()) else {
-            return report.tell(survey, first, replay);
+        let runs = self.share_of(seeds.unwrap_or(crashes.len() as u64));
+        let episodes = if judge.checkpoints.is_empty() { 0 } else { self.share_of(self.episodes) };
+        let checkpoints = judge.checkpoints.iter().map(|it| it.beat).collect();
+        let mut campaign = Campaign {
+            search: self,
+            report,
+            survey: &survey,
+            crashes,
+            checkpoints,
+            runs: 0..runs,
+            episodes: 0..episodes,
+            aim: Default::default(),
+            witness: None,
         };
-        let plan = plan(*index);
-        let again = judge.run(&plan);
-        report.deterministic = again.hash == earlier.hash;
-        match failed {
-            Some(_) if again.violation.is_some() => {
-                report.story = Story::of(judge.shrink(plan, again))
+        self.work(&mut campaign, &judge);
+
+        let is_whole = self.shard.is_none()
+            && self.time_limit.is_none()
+            && seeds.is_some_and(|it| it >= sim.seeds)
+            && (self.first_seed.is_none() || runs > 1);
+        let doubts = |report: &Report| {
+            report
+                .idle_waiver(sim)
+                .filter(|_| is_whole && report.passed() && calm.violation.is_none())
+        };
+        for round in 1..=BENEFIT_OF_THE_DOUBT {
+            if doubts(campaign.report).is_some() && !survey.has_no_faults() {
+                campaign.runs = round * runs..(round + 1) * runs;
+                self.work(&mut campaign, &judge);
             }
-            Some(_) => {}
+        }
+        let witness = campaign.witness;
+        if let Some(waiver) = doubts(report) {
+            report.fail(
+                SCENARIO_RUNS,
+                format!("no run needs {waiver}; remove that, or give the scenario more seeds"),
+            );
+            return;
+        }
+        let Some((plan, hash)) = witness else {
+            return report.tell(
+                sim,
+                calm_plan,
+                calm,
+                self.replay_command(&Plan::fault_free(first)),
+            );
+        };
+        let again = judge.run(&plan);
+        report.deterministic = again.hash == hash;
+        if again.violation.is_some() {
+            let (plan, outcome) = judge.shrink(plan, again);
+            report.keep(sim, plan, outcome);
+        } else if report.passed() && runs == 1 && calm.violation.is_none() {
             // Asked for one seed, show that seed; otherwise what the scenario does undisturbed.
-            None if count == 1 && survey.violation.is_none() => report.story = Story::of(again),
-            None => report.tell(survey, first, replay),
+            report.story = Story::of(again);
+        } else if report.passed() {
+            report.tell(sim, calm_plan, calm, self.replay_command(&Plan::fault_free(first)));
         }
     }
+
+    fn work(&self, campaign: &mut Campaign, judge: &Judge) {
+        let count = campaign.runs.clone().count() + campaign.episodes.clone().count();
+        let threads =
+            self.jobs.or_else(|| thread::available_parallelism().ok()).map_or(1, NonZero::get);
+        let (done, started) = (AtomicUsize::new(0), campaign.report.started);
+        pool::work(campaign, threads.min(count), |(plan, _)| {
+            let outcome = Outcome { entries: Vec::new(), ..judge.run(plan) };
+            let done = done.fetch_add(1, Ordering::Relaxed) + 1;
+            self.progress.iter().for_each(|progress| progress(done, count));
+            (outcome, started.elapsed())
+        });
+    }
+}
+
+pub(crate) fn replay(sim: &Sim, file: &FaultPlan) -> Report {
+    on_own_thread(sim, |report| {
+        let (mut judge, plan) = match file.for_sim(sim) {
+            Ok(plan) => (Judge::new(sim), plan),
+            Err(mistake) => return report.fail(SCENARIO_RUNS, mistake),
+        };
+        if let Some(cue) = &plan.from {
+            judge.take_checkpoints(1);
+            judge.checkpoints.retain(|it| it.cue == *cue);
+            if judge.checkpoints.is_empty() {
+                return report.fail(
+                    PLAN_FIRES,
+                    format!("the episode cannot start, since there is no checkpoint at {cue}"),
+                );
+            }
+        }
+        let outcome = judge.run(&plan);
+        report.add(&plan, &outcome, String::new());
+        let missed =
+            (0..plan.faults.len()).find(|index| outcome.fired.iter().all(|it| it.index != *index));
+        if let Some(missed) = missed.map(|it| &plan.faults[it]).filter(|_| report.passed()) {
+            report.fail(
+                PLAN_FIRES,
+                format!("{} never struck; it waits for {}", missed.fault.name(), missed.cue),
+            );
+        }
+        report.keep(sim, plan, outcome);
+    })
+}
+
+/// The caller's thread may be inside a tokio runtime.
+fn on_own_thread(sim: &Sim, task: impl FnOnce(&mut Report) + Send) -> Report {
+    let mut report = Report::new(sim);
+    let trouble = sim.mistake().or_else(|| {
+        thread::scope(|scope| {
+            match thread::Builder::new()
+                .stack_size(pool::STACK_BYTES)
+                .spawn_scoped(scope, || task(&mut report))
+            {
+                Ok(thread) => thread.join().err().map(|_| "an end-state function panicked".into()),
+                Err(error) => Some(format!("no thread could be started: {error}")),
+            }
+        })
+    });
+    trouble.into_iter().for_each(|message| report.fail(SCENARIO_RUNS, message));
+    report.wall_time = report.started.elapsed();
+    report
 }

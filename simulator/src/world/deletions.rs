@@ -4,16 +4,12 @@ use std::collections::BTreeMap;
 
 use crate::{Change, Moment, oracles::stable_name};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Deletions {
     objects: BTreeMap<String, Deleted>,
-    /// While a request is being served, when it was sent.
-    pub(crate) request_sent: Option<Moment>,
-    /// Whether the request that is being served is left out of the count.
-    pub(crate) is_excused: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Deleted {
     times: u32,
     last: Moment,
@@ -23,10 +19,10 @@ struct Deleted {
 }
 
 impl Deletions {
-    /// Takes in a change that a process made.
-    pub(super) fn observe(&mut self, change: &Change) {
+    /// Takes in a change that a process made, with a request that was sent then.
+    pub(super) fn observe(&mut self, change: &Change, sent: Option<Moment>) {
         let name = || stable_name(&change.resource, change.object());
-        if change.begins_deletion() && !self.is_excused {
+        if change.begins_deletion() {
             let deleted = self.objects.entry(name()).or_default();
             deleted.times += u32::from(!std::mem::take(&mut deleted.is_revived));
             deleted.last = change.at;
@@ -34,7 +30,7 @@ impl Deletions {
             && change.object()["metadata"]["generateName"].is_null()
             && let Some(deleted) = self.objects.get_mut(&name())
         {
-            deleted.is_revived = self.request_sent.is_some_and(|sent| sent < deleted.last);
+            deleted.is_revived = sent.is_some_and(|sent| sent < deleted.last);
         }
     }
 

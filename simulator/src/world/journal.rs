@@ -4,8 +4,11 @@ use std::{collections::BTreeSet, fmt, sync::Arc};
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::{World, deletions::Deletions};
-use crate::{Change, Moment};
+use super::{World, deletions::Deletions, progress::Progress};
+use crate::{
+    Change, Moment, Oracle,
+    oracles::{SCENARIO_RUNS, Waivers},
+};
 
 /// How many of the latest entries keep their writes. Each write holds two whole objects.
 const REMEMBERED: usize = 4096;
@@ -55,7 +58,7 @@ pub(crate) enum Event {
     Life(String),
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Journal {
     /// False outside a run and during its set-up: nothing is recorded or checked then.
     pub(crate) open: bool,
@@ -65,10 +68,10 @@ pub(crate) struct Journal {
     pub(crate) deletions: Deletions,
     pub(crate) hash: u64,
     pub(crate) violation: Option<Violation>,
-    /// Invariants that do not count for subjects which start like this.
-    pub(crate) waivers: Arc<[(String, String)]>,
-    /// Invariants that an outside actor, whose name starts like this, may break.
-    pub(crate) tolerated: Arc<[(String, String)]>,
+    pub(crate) waivers: Waivers,
+    /// Whether nodes are still catching up with a restored etcd. No controller can keep an invariant meanwhile.
+    pub(crate) is_recovering: bool,
+    pub(crate) progress: Progress,
     pub(crate) marks: BTreeSet<String>,
     pub(crate) last_change: Moment,
 }
@@ -76,11 +79,6 @@ pub(crate) struct Journal {
 /// Whether writes to a resource go on in a cluster at rest.
 pub(crate) fn is_chatter(resource: &str) -> bool {
     matches!(resource, "leases.coordination.k8s.io" | "events")
-}
-
-/// Whether a list of invariants, each with the start of a name, has an entry for this one.
-pub(crate) fn covers(list: &[(String, String)], invariant: &str, name: &str) -> bool {
-    list.iter().any(|(listed, start)| listed == invariant && name.starts_with(start))
 }
 
 impl Journal {
@@ -126,17 +124,25 @@ impl World {
         subject: &str,
         message: impl Into<String>,
     ) {
-        if covers(&self.journal.tolerated, invariant, culprit) {
+        if !self.journal.open || self.journal.violation.is_some() {
+            return;
+        }
+        let is_of_a_model =
+            || invariant != SCENARIO_RUNS && Oracle::ALL.iter().all(|it| it.name() != invariant);
+        if self.journal.is_recovering && is_of_a_model() {
+            return self.note(
+                subject,
+                format!("{invariant:?} is broken by the restore: {}", message.into()),
+            );
+        }
+        if self.journal.waivers.tolerate(invariant, culprit) {
             return self.note(
                 subject,
                 format!("{invariant:?} is broken, as {culprit:?} may: {}", message.into()),
             );
         }
         let (at, journal) = (self.now(), &mut self.journal);
-        if journal.open
-            && !covers(&journal.waivers, invariant, subject)
-            && journal.violation.is_none()
-        {
+        if !journal.waivers.waive(invariant, subject) {
             let (invariant, subject) = (invariant.into(), subject.into());
             journal.violation = Some(Violation { invariant, subject, message: message.into(), at });
         }
@@ -160,9 +166,7 @@ impl World {
                     return;
                 }
                 journal.last_change = at;
-                if change.actor.is_process() {
-                    journal.deletions.observe(change);
-                }
+                journal.progress.observe(change);
             }
             Event::Step(text) | Event::Fault(text) | Event::Note(text) | Event::Life(text) => {
                 journal.absorb(at, &[lane.as_bytes(), text.as_bytes()]);
@@ -180,5 +184,12 @@ impl World {
             _ => "",
         };
         self.record(lane, Event::Write(change.clone()));
+        if change.actor.is_process()
+            && !is_chatter(&change.resource)
+            && !(change.begins_deletion()
+                && self.models.iter().any(|it| it.excuses_deletion(self, change)))
+        {
+            self.journal.deletions.observe(change, self.timing.map(|it| it.sent));
+        }
     }
 }

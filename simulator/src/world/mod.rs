@@ -1,9 +1,12 @@
 //! Everything outside the code under test: the API server, the models, and their timers.
 
 mod agenda;
+mod copy;
 mod deletions;
+mod dice;
 pub(crate) mod journal;
 mod model;
+mod progress;
 pub(crate) mod watches;
 mod writer;
 
@@ -15,8 +18,14 @@ use std::{
     time::Duration,
 };
 
-use self::{agenda::Agenda, journal::Journal, watches::Watches};
+use self::{
+    agenda::{Agenda, Job},
+    dice::Dice,
+    journal::Journal,
+    watches::Watches,
+};
 pub use self::{
+    copy::StateCopier,
     journal::Violation,
     model::{Model, PodProgress, PodStart},
     writer::Writer,
@@ -31,7 +40,9 @@ use crate::{Change, Moment, Object, api::ApiServer};
 pub struct World {
     pub(crate) server: ApiServer,
     pub(crate) watches: Watches,
-    pub(crate) rng: fastrand::Rng,
+    pub(crate) dice: Dice,
+    /// That of the request that is being served.
+    pub(crate) timing: Option<Timing>,
     pub(crate) models: Arc<[Arc<dyn Model>]>,
     pub(crate) journal: Journal,
     /// During set-up the models act without their usual delays.
@@ -41,13 +52,25 @@ pub struct World {
     announcing: bool,
 }
 
+/// How much a process could know when it made a write. No write can be guarded by another object's
+/// version, so an invariant across objects has to allow for this much, and no more.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Timing {
+    /// When the request was sent, which may be long before it lands.
+    pub sent: Moment,
+    /// Its watches had by then told it of everything up to this moment.
+    pub heard: Moment,
+}
+
 impl World {
     pub(crate) fn new(seed: u64, epoch: jiff::Timestamp, models: Vec<Arc<dyn Model>>) -> Self {
-        let mut rng = fastrand::Rng::with_seed(seed);
+        let mut dice = Dice::new(seed);
         Self {
-            server: ApiServer::new(rng.u64(..), epoch),
+            server: ApiServer::new(dice.other.u64(..), epoch),
             watches: Watches::default(),
-            rng,
+            dice,
+            timing: None,
             models: models.into(),
             journal: Journal::default(),
             setting_up: false,
@@ -60,6 +83,11 @@ impl World {
     /// The virtual time.
     pub fn now(&self) -> Moment {
         self.server.now
+    }
+
+    /// While a model observes a process's request, what that process could know.
+    pub fn timing(&self) -> Option<Timing> {
+        self.timing
     }
 
     /// One object, in its storage version.
@@ -104,18 +132,27 @@ impl World {
 
     /// Runs `job` after a delay.
     pub fn after(&mut self, delay: Duration, job: impl FnOnce(&mut Self) + Send + 'static) {
-        self.agenda.push(self.now() + delay, Box::new(job));
+        self.agenda.push(self.now() + delay, Job::Once(Box::new(job)));
+    }
+
+    /// The same for a job that does not keep the world from being copied.
+    pub(crate) fn schedule(
+        &mut self,
+        delay: Duration,
+        job: impl Fn(&mut Self) + Send + Sync + 'static,
+    ) {
+        self.agenda.push(self.now() + delay, Job::Shared(Arc::new(job)));
     }
 
     /// A seeded choice of delay, in milliseconds. It is zero while the cluster is being set up.
     pub fn delay(&mut self, millis: RangeInclusive<u64>) -> Duration {
         let (first, last) = if self.setting_up { (0, 0) } else { millis.into_inner() };
-        Duration::from_millis(self.rng.u64(first..=last.max(first)))
+        Duration::from_millis(self.dice.between(first, last))
     }
 
     /// A seeded choice among options.
     pub fn choose<T>(&mut self, options: Vec<T>) -> Option<T> {
-        self.rng.choice(options)
+        self.dice.other.choice(options)
     }
 
     /// Runs `work` for a key shortly, once however often it is asked for until then.
@@ -123,12 +160,12 @@ impl World {
         &mut self,
         queue: &'static str,
         key: String,
-        work: impl FnOnce(&mut Self, &str) + Send + 'static,
+        work: impl Fn(&mut Self, &str) + Send + Sync + 'static,
     ) {
         if self.agenda.queued.insert((queue, key.clone())) {
             let delay = self.delay(2..=40);
-            self.after(delay, move |world| {
-                let entry = (queue, key);
+            let entry = (queue, key);
+            self.schedule(delay, move |world| {
                 world.agenda.queued.remove(&entry);
                 work(world, &entry.1);
             });
@@ -143,7 +180,7 @@ impl World {
     pub(crate) fn step(&mut self, limit: Moment) -> bool {
         let next = self.agenda.pop(limit);
         self.server.now = self.now().max(next.as_ref().map_or(limit, |(at, _)| *at));
-        next.map(|(_, job)| job(self)).is_some()
+        next.map(|(_, job)| job.run(self)).is_some()
     }
 
     pub(crate) fn run_until(&mut self, limit: Moment) {

@@ -1,6 +1,8 @@
 //! The trait by which the environment behaves.
 
-use super::World;
+use std::time::Duration;
+
+use super::{StateCopier, World};
 use crate::{Change, Object};
 
 /// A piece of the environment: a built-in controller, or your model of the managed application.
@@ -28,6 +30,32 @@ pub trait Model: Send + Sync + 'static {
 
     /// Called when a node loses power, after its pods have stopped.
     fn power_off(&self, world: &mut World, node: &str) {}
+
+    /// Called when the cluster has had time to catch up with a restored etcd, and invariants count
+    /// again. What a model remembers of the writes before may have been undone.
+    fn after_restore(&self, world: &mut World) {}
+
+    /// The names under which it reports violations. A scenario file can tolerate only those.
+    fn invariants(&self) -> Vec<&str> {
+        Vec::new()
+    }
+
+    /// Whether this deletion by a process rightly depends on the road taken, so that
+    /// [`NoExtraDeletions`](crate::Oracle::NoExtraDeletions) does not count it.
+    fn excuses_deletion(&self, world: &World, change: &Change) -> bool {
+        false
+    }
+
+    /// Whether a field, by its dotted path, only records the road taken, so that
+    /// [`SameEndState`](crate::Oracle::SameEndState) skips it. With `""` it is about the whole object.
+    fn is_history(&self, subject: &str, field: &str) -> bool {
+        false
+    }
+
+    /// The states that it keeps. A world with any other state has no [episodes](crate::Search::episodes).
+    fn states(&self) -> Vec<StateCopier> {
+        Vec::new()
+    }
 }
 
 /// What becomes of a pod that a kubelet starts.
@@ -36,6 +64,8 @@ pub trait Model: Send + Sync + 'static {
 pub enum PodStart {
     /// It becomes Ready. Unless its restart policy is `Always`, it then succeeds.
     Runs,
+    /// It runs, and becomes Ready only this much later.
+    WarmsUp(Duration),
     /// It exits with an error, and is started again after a back-off if its policy allows.
     Crashes,
 }

@@ -1,6 +1,6 @@
 //! The open watches, and the delivery of their lines.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, io, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::Response;
@@ -23,6 +23,10 @@ const BOOKMARK_INTERVAL: Duration = Duration::from_secs(60);
 pub(crate) struct Watches {
     open: BTreeMap<(Arc<str>, u64), Open>,
     opened: u64,
+    /// By resource: how late every watch of it is, and until when.
+    pub(crate) lags: BTreeMap<Arc<str>, (Duration, Moment)>,
+    /// How many changes of each resource some watch has been told.
+    pub(crate) eventful: BTreeMap<Arc<str>, usize>,
 }
 
 /// How late a watch's lines arrive.
@@ -38,12 +42,24 @@ pub(crate) struct Open {
     pub(crate) watch: Watch,
     pub(crate) client: Actor,
     pub(crate) lateness: Lateness,
-    sink: mpsc::UnboundedSender<Bytes>,
+    sink: mpsc::UnboundedSender<io::Result<Bytes>>,
     /// When the last delayed line is due; later ones must not overtake it.
     in_flight_until: Option<Moment>,
 }
 
 impl Watches {
+    /// None that are open, and none that will be taken for one of these.
+    pub(super) fn successor(&self) -> Self {
+        Self { opened: self.opened, ..Self::default() }
+    }
+
+    /// Breaks every connection, as a server that is stopped does.
+    pub(crate) fn reset(&mut self) {
+        for open in std::mem::take(&mut self.open).into_values() {
+            open.sink.send(Err(io::ErrorKind::ConnectionReset.into())).ok();
+        }
+    }
+
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Open> {
         self.open.values().filter(|open| !open.sink.is_closed())
     }
@@ -75,14 +91,14 @@ impl World {
                 backlog.into_iter().for_each(|line| self.deliver(&id, line));
                 self.keep_alive(id, remaining);
             }
-            Err(error) => drop(open.sink.send(Watch::failure(&error))),
+            Err(error) => drop(open.sink.send(Ok(Watch::failure(&error)))),
         }
         respond(200, Bytes::new()).map(|_| Body::stream(lines))
     }
 
     fn keep_alive(&mut self, id: (Arc<str>, u64), remaining: Duration) {
         let wait = remaining.min(BOOKMARK_INTERVAL);
-        self.after(wait, move |world| {
+        self.schedule(wait, move |world| {
             let Some(open) = world.watches.open.get(&id) else { return };
             let over = wait == remaining || open.sink.is_closed();
             if let Some(bookmark) = open.watch.bookmark(&world.server) {
@@ -90,7 +106,7 @@ impl World {
             }
             match over {
                 true => drop(world.watches.open.remove(&id)),
-                false => world.keep_alive(id, remaining - wait),
+                false => world.keep_alive(id.clone(), remaining - wait),
             }
         });
     }
@@ -102,6 +118,9 @@ impl World {
                 Some((id.clone(), open.watch.event(&self.server, change).transpose()?))
             })
             .collect();
+        if !lines.is_empty() {
+            *self.watches.eventful.entry(change.resource.clone()).or_default() += 1;
+        }
         for (id, line) in lines {
             let failed = line.is_err();
             self.deliver(&id, line.unwrap_or_else(|error| Watch::failure(&error)));
@@ -116,17 +135,23 @@ impl World {
 
     fn deliver(&mut self, id: &(Arc<str>, u64), line: Bytes) {
         let now = self.now();
+        let lag = self
+            .watches
+            .lags
+            .get(&id.0)
+            .filter(|(_, until)| now < *until)
+            .map(|(lag, _)| now + *lag);
         let Some(open) = self.watches.open.get_mut(id).filter(|it| !it.lateness.dark) else {
             return;
         };
-        let due = now.max(open.lateness.until);
+        let due = lag.unwrap_or(now).max(open.lateness.until);
         let behind = open.in_flight_until.filter(|last| *last >= now);
         if due == now && behind.is_none() {
-            return drop(open.sink.send(line));
+            return drop(open.sink.send(Ok(line)));
         }
         let due = due.max(behind.unwrap_or(due));
         open.in_flight_until = Some(due);
         let sink = open.sink.clone();
-        self.after(due.since(now), move |_| drop(sink.send(line)));
+        self.after(due.since(now), move |_| drop(sink.send(Ok(line))));
     }
 }

@@ -6,6 +6,7 @@ mod api;
 mod bugs;
 mod conformance;
 mod runs;
+mod search;
 
 use kube::client::Body;
 use serde_json::Value;

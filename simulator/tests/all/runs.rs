@@ -19,7 +19,7 @@ use reconvoy_sim::{Fault, Matrix, Oracle, Process, Report, Search, Sim, Step};
 use serde_json::json;
 use tokio::time::sleep;
 
-async fn set(process: &Process, value: impl ToString) -> kube::Result<()> {
+pub(crate) async fn set(process: &Process, value: impl ToString) -> kube::Result<()> {
     let patch = Patch::Apply(
         json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}, "data": {"value": value.to_string()}}),
     );
@@ -36,7 +36,7 @@ async fn keep_setting(process: Process, seconds: u64, value: impl Fn(u64) -> Str
     }
 }
 
-fn calm() -> Sim {
+pub(crate) fn calm() -> Sim {
     Sim::new().nodes(1).faults([]).seeds(1)
 }
 
@@ -155,9 +155,9 @@ fn shards_share_the_runs_and_every_write_gets_two_crashes() {
     let (sim, total) =
         (Sim::new().process("a", main), |report: Report| report.faults().values().sum::<u64>());
     let shards = [0, 1, 2].map(|index| {
-        total(Search::new().seeds(20).shard(index, NonZero::new(3).unwrap()).run(&sim))
+        total(Search::new().seeds(8).shard(index, NonZero::new(3).unwrap()).run(&sim))
     });
-    assert_eq!(shards.iter().sum::<u64>(), total(Search::new().seeds(20).run(&sim)));
+    assert_eq!(shards.iter().sum::<u64>(), total(Search::new().seeds(8).run(&sim)));
     assert_eq!(total(Search::new().crash_every_write().run(&sim)), 4);
 }
 

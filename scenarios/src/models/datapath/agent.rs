@@ -1,11 +1,11 @@
 //! Cilium's agent: what it reads as it starts, what it dies of, and how long it takes to route.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use reconvoy_sim::{Object, Selector, World};
 use serde_json::Value;
 
-use super::{Host, Table, change_host, has_flaw, host, image_minor, node_of};
+use super::{Host, Table, change_host, has_flaw, host, image_minor, node_of, sync::Router};
 use crate::models::SYSTEM;
 
 /// What an agent's init container latches. It holds until the pod is replaced or the node reboots.
@@ -52,16 +52,13 @@ impl AgentConfig {
 }
 
 /// What each agent pod's init container found, by node. A restarted container does not look again.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Latched(pub(super) BTreeMap<String, (String, AgentConfig)>);
 
-/// How often each node's CNI has started or stopped, by which a late load knows that it is overtaken.
-#[derive(Default)]
-struct Lives(BTreeMap<String, u32>);
-
-/// `None` if it exits.
-pub(super) fn start(world: &mut World, pod: &Object, before: Host) -> Option<Host> {
+/// Returns how long it takes to be Ready, or `None` if it exits.
+pub(super) fn start(world: &mut World, pod: &Object) -> Option<Duration> {
     let (node, minor) = (node_of(pod), image_minor(&pod["spec"]));
+    let before = host(world, node);
     let fresh = AgentConfig::resolve(world, world.get("nodes", "", node)?.json());
     let latched =
         world.state_mut::<Latched>().0.entry(node.into()).or_insert((String::new(), fresh));
@@ -98,36 +95,9 @@ pub(super) fn start(world: &mut World, pod: &Object, before: Host) -> Option<Hos
         ..before
     };
     if !config.replaces {
-        return Some(Host { bpf: Table::Empty, has_loaded: false, ..running });
+        change_host(world, node, Host { bpf: Table::Empty, has_loaded: false, ..running }, "");
+        return Some(Router::Cni.warm_up(world));
     }
-    load_later(world, node);
-    Some(running)
-}
-
-/// A CNI is Ready well before it routes, and stays Ready if it never does.
-pub(super) fn load_later(world: &mut World, node: &str) {
-    let life = end_life(world, node);
-    let delay =
-        world.delay(if has_flaw(world, node, "speed") { 40_000..=55_000 } else { 5000..=15_000 });
-    let node = node.to_owned();
-    world.after(delay, move |world| {
-        let is_alive = world.state_mut::<Lives>().0.get(&node) == Some(&life)
-            && world.get("nodes", "", &node).is_some();
-        if is_alive && !has_flaw(world, &node, "datapath") {
-            world.note(&node, "the CNI routes Services");
-            change_host(
-                world,
-                &node,
-                Host { bpf: Table::Live, has_loaded: true, ..host(world, &node) },
-                "",
-            );
-        }
-    });
-}
-
-/// Cancels a load that is under way, and numbers the next.
-pub(super) fn end_life(world: &mut World, node: &str) -> u32 {
-    let life = world.state_mut::<Lives>().0.entry(node.into()).or_default();
-    *life += 1;
-    *life
+    change_host(world, node, running, "");
+    Some(Router::Cni.start(world, node))
 }

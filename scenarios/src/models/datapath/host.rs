@@ -6,7 +6,7 @@ use reconvoy_sim::World;
 
 use crate::models::SYSTEM;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Hosts(pub(crate) BTreeMap<String, Host>);
 
 #[derive(Clone, Copy, Default)]
@@ -16,7 +16,7 @@ pub(crate) struct Host {
     pub(crate) mode: Mode,
     /// Whether rules of another mode are left beside them.
     pub(crate) other_rules: bool,
-    /// Whether kube-proxy has run since the last clean-up. A reboot keeps this.
+    /// Whether kube-proxy has made its rules since the last clean-up. A reboot keeps this.
     pub(crate) has_had_kube_proxy: bool,
     /// The minor version of the running agent.
     pub(crate) agent: Option<u32>,
@@ -30,6 +30,8 @@ pub(crate) struct Host {
     /// Whether the agent holds the health ports. Otherwise kube-proxy does, if it runs.
     pub(crate) agent_has_ports: bool,
     pub(crate) cleaning: bool,
+    /// Whether anything has routed there since it was switched on.
+    pub(crate) has_routed: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -71,22 +73,27 @@ impl Mode {
 }
 
 impl Host {
-    pub(crate) fn with_kube_proxy(self, mode: Mode) -> Self {
+    /// Whether a router follows the cluster's Services. Leftover rules do not.
+    pub(crate) fn routes(self) -> bool {
+        self.rules == Table::Live || self.bpf == Table::Live
+    }
+
+    /// kube-proxy has started, and has yet to make its rules.
+    pub(super) fn with_kube_proxy(self, mode: Mode) -> Self {
+        let has_other_rules = self.rules != Table::Empty && mode != self.mode;
         // It clears another mode's rules by itself only on the way to or from nftables.
-        let leaves_rules = self.rules != Table::Empty
-            && mode != self.mode
-            && ![mode, self.mode].contains(&Mode::Nftables);
+        let leaves_rules = has_other_rules && ![mode, self.mode].contains(&Mode::Nftables);
+        let rules = if has_other_rules { Table::Empty } else { self.rules.frozen() };
         Self {
             kube_proxy: true,
-            rules: Table::Live,
+            rules,
             mode,
             other_rules: self.other_rules || leaves_rules,
-            has_had_kube_proxy: true,
             ..self
         }
     }
 
-    pub(crate) fn without_kube_proxy(self) -> Self {
+    pub(super) fn without_kube_proxy(self) -> Self {
         Self { kube_proxy: false, rules: self.rules.frozen(), ..self }
     }
 
@@ -94,7 +101,7 @@ impl Host {
         Self {
             rules: Table::Empty,
             other_rules: false,
-            has_had_kube_proxy: self.kube_proxy,
+            has_had_kube_proxy: self.rules == Table::Live,
             ..self
         }
     }

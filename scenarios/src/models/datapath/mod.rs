@@ -2,17 +2,21 @@
 //! the health ports. No API object shows any of it.
 
 mod agent;
+mod endpoints;
 mod host;
 mod probe;
+mod sync;
 
 use std::{collections::BTreeSet, time::Duration};
 
-use reconvoy_sim::{Change, Model, Object, PodProgress, PodStart, World};
+use reconvoy_sim::{Change, Model, Object, PodProgress, PodStart, StateCopier, World};
 use serde_json::Value;
 
+use self::sync::Router;
 pub(crate) use self::{
     agent::AgentConfig,
     host::{Host, Hosts, Mode, Table},
+    sync::{start_kube_proxy, stop_kube_proxy},
 };
 use super::{CILIUM_CRD, chart::minor, items};
 use crate::invariants;
@@ -75,17 +79,22 @@ pub(crate) fn host(world: &World, node: &str) -> Host {
 
 fn store(world: &mut World, node: &str, host: Host) {
     world.state_mut::<Hosts>().0.insert(node.into(), host);
+    endpoints::follow(world, node);
 }
 
 /// A node with this label has a flaw. docs/simulation.md lists them.
 const FLAW: &str = "sim.reconvoy.dev/breaks";
 
 /// The operator pods that started without the replacement.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct PlainOperators(pub(crate) BTreeSet<String>);
 
 fn has_flaw(world: &World, node: &str, flaw: &str) -> bool {
     world.get("nodes", "", node).is_some_and(|node| node.label(FLAW) == Some(flaw))
+}
+
+pub(crate) fn is_flawed(world: &World, node: &str) -> bool {
+    world.get("nodes", "", node).is_some_and(|node| node.label(FLAW).is_some())
 }
 
 fn start_operator(world: &mut World, pod: &Object) {
@@ -100,7 +109,29 @@ fn start_operator(world: &mut World, pod: &Object) {
     }
 }
 
+fn clean_up(world: &mut World, node: &str) {
+    world.note(node, "kube-proxy's rules are removed");
+    change_host(world, node, Host { cleaning: true, ..host(world, node).cleaned() }, "");
+    if has_flaw(world, node, "clean-up") {
+        let node = node.to_owned();
+        world.after(Duration::from_secs(4), move |world| {
+            world.stop_kubelet(&node, Duration::from_secs(3600))
+        });
+    }
+}
+
 impl Model for Datapath {
+    fn states(&self) -> Vec<StateCopier> {
+        vec![
+            StateCopier::of::<Hosts>(),
+            StateCopier::of::<PlainOperators>(),
+            StateCopier::of::<agent::Latched>(),
+            StateCopier::of::<endpoints::Behind>(),
+            StateCopier::of::<probe::Probes>(),
+            StateCopier::of::<sync::Lives>(),
+        ]
+    }
+
     fn observe(&self, world: &mut World, change: &Change) {
         if change.is("nodes") && change.after.is_none() {
             world.state_mut::<Hosts>().0.remove(change.object().name());
@@ -113,39 +144,37 @@ impl Model for Datapath {
     fn start_pod(&self, world: &mut World, pod: &Object) -> Option<PodStart> {
         let (node, program) = (node_of(pod), Program::of(pod)?);
         let before = host(world, node);
-        let routed = before.rules != Table::Empty || before.bpf != Table::Empty;
-        let after = match program {
-            // Without a direct address they dial a ClusterIP, which something has to implement.
+        // While the cluster is set up, a kube-proxy that has started will have synced in no time.
+        let routed = before.rules != Table::Empty
+            || before.bpf != Table::Empty
+            || (before.kube_proxy && world.is_setting_up());
+        let warm_up = match program {
+            // Without a direct address they dial a ClusterIP, which even leftover rules implement.
             Program::Agent | Program::Operator if !routed && !has_endpoint(&pod["spec"]) => None,
-            Program::Agent => agent::start(world, pod, before),
-            Program::Operator => {
-                start_operator(world, pod);
-                Some(before)
-            }
+            // A second copy finds its lock or its port taken.
+            Program::Agent if before.agent.is_some() => None,
+            Program::KubeProxy if before.kube_proxy => None,
+            Program::Agent => agent::start(world, pod),
             Program::OtherCni => {
-                agent::load_later(world, node);
-                Some(Host { had_replacement: true, ..before })
+                change_host(world, node, Host { had_replacement: true, ..before }, "");
+                Some(Router::Cni.start(world, node))
             }
-            Program::Probe => return Some(PodStart::Runs),
             Program::KubeProxy => {
                 let mode = Mode::configured(world);
-                (!has_flaw(world, node, &format!("{mode:?}").to_lowercase()))
-                    .then(|| before.with_kube_proxy(mode))
+                let works = !has_flaw(world, node, &format!("{mode:?}").to_lowercase());
+                works.then(|| start_kube_proxy(world, node, mode, ""))
+            }
+            Program::Operator => {
+                start_operator(world, pod);
+                return Some(PodStart::Runs);
             }
             Program::CleanUp => {
-                world.note(node, "kube-proxy's rules are removed");
-                if has_flaw(world, node, "clean-up") {
-                    let node = node.to_owned();
-                    world.after(Duration::from_secs(4), move |world| {
-                        world.stop_kubelet(&node, Duration::from_secs(3600))
-                    });
-                }
-                Some(Host { cleaning: true, ..before.cleaned() })
+                clean_up(world, node);
+                return Some(PodStart::Runs);
             }
+            Program::Probe => return Some(PodStart::Runs),
         };
-        let Some(after) = after else { return Some(PodStart::Crashes) };
-        change_host(world, node, after, "");
-        Some(PodStart::Runs)
+        Some(warm_up.map_or(PodStart::Crashes, PodStart::WarmsUp))
     }
 
     fn poll_pod(&self, world: &mut World, pod: &Object) -> Option<PodProgress> {
@@ -155,9 +184,12 @@ impl Model for Datapath {
     fn stop_pod(&self, world: &mut World, pod: &Object) {
         let (node, before) = (node_of(pod), host(world, node_of(pod)));
         let after = match Program::of(pod) {
-            Some(Program::KubeProxy) => before.without_kube_proxy(),
+            Some(Program::KubeProxy) => {
+                Router::KubeProxy.stop(world, node);
+                before.without_kube_proxy()
+            }
             Some(Program::Agent | Program::OtherCni) => {
-                agent::end_life(world, node);
+                Router::Cni.stop(world, node);
                 Host { agent: None, agent_has_ports: false, bpf: before.bpf.frozen(), ..before }
             }
             Some(Program::CleanUp) => Host { cleaning: false, ..before },
@@ -168,7 +200,7 @@ impl Model for Datapath {
             None => return,
         };
         // A loss of power is nobody's doing.
-        match pod.is_deleting() && world.get("nodes", "", node).is_some() {
+        match pod.is_deleting() && world.has_kubelet(node) {
             true => change_host(world, node, after, ""),
             false => store(world, node, after),
         }
@@ -177,6 +209,7 @@ impl Model for Datapath {
     fn power_off(&self, world: &mut World, node: &str) {
         let Host { had_replacement, has_loaded, has_had_kube_proxy, .. } = host(world, node);
         world.state_mut::<agent::Latched>().0.remove(node);
+        Router::KubeProxy.stop(world, node);
         store(
             world,
             node,

@@ -12,10 +12,10 @@ use crate::models::{SYSTEM, items};
 const LINGER: Duration = Duration::from_secs(180);
 
 /// The probes that run, by their tokens.
-#[derive(Default)]
-struct Probes(BTreeMap<String, Halves>);
+#[derive(Clone, Default)]
+pub(super) struct Probes(BTreeMap<String, Halves>);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Halves {
     backend_since: Option<Moment>,
     backend_has_passed: bool,
@@ -50,7 +50,7 @@ pub(super) fn poll(world: &mut World, pod: &Object) -> PodProgress {
     let routes = match router {
         Some("replacement") => host.bpf == Table::Live,
         Some("kube-proxy") => host.rules == Table::Live,
-        _ => host.bpf == Table::Live || host.rules == Table::Live,
+        _ => host.routes(),
     };
     let probe = halves(world, pod);
     let since = if router.is_some() { &mut probe.host_since } else { &mut probe.backend_since };

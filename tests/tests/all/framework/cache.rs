@@ -13,7 +13,7 @@ use reconvoy::{
     Context, ErrorKind, FanOut, Found, Graph, Operator, Outcome, Patch, Result, Source,
     async_trait, from_fn,
 };
-use reconvoy_sim::{Oracle, Step};
+use reconvoy_sim::Step;
 use serde_json::json;
 
 use super::{App, Log, condition, config_map, logged, maps, settle, sim};
@@ -206,7 +206,6 @@ fn a_watch_starts_when_its_crd_appears() {
             condition(world, "Ready")["status"] != "True" || world.now().elapsed().as_secs() >= 180
         })
         .expect("it is picked up", |world| condition(world, "Ready")["status"] == "True")
-        .waive(Oracle::SameEndState, "customresourcedefinitions")
         .check();
 }
 

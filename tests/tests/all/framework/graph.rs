@@ -7,7 +7,7 @@ use reconvoy::{
     Claim, Context, Error, FanOut, Found, Graph, GraphError, Limit, Outcome, Patch, Result, Source,
     State, SubReconciler, async_trait, from_fn,
 };
-use reconvoy_sim::{Oracle, Step};
+use reconvoy_sim::Step;
 use serde_json::json;
 
 use super::{APPS, App, app, condition, config_map, maps, resize, sim};
@@ -134,7 +134,6 @@ fn teardown_runs_in_reverse_when_a_condition_ends_and_under_the_finalizer() {
             world.list(APPS, "").next().is_some() || maps(world).is_empty()
         })
         .expect("it is gone", |world| world.list(APPS, "").next().is_none())
-        .waive(Oracle::NoExtraDeletions, "")
         .check();
 }
 

@@ -90,7 +90,11 @@ fn play(sim: Sim) -> End {
 /// Runs to wherever it gets.
 #[track_caller]
 fn stall(sim: Sim) -> End {
-    play(sim.waive(Oracle::Converges, "").waive(Oracle::Silence, "").converges_within("6m"))
+    play(
+        sim.without_oracle(Oracle::Converges)
+            .without_oracle(Oracle::Silence)
+            .converges_within("6m"),
+    )
 }
 
 impl End {

@@ -178,12 +178,7 @@ async fn a_chart_around_ciliums_is_left_alone_until_it_is_handed_over() {
         "{described}"
     );
 
-    let with = |values: Value| {
-        network(
-            json!({"cilium": {"version": "1.18.4", "helm": {"chart": charts()}, "values": values}}),
-        )
-        .to_string()
-    };
+    let with = |values| with_values("1.18.4", values);
     site.apply(&with(json!({})));
     let _operator = site.operator();
     assert!(site.cilium_is("Refused").await.contains("data.mtu from helm"));
@@ -227,12 +222,7 @@ async fn another_tools_cilium_is_named_and_can_be_handed_over() {
         "{described}"
     );
 
-    let with = |values: Value| {
-        network(
-            json!({"cilium": {"version": "1.19.4", "helm": {"chart": charts()}, "values": values}}),
-        )
-        .to_string()
-    };
+    let with = |values| with_values("1.19.4", values);
     assert!(site.plan(&with(json!({}))).1.contains("env[A].name from argocd-controller"));
     site.apply(&with(json!({"extraEnv": [{"name": "A"}]})));
     let _operator = site.operator();
@@ -317,4 +307,9 @@ async fn plan_shows_what_the_real_chart_changes_or_refuses() {
     }
     let (passed, shown) = plan(json!({"operator": {"replicas": "two"}}));
     assert!(!passed && shown.contains("/operator/replicas"), "{shown}");
+}
+
+fn with_values(version: &str, values: Value) -> String {
+    network(json!({"cilium": {"version": version, "helm": {"chart": charts()}, "values": values}}))
+        .to_string()
 }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use reconvoy_tests::{NETWORK, eventually, tools};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::installed::{Site, charts};
 
@@ -25,6 +25,21 @@ fn metrics(address: &str) -> String {
     stream.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
     stream.read_to_string(&mut reply).unwrap();
     reply
+}
+
+async fn plan_names_what_would_be_lost(site: &Site, change: &Value) {
+    let mut network: Value = serde_saphyr::from_str(&site.init()).unwrap();
+    json_patch::merge(&mut network["spec"], change);
+    let sctp = json!({"metadata": {"name": "signalling"}, "spec": {"ports": [{"port": 3868, "protocol": "SCTP"}]}});
+    let bare = json!({"metadata": {"name": "bare"}, "spec": {"nodeName": "node-1", "containers": [{"name": "a", "image": "a"}]}});
+    site.rest.create("/api/v1/namespaces/default/services", sctp).await;
+    site.rest.create("/api/v1/namespaces/default/pods", bare).await;
+    let (passes, text) = site.plan(&network.to_string());
+    assert!(
+        !passes && text.contains("default/signalling") && text.contains("default/bare"),
+        "{text}"
+    );
+    site.rest.delete("/api/v1/namespaces/default/services/signalling", "Background").await;
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
@@ -45,6 +60,7 @@ async fn a_handover_shows_in_every_signal_and_so_does_a_stopped_operator() {
         .merge("/api/v1/nodes/node-2", json!({"metadata": {"labels": {"canary": "yes"}}}))
         .await;
     let spec = json!({"apiServer": {"host": "192.0.2.10"}, "kubeProxy": {"enabled": false}, "rollout": rollout});
+    plan_names_what_would_be_lost(&site, &spec).await;
     site.rest.merge(NETWORK, json!({"spec": spec})).await;
     let says = async |text: &str| {
         eventually(text, async || status(&site).1.contains(text).then_some(())).await

@@ -1,7 +1,12 @@
 //! Reading YAML as kubectl does, within limits.
 
+mod file;
+
 use serde::de::DeserializeOwned;
 use serde_saphyr::{Error, UserMessageFormatter};
+
+pub use self::file::ScenarioError;
+pub(crate) use self::file::only_document;
 
 const MAX_VALUES: usize = 1_000_000;
 

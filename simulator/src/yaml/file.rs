@@ -1,9 +1,13 @@
 //! From a file's text to its fields, or to what is wrong with it in plain words.
 
-use serde::{Deserialize, de::IgnoredAny};
+use std::fmt;
+
+use serde::{
+    Deserialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
 use serde_saphyr::{Error, Spanned};
 
-use super::{ScenarioError, file::Scenario};
 use crate::{spelling::suggestion, yaml};
 
 const MAX_FILE_BYTES: usize = 4 * 1024 * 1024;
@@ -17,6 +21,20 @@ const REWORDINGS: [(&str, &str); 5] = [
     ("expected mapping start", "this must be a map of fields"),
 ];
 
+/// A mistake in a scenario file or a fault plan.
+#[derive(Clone, Debug, thiserror::Error)]
+pub struct ScenarioError {
+    pub(crate) line: Option<u64>,
+    pub(crate) message: String,
+}
+
+impl fmt::Display for ScenarioError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.line.iter().try_for_each(|line| write!(f, "line {line}: "))?;
+        f.write_str(&self.message)
+    }
+}
+
 /// What tells a file that is not for this release from one with a mistake.
 #[derive(Deserialize)]
 struct Header {
@@ -24,27 +42,31 @@ struct Header {
     kind: Option<IgnoredAny>,
 }
 
-pub(super) fn read(text: &str) -> Result<Scenario, ScenarioError> {
-    let refusal = |message: &str| ScenarioError { line: None, message: message.into() };
+/// Reads a file that has one `what`, in version 1.
+pub(crate) fn only_document<T: DeserializeOwned>(
+    text: &str,
+    what: &str,
+    version: fn(&T) -> u32,
+) -> Result<T, ScenarioError> {
+    let refusal = |message: String| ScenarioError { line: None, message };
     if text.len() > MAX_FILE_BYTES {
-        return Err(refusal("the limit for a scenario file is 4 MiB"));
+        return Err(refusal(format!("the limit for a {what} file is 4 MiB")));
     }
     let text = text.trim_start_matches('\u{feff}');
-    let mut scenarios: Vec<Scenario> = yaml::documents(text).map_err(|error| {
-        let header = yaml::documents::<Header>(text).ok().and_then(|all| all.into_iter().next());
-        match header {
-            Some(Header { kind: Some(_), .. }) => {
-                refusal("this is a Kubernetes manifest, not a scenario; `show` prints one to edit")
-            }
-            Some(Header { version: Some(version), .. }) if version.value != 1 => other(&version),
-            _ => explain(&error, text),
+    let misfit = || match yaml::documents::<Header>(text).ok()?.into_iter().next()? {
+        Header { kind: Some(_), .. } => Some(refusal(format!(
+            "this is a Kubernetes manifest, not a {what}; `show` prints a scenario to edit"
+        ))),
+        Header { version, .. } => version.filter(|it| it.value != 1).map(|it| other(&it)),
+    };
+    let mut all: Vec<T> =
+        yaml::documents(text).map_err(|error| misfit().unwrap_or_else(|| explain(&error, text)))?;
+    match (all.pop(), all.is_empty()) {
+        (Some(only), true) => (version(&only) != 1).then(misfit).flatten().map_or(Ok(only), Err),
+        (Some(_), false) => {
+            Err(refusal(format!("there are several {what}s; give each its own file")))
         }
-    })?;
-    match (scenarios.pop(), scenarios.is_empty()) {
-        (Some(only), true) if only.version.value == 1 => Ok(only),
-        (Some(only), true) => Err(other(&only.version)),
-        (Some(_), false) => Err(refusal("there are several scenarios; give each its own file")),
-        (None, _) => Err(refusal("there is no scenario in this file")),
+        (None, _) => Err(refusal(format!("there is no {what} in this file"))),
     }
 }
 

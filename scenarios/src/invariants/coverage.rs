@@ -1,0 +1,72 @@
+//! Coverage and clean-up: a router goes only while another is live. Leftover rules do not count.
+
+use reconvoy_sim::World;
+
+use super::{gap, intrusion, routing::places_kube_proxy};
+use crate::models::datapath::{Host, Table, host, is_flawed};
+
+/// A router that is restarted in place is back well before the endpoints have changed this often.
+const MISSED_IN_A_RESTART: u32 = 12;
+
+/// Judges a program starting or stopping on a node.
+pub(super) fn host_changed(world: &mut World, node: &str, (before, after): (Host, Host), by: &str) {
+    // A pod that is only being replaced is judged by how long that takes.
+    let leaves =
+        || world.get("nodes", "", node).is_none_or(|it| !places_kube_proxy(world, it.json()));
+    // Without an outsider's kube-proxy, an agent that is restarting is no worse off than it would have been.
+    let was_needless = || after.bpf == Table::Stale && intrusion::culprit(world, node).is_some();
+    if before.rules == Table::Live
+        && !after.kube_proxy
+        && !after.routes()
+        && leaves()
+        && !was_needless()
+        && !gap::lets_kube_proxy_stop(world, node)
+    {
+        world.blame(
+            by,
+            "coverage",
+            node,
+            "kube-proxy was stopped, and Cilium does not route Services there",
+        );
+    }
+    if before.bpf != Table::Empty && after.bpf == Table::Empty && !after.routes() {
+        world.blame(
+            by,
+            "coverage",
+            node,
+            "Cilium gave up routing Services, and kube-proxy does not route them there",
+        );
+    }
+    let is_covered =
+        if before.rules == Table::Empty { after.has_loaded } else { after.bpf == Table::Live };
+    let begins = !before.cleaning || (after.kube_proxy && !before.kube_proxy);
+    if after.cleaning
+        && begins
+        && (after.kube_proxy || !(is_covered || gap::is_for_a_mode(world, node)))
+    {
+        let culprit =
+            intrusion::culprit(world, node).filter(|_| after.has_loaded).unwrap_or(by.into());
+        world.blame(
+            &culprit,
+            "clean-up",
+            node,
+            "kube-proxy's rules are removed while the node needs them",
+        );
+    }
+}
+
+/// Judges a node that has missed so many changes of endpoints. Returns whether to go on counting.
+pub(crate) fn endpoints_missed(world: &mut World, node: &str, count: u32) -> bool {
+    let is_excused =
+        !world.has_kubelet(node) || is_flawed(world, node) || gap::is_emptied(world, node);
+    if count == MISSED_IN_A_RESTART && !is_excused && host(world, node).has_routed {
+        let culprit = intrusion::culprit(world, node).unwrap_or_default();
+        world.blame(
+            &culprit,
+            "coverage",
+            node,
+            "it is in service, and for minutes nothing there has followed the Services",
+        );
+    }
+    count < MISSED_IN_A_RESTART && world.has_kubelet(node)
+}

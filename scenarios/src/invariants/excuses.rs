@@ -1,0 +1,47 @@
+//! What the oracles that compare a run with one without faults must let pass, each for one reason.
+
+use reconvoy_sim::{Change, Model, World};
+
+use super::care::Withdrawal;
+use crate::models::{
+    datapath::{Program, node_of},
+    items,
+};
+
+pub(super) struct Handover;
+
+impl Model for Handover {
+    fn excuses_deletion(&self, world: &World, change: &Change) -> bool {
+        let object = change.object();
+        // A probe that a fault has spoilt is made anew.
+        if change.is("services") {
+            return object.label("k8s-app") == Some("reconvoy-probe");
+        }
+        if !change.is("pods") {
+            return false;
+        }
+        let node = world.get("nodes", "", node_of(object));
+        let is_daemon = items(&object["metadata"]["ownerReferences"])
+            .iter()
+            .any(|it| it["kind"] == "DaemonSet");
+        // How often a drain meets a pod depends on where that lands.
+        let is_drained = node.is_none_or(|it| Withdrawal::Cordon.holds(it))
+            && !is_daemon
+            && Program::of(object) != Some(Program::CleanUp);
+        // A node that joins half-way needs restarts that it would not have needed later.
+        let has_joined = node_of(object) == "node-new";
+        // A clean-up that was cut off, or that its kubelet refused, has done nothing.
+        let has_failed = Program::of(object) == Some(Program::CleanUp)
+            && object["status"]["phase"] != "Succeeded";
+        is_drained || has_joined || has_failed
+    }
+}
+
+pub(super) struct Injector;
+
+impl Model for Injector {
+    /// It says how a workload was when the last change reached it.
+    fn is_history(&self, _: &str, field: &str) -> bool {
+        field.ends_with("proxy-env.was-healthy")
+    }
+}

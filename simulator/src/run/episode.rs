@@ -1,0 +1,62 @@
+//! Checkpoints of a run without faults, from which many short runs with faults can start.
+
+use std::sync::{Mutex, PoisonError};
+
+use super::{Run, process::Program};
+use crate::{
+    Sim, World,
+    faults::{Cue, Cues, Plan},
+};
+
+/// A run as it was after one beat, but for its processes. Those start afresh, as after a crash of all.
+pub(crate) struct Checkpoint {
+    /// The index of that beat, and its cue.
+    pub(crate) beat: usize,
+    pub(crate) cue: Cue,
+    world: Mutex<World>,
+    cues: Cues,
+    taken: Vec<bool>,
+    undoable: Vec<usize>,
+    /// Each process's group and program.
+    staff: Vec<(String, Program)>,
+}
+
+impl<'a> Run<'a> {
+    /// Takes a checkpoint, if one is due and nothing is under way that could not be copied.
+    pub(super) fn consider_checkpoint(&mut self) {
+        let (Some((spacing, taken)), Some(last)) = (&mut self.checkpoints, self.beats.last())
+        else {
+            return;
+        };
+        let beat = self.beats.len() - 1;
+        let is_due = taken.last().is_none_or(|it| beat >= it.beat + *spacing);
+        if !is_due || self.has_rested || self.world.now() < self.staff_settles {
+            return;
+        }
+        let staff = self
+            .members
+            .iter()
+            .filter(|it| !it.retired)
+            .map(|it| (it.group.clone(), it.program.clone()));
+        taken.extend(self.world.copy(0).map(|world| Checkpoint {
+            beat,
+            cue: last.cue.clone(),
+            world: world.into(),
+            cues: self.cues.clone(),
+            taken: self.taken.clone(),
+            undoable: self.undoable.clone(),
+            staff: staff.collect(),
+        }));
+    }
+
+    pub(super) fn resume(sim: &'a Sim, plan: &'a Plan, from: &Checkpoint) -> Option<Self> {
+        let world = from.world.lock().unwrap_or_else(PoisonError::into_inner).copy(plan.seed)?;
+        let mut run = Self::new(sim, plan, world, from.cues.clone());
+        (run.taken, run.undoable) = (from.taken.clone(), from.undoable.clone());
+        // No identity may be that of an earlier process, which may still hold a Lease.
+        run.earlier_lives = 100;
+        from.staff.iter().for_each(|(group, program)| run.hire(group, program));
+        run.busy_until = run.world.now();
+        Some(run)
+    }
+}

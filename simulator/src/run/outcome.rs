@@ -1,0 +1,96 @@
+//! Making a run, and what it leaves behind.
+
+use std::{
+    collections::BTreeSet,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+};
+
+use super::{Checkpoint, Run, Strike, panics};
+use crate::{
+    Moment, Sim, Violation, World, controllers,
+    faults::{Beat, Cues, Plan},
+    oracles::{Footprint, SCENARIO_RUNS, Waivers},
+    time::EPOCH,
+    world::journal::{Entry, is_chatter},
+};
+
+#[derive(Clone, Copy)]
+pub(crate) enum Start<'a> {
+    Afresh,
+    /// Afresh, taking a checkpoint every so many beats.
+    Recording(usize),
+    From(&'a Checkpoint),
+}
+
+#[derive(Default)]
+pub(crate) struct Outcome {
+    pub(crate) violation: Option<Violation>,
+    pub(crate) blamed_step: Option<usize>,
+    pub(crate) entries: Vec<Entry>,
+    pub(crate) hash: u64,
+    pub(crate) beats: Vec<Beat>,
+    /// In the order of the plan.
+    pub(crate) fired: Vec<Strike>,
+    pub(crate) marks: BTreeSet<String>,
+    /// The resources of which a process has been told a change, the busier ones several times.
+    pub(crate) watched: Vec<Arc<str>>,
+    pub(crate) waivers: Waivers,
+    /// None if it has not run to its goal.
+    pub(crate) footprint: Option<Footprint>,
+    pub(crate) checkpoints: Vec<Checkpoint>,
+    pub(crate) began: Moment,
+    pub(crate) ended: Moment,
+}
+
+pub(crate) fn simulate(sim: &Sim, plan: &Plan, start: Start) -> Outcome {
+    panics::capture();
+    // kube's own back-off draws its jitter from here.
+    fastrand::seed(plan.seed);
+    let resumed = match start {
+        Start::From(checkpoint) => Run::resume(sim, plan, checkpoint),
+        _ => None,
+    };
+    let is_episode = resumed.is_some();
+    let mut run = resumed.unwrap_or_else(|| {
+        let models = [controllers::manager(), controllers::nodes(), sim.models.clone()].concat();
+        Run::new(sim, plan, World::new(plan.seed, EPOCH, models), Cues::default())
+    });
+    if let Start::Recording(spacing) = start {
+        run.checkpoints = Some((spacing, Vec::new()));
+    }
+    let began = run.world.now();
+    if catch_unwind(AssertUnwindSafe(|| if is_episode { run.play_episode() } else { run.play() }))
+        .is_err()
+    {
+        run.world.journal.open = true;
+        let message = panics::take().unwrap_or_default();
+        run.world.violate(SCENARIO_RUNS, "", format!("a model, step or check panicked: {message}"));
+    }
+    let Run { mut world, beats, mut fired, blamed_step, is_braked, restores, checkpoints, .. } =
+        run;
+    let mut journal = std::mem::take(&mut world.journal);
+    // What a restore has undone is done again.
+    if restores > 0 {
+        journal.deletions = Default::default();
+    }
+    fired.sort_by_key(|it| it.index);
+    let watched = world.watches.eventful.iter().filter(|(resource, _)| !is_chatter(resource));
+    Outcome {
+        footprint: (!is_braked).then(|| Footprint::of(&world, &journal, sim)),
+        watched: watched
+            .flat_map(|(resource, changes)| vec![resource.clone(); changes.isqrt()])
+            .collect(),
+        violation: journal.violation,
+        entries: journal.entries,
+        hash: journal.hash,
+        marks: journal.marks,
+        waivers: journal.waivers,
+        checkpoints: checkpoints.map(|it| it.1).unwrap_or_default(),
+        ended: world.now(),
+        blamed_step,
+        beats,
+        fired,
+        began,
+    }
+}
