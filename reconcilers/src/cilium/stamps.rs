@@ -116,7 +116,7 @@ impl CiliumSettings {
             other => other == Restart::Never,
         };
         // The operator reads the default once, at its start.
-        let is_full = self.switches(default) == full;
+        let is_full = self.switches(default) == full || (self.keeps_listeners && listeners == full);
         let keeps_operator = restart == Restart::Never || (listeners == full) == is_full;
         let pods = [
             ("podAnnotations", keeps_pods, digest.clone()),
@@ -193,6 +193,16 @@ mod tests {
             [[false, false, false], [false, false, true], [true, true, true]]
         );
         assert_eq!(after(&switched, json!({"qps": 10.0})), switched);
+    }
+
+    #[test]
+    fn listeners_that_are_kept_as_found_restart_no_operator() {
+        let mut cilium = CiliumSettings::sample(json!({}));
+        cilium.keeps_listeners = true;
+        let values = &cilium.values_with(Profile::Full);
+        let last = Some(Installed { version: "1.19.4", values });
+        let next = cilium.stamped(values.clone(), Profile::Overlap, last, Restart::IfChanged);
+        assert_eq!(at(&next, "operator.podAnnotations")[STAMP], Value::Null);
     }
 
     #[test]

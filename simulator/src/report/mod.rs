@@ -223,9 +223,10 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const OTHER_FAILURES: usize = 6;
         let (name, wall) = (&self.scenario, self.wall_time.as_secs_f64());
-        let runs = match self.episodes {
-            0 => format!("{} run(s)", self.runs),
-            episodes => format!("{} run(s) and {episodes} episode(s)", self.runs),
+        let runs = match (self.runs, self.episodes) {
+            (runs, 0) => format!("{runs} run(s)"),
+            (0, episodes) => format!("{episodes} episode(s)"),
+            (runs, episodes) => format!("{runs} run(s) and {episodes} episode(s)"),
         };
         let label = |it: &Failure| {
             format!("{} {}", if it.is_episode { "episode" } else { "seed" }, it.seed)

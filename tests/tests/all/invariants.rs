@@ -54,6 +54,15 @@ fn removing_kube_proxy_too_early() {
 }
 
 #[test]
+fn leaving_a_node_with_nothing_but_leftover_rules() {
+    let volumes = "[{name: lost, configMap: {name: lost}}]";
+    let never_starts = format!(
+        "{{apiVersion: apps/v1, kind: DaemonSet, metadata: {{name: kube-proxy, namespace: kube-system}}, spec: {{template: {{spec: {{volumes: {volumes}, containers: [{{name: kube-proxy, image: 'kube-proxy:v1.34.3'}}]}}}}}}}}"
+    );
+    trips("coverage", 1, [Step::patch(never_starts)]);
+}
+
+#[test]
 fn acting_beside_kube_proxy() {
     trips("ports", 1, [configure("{kube-proxy-replacement: 'true'}")]);
     let container = "{name: a, image: 'kube-proxy:1', command: [kube-proxy, --cleanup]}";
@@ -164,6 +173,7 @@ fn acting_on_hope_or_on_what_is_anothers() {
     "/api/v1/namespaces/kube-system/configmaps/kube-proxy",
     r#"{"data": {"config.conf": "mode: ipvs"}}"#
 )]
+#[case("side-effects", "PATCH", "/api/v1/nodes/node-1", r#"{"metadata": {"labels": {"node.kubernetes.io/exclude-from-external-load-balancers": null}}}"#)]
 #[case("silence", "PATCH", "/api/v1/nodes/node-2", "{}")]
 fn a_process_that_keeps_sending(
     #[case] invariant: &str,
@@ -172,8 +182,7 @@ fn a_process_that_keeps_sending(
     #[case] body: &'static str,
 ) {
     let file = "{version: 1, name: wrong, cluster: {with: [kubeadm, cilium-1.17, cluster-network]}, processes: []}";
-    let cordon =
-        "{apiVersion: v1, kind: Node, metadata: {name: node-1}, spec: {unschedulable: true}}";
+    let cordon = "{apiVersion: v1, kind: Node, metadata: {name: node-1, labels: {node.kubernetes.io/exclude-from-external-load-balancers: a}}, spec: {unschedulable: true}}";
     let sim = catalog().parse(file).unwrap().load(cordon).faults([]).seeds(1).process(
         "wrong",
         move |process| async move {
