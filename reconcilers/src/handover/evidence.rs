@@ -120,7 +120,10 @@ pub(super) async fn confirm_node(
                 || (is_gone(Role::KubeProxy).await?
                     && placement(sources, context).await? != Placement::Everywhere)
         }
-        // It goes back only for a kube-proxy that has come again, and the cache may show the one that has left.
+        // These two go back for a kube-proxy that is there, and the cache may show one that has left.
+        (StartingProxy, StartingKpr { .. }) if plan.stage == Stage::Reconfiguring && !on_host => {
+            is_same(Role::KubeProxy, false).await?
+        }
         (TakingPorts { .. }, Overlap) if !on_host && is_gone(Role::KubeProxy).await? => false,
         (_, Overlap | Cleaning { .. }) if switches => is_same(Role::Agent, true).await?,
         // A cache that has not heard of the marked pod takes its predecessor for its successor.
