@@ -100,6 +100,9 @@ impl From<reconvoy::Error> for Failure {
 fn main() -> ExitCode {
     let outcome = match Arguments::parse().command {
         Command::Sim(Sim::Scenarios(command)) => {
+            if std::env::var_os("RUST_LOG").is_some() {
+                start_logging();
+            }
             return command.execute(&reconvoy_scenarios::catalog(), "reconvoy sim");
         }
         Command::Sim(Sim::Serve(serve)) => block_on(serve.run()),

@@ -16,6 +16,8 @@ const MAX_MESSAGE_BYTES: usize = 2048;
 pub struct Report {
     pub(crate) entries: Vec<Entry>,
     pub(crate) fields: BTreeMap<String, Value>,
+    /// The fields that count or list the items of fan-outs.
+    pub(crate) tallies: BTreeMap<String, Value>,
     pub(crate) generation: Option<i64>,
     pub(crate) summary: Option<String>,
 }
@@ -36,7 +38,7 @@ impl Report {
 
     /// A field of the status: one that a sub-reconciler has reported, or a tally.
     pub fn field(&self, name: &str) -> Option<&Value> {
-        self.fields.get(name)
+        self.fields.get(name).or_else(|| self.tallies.get(name))
     }
 
     /// One sub-reconciler's outcome, if it has one for the current spec.
@@ -77,6 +79,18 @@ impl Report {
         }
     }
 
+    /// Whether all that is new since an earlier report is how far some work has got.
+    pub(crate) fn is_progress_on(&self, earlier: &Self) -> bool {
+        let waits = |it: &Entry| it.outcome.as_ref().is_some_and(|it| it.phase() == Phase::Waiting);
+        (self.generation, &self.fields) == (earlier.generation, &earlier.fields)
+            && self.entries.iter().any(waits)
+            && self
+                .entries
+                .iter()
+                .zip(&earlier.entries)
+                .all(|(new, old)| new == old || (waits(new) && waits(old)))
+    }
+
     /// The worst outcome that counts; `None` while that may still turn out worse than Ready.
     fn overall(&self) -> Option<Outcome> {
         let counted = || self.entries.iter().filter(|entry| entry.in_summary);
@@ -112,7 +126,9 @@ impl Report {
             }
         }
         let mut patch = json!({});
-        for (name, value) in self.fields.iter().filter(|(name, value)| status[name] != **value) {
+        for (name, value) in
+            self.fields.iter().chain(&self.tallies).filter(|(name, value)| status[name] != **value)
+        {
             patch[name] = replacing(&status[name], value);
         }
         if after != before {

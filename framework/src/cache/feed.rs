@@ -82,6 +82,10 @@ impl Feed {
         self.views.values_mut().for_each(|view| view.listing = true);
     }
 
+    pub(super) fn is_listing(&self) -> bool {
+        self.list.1.is_none()
+    }
+
     /// Removes what the list did not have, since no event will ever say that it is gone.
     pub(super) fn end_list(&mut self, now: u64) {
         self.list.1 = Some(now);

@@ -2,6 +2,7 @@
 
 pub(crate) mod applied;
 mod feed;
+mod follow;
 pub(crate) mod raw;
 mod reader;
 mod requests;
@@ -15,10 +16,9 @@ use std::sync::{
     atomic::{AtomicU64, Ordering},
 };
 
-use kube::Api;
 use tokio::sync::Notify;
 
-use self::{feed::Feed, view::View};
+use self::{feed::Feed, follow::Follower, view::View};
 pub use self::{
     reader::{Found, Reader},
     source::{Kind, Source},
@@ -140,16 +140,12 @@ impl Cache {
             unread: Lock::default(),
         });
         if !scope.fed_by_hand {
-            let api = match scope.watched_namespace(shared.namespace.as_deref()) {
-                Some(namespace) => {
-                    Api::namespaced_with(shared.client.clone(), namespace, &*scope.resource)
-                }
-                None => Api::all_with(shared.client.clone(), &*scope.resource),
-            };
+            let namespace = scope.watched_namespace(shared.namespace.as_deref());
+            let follower = Follower::new(shared.client.clone(), scope, namespace);
             tokio::spawn(watch::run(
                 Arc::downgrade(shared),
                 channel.clone(),
-                api,
+                follower,
                 shared.rng.lock().u64(..),
             ));
         }

@@ -6,23 +6,18 @@ use std::{
     time::Duration,
 };
 
-use futures::{FutureExt, StreamExt, select_biased};
-use kube::{
-    Api,
-    runtime::watcher::{self, Event},
-};
-use tokio::time::{Instant, sleep, sleep_until};
+use futures::{FutureExt, select_biased};
+use tokio::time::{Instant, sleep};
 
-use super::{Channel, Shared, raw::Raw};
+use super::{
+    Channel, Shared,
+    follow::{Follower, News},
+};
 use crate::{Error, ErrorKind, env::retry_delay};
 
 /// How often it looks for views without readers, and for writes that the watch never showed.
 const UPKEEP: Duration = Duration::from_secs(30);
-/// A list that makes no progress for this long is given up; `watcher` would wait for ever.
-const LIST_PATIENCE: Duration = Duration::from_secs(120);
 const LONGEST_RETRY: Duration = Duration::from_secs(20);
-/// A page is held whole in memory, twice.
-const PAGE_SIZE: u32 = 250;
 
 enum Next {
     Continue,
@@ -33,41 +28,29 @@ enum Next {
 struct Watch {
     cache: Weak<Shared>,
     channel: Arc<Channel>,
-    rng: fastrand::Rng,
-    failures: u32,
-    listing_since: Option<Instant>,
-    last_failure: Instant,
 }
 
-pub(super) async fn run(cache: Weak<Shared>, channel: Arc<Channel>, api: Api<Raw>, seed: u64) {
-    let scope = channel.scope.clone();
-    let mut config = watcher::Config::default().page_size(PAGE_SIZE);
-    config.label_selector = Some(scope.labels.to_string()).filter(|it| !it.is_empty());
-    config.field_selector = Some(scope.field_selector()).filter(|it| !it.is_empty());
-    let rng = fastrand::Rng::with_seed(seed);
-    let mut watch = Watch {
-        cache,
-        channel: channel.clone(),
-        rng,
-        failures: 0,
-        listing_since: None,
-        last_failure: Instant::now(),
-    };
+pub(super) async fn run(cache: Weak<Shared>, channel: Arc<Channel>, follower: Follower, seed: u64) {
+    let (watch, mut rng) = (Watch { cache, channel }, fastrand::Rng::with_seed(seed));
+    let (mut failures, mut last_failure) = (0, Instant::now());
     let mut upkeep = pin!(sleep(UPKEEP));
     loop {
-        let mut events = pin!(watcher::watcher(api.clone(), config.clone()));
+        let mut following = pin!(follower.follow(|news| watch.take(news)).fuse());
         loop {
             let next = select_biased! {
-                () = channel.attention.notified().fuse() => watch.attend(),
+                () = watch.channel.attention.notified().fuse() => watch.attend(),
                 () = upkeep.as_mut().fuse() => {
                     upkeep.as_mut().reset(Instant::now() + UPKEEP);
                     watch.upkeep()
                 }
-                event = events.next().fuse() => match event {
-                    Some(Ok(event)) => watch.take(event),
-                    Some(Err(error)) => watch.recover(error).await,
-                    None => Next::ListAgain,
-                },
+                end = following => {
+                    // Any list that succeeds would reset a count of failures in a row, so time resets it.
+                    let is_calm = last_failure.elapsed() > LONGEST_RETRY * 2;
+                    (failures, last_failure) = (if is_calm { 1 } else { failures + 1 }, Instant::now());
+                    end.unwrap_or_else(|error| watch.report(error, failures));
+                    sleep(retry_delay(failures, LONGEST_RETRY, rng.u64(..))).await;
+                    Next::ListAgain
+                }
             };
             match next {
                 Next::Continue => {}
@@ -79,43 +62,34 @@ pub(super) async fn run(cache: Weak<Shared>, channel: Arc<Channel>, api: Api<Raw
 }
 
 impl Watch {
-    fn take(&mut self, event: Event<Raw>) -> Next {
-        let Some(now) = self.cache.upgrade().map(|cache| cache.tick()) else { return Next::Stop };
-        let mut feed = self.channel.feed.lock();
-        match event {
-            Event::Init => {
-                self.listing_since = Some(Instant::now());
-                feed.begin_list(now);
-            }
-            Event::InitApply(raw) => {
-                self.listing_since = Some(Instant::now());
-                feed.watched(&raw, now);
-            }
-            Event::Apply(raw) => feed.watched(&raw, now),
-            Event::Delete(raw) => feed.watched_deletion(&raw),
-            Event::InitDone => {
-                self.listing_since = None;
+    fn take(&self, news: News) {
+        let Some(cache) = self.cache.upgrade() else { return };
+        let (now, mut feed) = (cache.tick(), self.channel.feed.lock());
+        match news {
+            News::ListBegins => feed.begin_list(now),
+            News::Object(raw) => feed.watched(&raw, now),
+            News::Deletion(raw) => feed.watched_deletion(&raw),
+            News::ListEnds => {
                 feed.end_list(now);
                 let is_rewound = std::mem::take(&mut feed.is_rewound);
                 drop(feed);
-                self.cache
-                    .upgrade()
-                    .iter()
-                    .filter(|_| is_rewound)
-                    .for_each(|cache| cache.rewind(&self.channel));
+                if is_rewound {
+                    cache.rewind(&self.channel);
+                }
                 self.channel.readable.notify_waiters();
-                return self.attend();
+                self.channel.attention.notify_one();
             }
         }
-        Next::Continue
     }
 
     /// A view that came late needs a list of its own, since objects are not kept whole.
     fn attend(&self) -> Next {
-        let lagging = self.channel.feed.lock().views.values().any(|view| !view.synced);
+        let feed = self.channel.feed.lock();
         match self.cache.strong_count() {
             0 => Next::Stop,
-            _ if lagging && self.listing_since.is_none() => Next::ListAgain,
+            _ if !feed.is_listing() && feed.views.values().any(|view| !view.synced) => {
+                Next::ListAgain
+            }
             _ => Next::Continue,
         }
     }
@@ -124,37 +98,16 @@ impl Watch {
         if self.cache.upgrade().is_none_or(|cache| cache.retire_if_unread(&self.channel)) {
             return Next::Stop;
         }
-        match self.listing_since {
-            Some(since) if since.elapsed() > LIST_PATIENCE => Next::ListAgain,
-            None if !self.channel.feed.lock().unconfirmed.is_empty() => Next::ListAgain,
-            _ => Next::Continue,
+        let feed = self.channel.feed.lock();
+        if feed.is_listing() || feed.unconfirmed.is_empty() {
+            Next::Continue
+        } else {
+            Next::ListAgain
         }
     }
 
-    async fn recover(&mut self, error: watcher::Error) -> Next {
-        let error = match error {
-            watcher::Error::WatchError(status) if status.code == 410 => None,
-            watcher::Error::WatchError(status) => Some(Error::of_status(&status)),
-            watcher::Error::InitialListFailed(error)
-            | watcher::Error::WatchStartFailed(error)
-            | watcher::Error::WatchFailed(error) => Some(error.into()),
-            other => Some(Error::other(other)),
-        };
-        // Any list that succeeds would reset a count of failures in a row, so time resets it.
-        let calm = self.last_failure.elapsed() > LONGEST_RETRY * 2;
-        (self.failures, self.last_failure) =
-            (if calm { 1 } else { self.failures + 1 }, Instant::now());
-        error.into_iter().for_each(|error| self.report(error));
-        sleep_until(
-            self.last_failure + retry_delay(self.failures, LONGEST_RETRY, self.rng.u64(..)),
-        )
-        .await;
-        // The server may come back with a restored etcd, and a watch that resumed would never hear of that.
-        Next::ListAgain
-    }
-
     /// Tells readers of a failure that makes the feed unreadable.
-    fn report(&self, error: Error) {
+    fn report(&self, error: Error, failures: u32) {
         let mut feed = self.channel.feed.lock();
         let resource = feed.scope.resource.clone();
         let name = [&*resource.plural, &*resource.group].join(".").trim_end_matches('.').to_owned();
@@ -178,7 +131,7 @@ impl Watch {
                 Error::new(ErrorKind::Forbidden, format!("{error}; grant list and watch on {name}"))
             }
             // What was read before an outage is still the best there is.
-            _ if feed.views.values().all(|view| view.synced) || self.failures < 3 => {
+            _ if feed.views.values().all(|view| view.synced) || failures < 3 => {
                 return tracing::debug!(%error, resource = name, "a watch failed");
             }
             _ => error.during(format!("list {name}")),

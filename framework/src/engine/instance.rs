@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::{
     fan::Fan,
+    pace::Pace,
     primary::Primary,
     unit::{Cause, Task, Unit},
 };
@@ -30,6 +31,7 @@ pub(super) struct Instance<P> {
     pub(super) report: Report,
     /// Whether anything has happened since that report was made.
     pub(super) has_news: bool,
+    pub(super) pace: Pace,
     /// Keeps our own writes to the primary from conflicting with each other.
     pub(super) turn: Arc<futures::lock::Mutex<()>>,
 }
@@ -87,8 +89,17 @@ impl<P> Instance<P> {
     pub(super) fn new(graph: &Graph<P>, primary: Found<Primary<P>>, cause: Cause) -> Self {
         let nodes = graph.nodes.iter().map(|_| NodeState::default()).collect();
         let (finalizer, status, report, turn) = Default::default();
-        let mut instance =
-            Self { primary, epoch: 0, nodes, finalizer, status, report, has_news: false, turn };
+        let mut instance = Self {
+            primary,
+            epoch: 0,
+            nodes,
+            finalizer,
+            status,
+            report,
+            has_news: false,
+            pace: Pace::new(),
+            turn,
+        };
         instance.begin_epoch(graph, cause);
         instance
     }
@@ -307,9 +318,9 @@ impl<P> Instance<P> {
             report.fields.extend(state.fields.clone());
             if let (Work::FanOut(_, sources), Some(_)) = (&node.work, &state.unit.outcome) {
                 report
-                    .fields
+                    .tallies
                     .extend(node.tally.clone().and_then(|it| Some((it, state.fan.tally()?))));
-                report.fields.extend(
+                report.tallies.extend(
                     node.remarks.clone().and_then(|it| Some((it, state.fan.remarks(sources)?))),
                 );
             }

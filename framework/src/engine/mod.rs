@@ -3,6 +3,7 @@
 mod fan;
 mod finish;
 mod instance;
+mod pace;
 mod pass;
 mod primary;
 mod queue;
@@ -294,13 +295,21 @@ impl<P: Kind> Engine<P> {
         let (busy, status) = (instance.is_busy(), &instance.status);
         if busy && (status.due.is_none() || status.queued.is_some()) {
             if status.timer.is_none() && instance.has_news {
-                self.set_timer(&id(Task::Status), Some(Instant::now() + STATUS_DELAY));
+                let at = instance.pace.next.max(Instant::now() + STATUS_DELAY);
+                self.set_timer(&id(Task::Status), Some(at));
             }
             return;
         }
         instance.has_news = false;
         let report = instance.current_report(graph, self.setup.summary.as_deref());
+        let is_progress = report.is_progress_on(&instance.report);
         if report != instance.report {
+            let next = instance.pace.next;
+            let may_wait = !instance.status.is_busy() && !self.waiters.contains_key(key);
+            if is_progress && may_wait && Instant::now() < next {
+                return self.set_timer(&id(Task::Status), Some(next));
+            }
+            instance.pace.note_report(is_progress);
             graph
                 .settings
                 .callback

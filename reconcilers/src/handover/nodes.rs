@@ -87,9 +87,7 @@ impl FanOut<ClusterNetwork> for Nodes {
                 .unwrap_or("its time ran out".into()),
             generation: seen.generation,
             configuration: plan
-                .course
-                .reconfiguration
-                .as_ref()
+                .reconfiguration()
                 .filter(|_| step == Step::Abandon)
                 .map(|it| it.stamp.clone()),
         });
@@ -161,7 +159,7 @@ impl Nodes {
         // A restart is never held up for this, since the workers may be waiting for it.
         let is_last = node.is_control_plane()
             && plan.settings.pace.nodes.selects_all()
-            && (seen.outdated.is_empty() || plan.course.reconfiguration.is_some());
+            && (seen.outdated.is_empty() || plan.reconfiguration().is_some());
         seen.eligible &= !(is_last
             && seen.kubelet_due.is_none()
             && sight::workers_have_work(&self.sources, plan, context).await?);

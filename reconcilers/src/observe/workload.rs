@@ -74,6 +74,43 @@ pub(super) struct Shape {
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
+struct Spec<'a> {
+    replicas: Option<i64>,
+    update_strategy: Strategy,
+    #[serde(borrow)]
+    template: Template<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Strategy {
+    r#type: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Template<'a> {
+    metadata: Metadata,
+    #[serde(borrow)]
+    spec: Option<&'a RawValue>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct PodSpec {
+    containers: Vec<Container>,
+    init_containers: Vec<Container>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Container {
+    image: String,
+    command: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 struct Status {
     observed_generation: i64,
     desired_number_scheduled: i64,
@@ -102,13 +139,12 @@ impl DaemonSetView {
         if !is_other_cni && Role::ALL.iter().all(|role| role.app() != metadata.name) {
             return None;
         }
-        let mut spec: Value = serde_json::from_str(spec.get()).ok()?;
-        let pod_spec = spec.pointer_mut("/template/spec").map(Value::take)?;
+        let Spec { update_strategy, mut template, .. } = serde_json::from_str(spec.get()).ok()?;
         let (is_kube_proxy, on_delete) =
-            (metadata.name == Role::KubeProxy.app(), spec["updateStrategy"]["type"] == "OnDelete");
-        let builds_config = |container: &Value| {
-            container["command"].as_array().is_some_and(|it| it.contains(&"build-config".into()))
-        };
+            (metadata.name == Role::KubeProxy.app(), update_strategy.r#type == "OnDelete");
+        let text = template.spec?.get();
+        let PodSpec { containers, init_containers } = serde_json::from_str(text).ok()?;
+        let pod_spec = if is_kube_proxy { serde_json::from_str(text).ok()? } else { Value::Null };
         Some(Self {
             is_other_cni,
             generation: metadata.generation,
@@ -118,18 +154,16 @@ impl DaemonSetView {
                 .get("deprecated.daemonset.template.generation")
                 .and_then(|it| it.parse().ok())
                 .unwrap_or(0),
-            image: pod_spec["containers"][0]["image"].as_str().unwrap_or_default().into(),
-            reads_profiles: pod_spec["initContainers"]
-                .as_array()
-                .is_some_and(|all| all.iter().any(builds_config)),
+            image: containers.into_iter().next().map(|it| it.image).unwrap_or_default(),
+            reads_profiles: init_containers
+                .iter()
+                .flat_map(|it| &it.command)
+                .any(|it| it == "build-config"),
             placement: match kube_proxy::placement_of(&pod_spec) {
                 Placement::Steerable if !on_delete => Placement::Everywhere,
                 placement => placement,
             },
-            config: spec["template"]["metadata"]["annotations"][CONFIG_STAMP]
-                .as_str()
-                .unwrap_or_default()
-                .into(),
+            config: template.metadata.annotations.remove(CONFIG_STAMP).unwrap_or_default(),
             on_delete,
             was_rolling: metadata.annotations.contains_key(WAS_ROLLING),
             wants_no_pods: is_kube_proxy
@@ -137,7 +171,7 @@ impl DaemonSetView {
                 && status.desired_number_scheduled == 0,
             manager: add_on_manager(&metadata.labels),
             stamp: metadata.annotations.remove(STAMP),
-            pod_spec: if is_kube_proxy { pod_spec } else { Value::Null },
+            pod_spec,
         })
     }
 }
@@ -149,9 +183,9 @@ impl OperatorView {
         (metadata.name == "cilium-operator").then(|| Self {
             stamp: metadata.annotations.remove(STAMP),
             generation: metadata.generation,
-            short_of: serde_json::from_str::<Value>(spec.get())
+            short_of: serde_json::from_str::<Spec>(spec.get())
                 .ok()
-                .and_then(|it| it["replicas"].as_i64())
+                .and_then(|it| it.replicas)
                 .filter(|it| *it > status.available_replicas)
                 .and_then(|it| it.try_into().ok()),
             is_updated,

@@ -223,7 +223,8 @@ impl Store {
         table.history.push_back(change.clone());
         while table.history.len() > MIN_HISTORY
             && let Some(oldest) = table.history.front()
-            && change.at.since(oldest.at) > HISTORY_AGE
+            // What was set up before the first moment is of any age.
+            && (change.at.since(oldest.at) > HISTORY_AGE || oldest.at == Moment::START)
         {
             table.floor = oldest.version;
             self.oldest_version = self.oldest_version.max(table.floor);

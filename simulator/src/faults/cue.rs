@@ -1,9 +1,15 @@
 //! What a fault is tied to: an event, counted from the last landmark before it. A request more or
 //! less elsewhere in the run does not move it.
 
-use std::{collections::BTreeMap, fmt, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    sync::Arc,
+};
 
 use serde::{Deserialize, Serialize};
+
+use crate::Moment;
 
 /// Something that happened in a run, at which a fault can be placed.
 #[derive(Clone)]
@@ -12,6 +18,9 @@ pub(crate) struct Beat {
     pub(crate) sort: Sort,
     /// Of a write: its verb, its resource and its writer, without the object's name.
     pub(crate) kind: Arc<str>,
+    pub(crate) at: Moment,
+    /// The resources of which a watch has been told a change since the beat before.
+    pub(crate) news: BTreeSet<Arc<str>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]

@@ -4,29 +4,14 @@ use std::{collections::BTreeMap, ops::Range, sync::Arc, time::Duration};
 
 use fastrand::Rng;
 
-use super::{Beat, Fault, Plan, Planned, Sort};
-use crate::Sim;
+use super::{Fault, Plan, Planned, Sort, Survey};
 
 const MOST_FAULTS: usize = 24;
+const MOST_IN_AN_EPISODE: usize = 6;
 /// How many beats after its checkpoint an episode's faults are placed in.
 const EPISODE_BEATS: usize = 24;
-/// How many writes of one kind a recurring fault hits.
-const RECURRENCES: usize = 8;
 
-/// Where faults can be placed.
-pub(crate) struct Survey {
-    pub(crate) beats: Vec<Beat>,
-    /// Each beat's class: its kind, and for a write the mark that follows it. Classes are drawn
-    /// evenly, so that a write which happens once is hit as often as a status.
-    classes: Vec<Arc<str>>,
-    /// The resources that a process watches and that change, the busier ones several times.
-    watched: Vec<Arc<str>>,
-    kinds: Vec<Fault>,
-    /// The first beat at which a step can be taken back.
-    undoable: Option<usize>,
-}
-
-/// A fault, the class of its beat, and its target.
+/// A fault, the class of the beat that it is meant for, and its target.
 pub(crate) type Shot = (Fault, Arc<str>, Option<Arc<str>>);
 
 /// A plan, and what each of its faults is aimed at.
@@ -35,38 +20,16 @@ pub(crate) struct Drawn {
     pub(crate) aims: Vec<Shot>,
 }
 
-struct Drawing<'a> {
-    survey: &'a Survey,
-    window: Range<usize>,
+pub(super) struct Drawing<'a> {
+    pub(super) survey: &'a Survey,
+    pub(super) window: Range<usize>,
     /// A few kinds at a time go deeper than all kinds in every run.
-    kinds: Vec<Fault>,
-    rng: Rng,
+    pub(super) kinds: Vec<Fault>,
+    pub(super) rng: Rng,
     drawn: Drawn,
 }
 
 impl Survey {
-    pub(crate) fn new(sim: &Sim, beats: Vec<Beat>, watched: Vec<Arc<str>>) -> Self {
-        let class = |(index, beat): (usize, &Beat)| match beats.get(index + 1) {
-            Some(next) if beat.sort.is_write() && next.sort == Sort::Mark => {
-                format!("{} {}", beat.kind, next.kind).into()
-            }
-            _ => beat.kind.clone(),
-        };
-        let is_undoable =
-            |it: &Beat| matches!(it.sort, Sort::Step(step) if sim.steps[step].1.undo.is_some());
-        Self {
-            classes: beats.iter().enumerate().map(class).collect(),
-            undoable: beats.iter().position(is_undoable),
-            kinds: sim.enabled_faults(),
-            beats,
-            watched,
-        }
-    }
-
-    pub(crate) fn has_no_faults(&self) -> bool {
-        self.kinds.is_empty()
-    }
-
     pub(crate) fn run(&self, seed: u64) -> Drawn {
         self.draw(seed, 0..self.beats.len(), (4 + self.beats.len() / 6).min(MOST_FAULTS))
     }
@@ -74,8 +37,8 @@ impl Survey {
     /// `checkpoints` are the beats after which there is one.
     pub(crate) fn episode(&self, seed: u64, checkpoints: &[usize]) -> Drawn {
         let first = Rng::with_seed(scrambled(!seed)).choice(checkpoints).copied().unwrap_or(0);
-        let mut drawn =
-            self.draw(seed, first + 1..self.beats.len().min(first + 1 + EPISODE_BEATS), 5);
+        let window = first + 1..self.beats.len().min(first + 1 + EPISODE_BEATS);
+        let mut drawn = self.draw(seed, window, MOST_IN_AN_EPISODE);
         drawn.plan.from = self.beats.get(first).map(|it| it.cue.clone());
         drawn
     }
@@ -88,12 +51,9 @@ impl Survey {
             (rng.usize(1..=most), Drawn { plan: Plan::fault_free(seed), aims: Vec::new() });
         let mut drawing = Drawing { survey: self, window, kinds, rng, drawn };
         for _ in 0..wanted {
-            match drawing.rng.u8(..10) {
-                _ if drawing.drawn.aims.len() >= wanted => break,
-                0..5 => drawing.single(),
-                5..9 => drawing.takeover().or_else(|| drawing.single()),
-                _ => drawing.recurring().or_else(|| drawing.single()),
-            };
+            if drawing.drawn.aims.len() < wanted {
+                drawing.plot().or_else(|| drawing.single());
+            }
         }
         drawing.drawn.plan.faults.truncate(MOST_FAULTS);
         drawing.drawn.aims.truncate(MOST_FAULTS);
@@ -108,74 +68,39 @@ fn scrambled(seed: u64) -> u64 {
 impl Drawing<'_> {
     fn single(&mut self) -> Option<()> {
         let fault = *self.rng.choice(&self.kinds)?;
-        let landmarks = self
-            .window
-            .clone()
-            .filter(|it| matches!(self.survey.beats[*it].sort, Sort::Step(_) | Sort::Rest));
-        let landmarks: Vec<_> = landmarks.collect();
         let beat = match fault {
             Fault::Revert => self
                 .rng
                 .choice((self.survey.undoable? + 1).max(self.window.start)..self.window.end)?,
             // It needs a past to go back to.
             Fault::StaleRestart if self.rng.bool() => self.window.clone().last()?,
-            _ if !fault.strikes_a_write() && !landmarks.is_empty() && self.rng.u8(..4) == 0 => {
-                self.rng.choice(landmarks)?
-            }
             _ => self.beat_for(fault)?,
         };
-        self.add(fault, beat).map(drop)
+        let is_about_one = fault == Fault::LaggingWatch || self.rng.u8(..4) > 0;
+        let target = match is_about_one && (fault.blinds() || fault == Fault::DroppedWatch) {
+            true => self.busy_resource(beat..beat + EPISODE_BEATS),
+            false => None,
+        };
+        self.add_for(beat, fault, beat, target).map(drop)
     }
 
-    /// The leader goes at one write, its successor may be behind, and the recovery is disturbed too.
-    /// Independent faults would hardly ever line up like that.
-    fn takeover(&mut self) -> Option<()> {
-        let fault = self.any(Fault::deposes)?;
-        let beat = self.beat_for(fault)?;
-        let lasts = self.add(fault, beat)?.lasts;
-        if let Some(blinding) = self.any(Fault::blinds).filter(|_| self.rng.u8(..4) > 0) {
-            let reach = if self.rng.bool() { 6 } else { 30 };
-            let (earlier, lasts) =
-                (beat.saturating_sub(self.rng.usize(..reach)), self.span(45..=180));
-            let planned = self.add(blinding, earlier.max(self.window.start))?;
-            (planned.hits_bystander, planned.delay, planned.lasts) = (true, Duration::ZERO, lasts);
-        }
-        // Whoever leads by then does not see the write land.
-        if fault == Fault::LateWrite
-            && self.any(|it| it == Fault::DelayedWatch).is_some()
-            && self.rng.bool()
-        {
-            let planned = self.add(Fault::DelayedWatch, beat)?;
-            (planned.hits_bystander, planned.target, planned.delay) =
-                (false, None, lasts.saturating_sub(Duration::from_secs(1)));
-        }
-        // The successor no longer wants what the leader was about to do.
-        if let Some(turn) = self.any(|it| it == Fault::EarlyStep).filter(|_| self.rng.u8(..3) == 0)
-        {
-            self.add(turn, beat)?;
-        }
-        let next = self.rng.choice(&self.kinds).copied().filter(|it| *it != Fault::Revert);
-        if let Some(next) = next.filter(|_| self.rng.bool()) {
-            let later_by = self.rng.u32(1..6);
-            self.add(next, beat)?.later_by = later_by;
-        }
-        Some(())
-    }
-
-    /// One fault at every write of a class.
-    fn recurring(&mut self) -> Option<()> {
-        let fault = self.any(Fault::strikes_a_write)?;
-        let mut beats = self.class_for(fault)?;
-        self.rng.shuffle(&mut beats);
-        beats.into_iter().take(RECURRENCES).try_for_each(|beat| self.add(fault, beat).map(drop))
-    }
-
-    fn any(&mut self, is_fit: fn(Fault) -> bool) -> Option<Fault> {
+    pub(super) fn any(&mut self, is_fit: impl Fn(Fault) -> bool) -> Option<Fault> {
         self.rng
             .choice(self.survey.kinds.iter().copied().filter(|it| is_fit(*it)).collect::<Vec<_>>())
     }
 
-    fn class_for(&mut self, fault: Fault) -> Option<Vec<usize>> {
+    /// A watched resource that changes at these beats; the more often, the likelier.
+    pub(super) fn busy_resource(&mut self, beats: Range<usize>) -> Option<Arc<str>> {
+        let tickets = self.survey.changes.iter().flat_map(|(resource, changes)| {
+            std::iter::repeat_n(
+                resource,
+                changes.iter().filter(|it| beats.contains(it)).count().isqrt(),
+            )
+        });
+        self.rng.choice(tickets.collect::<Vec<_>>()).cloned()
+    }
+
+    pub(super) fn class_for(&mut self, fault: Fault) -> Option<Vec<usize>> {
         let mut classes = BTreeMap::<_, Vec<_>>::new();
         let sort = |beat: &usize| self.survey.beats[*beat].sort;
         for beat in self.window.clone().filter(|it| sort(it) != Sort::Mark && fault.fits(sort(it)))
@@ -185,12 +110,22 @@ impl Drawing<'_> {
         self.rng.choice(classes.into_values())
     }
 
-    fn beat_for(&mut self, fault: Fault) -> Option<usize> {
-        let beats = self.class_for(fault)?;
+    /// What the scenario itself does is aimed at more often than any one kind of write.
+    pub(super) fn beat_for(&mut self, fault: Fault) -> Option<usize> {
+        let is_landmark = |it: &usize| {
+            matches!(self.survey.beats[*it].sort, Sort::Step(_) | Sort::Rest)
+                && !fault.strikes_a_write()
+        };
+        let landmarks: Vec<_> = self.window.clone().filter(is_landmark).collect();
+        let beats = if !landmarks.is_empty() && self.rng.u8(..4) == 0 {
+            landmarks
+        } else {
+            self.class_for(fault)?
+        };
         self.rng.choice(beats)
     }
 
-    fn span(&mut self, seconds: std::ops::RangeInclusive<u64>) -> Duration {
+    pub(super) fn span(&mut self, seconds: std::ops::RangeInclusive<u64>) -> Duration {
         Duration::from_millis(self.rng.u64(seconds.start() * 10..=seconds.end() * 10) * 100)
     }
 
@@ -216,7 +151,18 @@ impl Drawing<'_> {
         self.span(1..=longest)
     }
 
-    fn add(&mut self, fault: Fault, beat: usize) -> Option<&mut Planned> {
+    pub(super) fn add(&mut self, fault: Fault, beat: usize) -> Option<&mut Planned> {
+        self.add_for(beat, fault, beat, None)
+    }
+
+    /// Adds a fault at one beat, for the sake of what happens at another.
+    pub(super) fn add_for(
+        &mut self,
+        aim: usize,
+        fault: Fault,
+        beat: usize,
+        target: Option<Arc<str>>,
+    ) -> Option<&mut Planned> {
         if fault.strikes_once() && self.drawn.plan.faults.iter().any(|it| it.fault == fault) {
             return None;
         }
@@ -226,12 +172,8 @@ impl Drawing<'_> {
             planned.hits_bystander = self.rng.u8(..5) == 0;
             planned.delay = if self.rng.bool() { Duration::ZERO } else { self.span(0..=6) };
         }
-        let is_about_one = fault == Fault::LaggingWatch || self.rng.u8(..4) > 0;
-        if is_about_one && (fault.blinds() || fault == Fault::DroppedWatch) {
-            planned.target = self.rng.choice(&self.survey.watched).cloned();
-        }
-        self.drawn.aims.push((fault, self.survey.classes[beat].clone(), planned.target.clone()));
-        self.drawn.plan.faults.push(planned);
+        self.drawn.aims.push((fault, self.survey.classes[aim].clone(), target.clone()));
+        self.drawn.plan.faults.push(Planned { target, ..planned });
         self.drawn.plan.faults.last_mut()
     }
 }

@@ -4,12 +4,15 @@ mod cue;
 mod draw;
 mod file;
 mod plan;
+mod plots;
+mod survey;
 
 pub use self::file::FaultPlan;
 pub(crate) use self::{
     cue::{Beat, Countdown, Cue, Cues, Sort},
-    draw::{Drawn, Shot, Survey},
+    draw::{Drawn, Shot},
     plan::{Plan, Planned},
+    survey::Survey,
 };
 
 macro_rules! faults {
@@ -136,6 +139,15 @@ impl Fault {
     /// Whether it keeps a process from hearing of one resource.
     pub(crate) fn blinds(self) -> bool {
         matches!(self, Self::DelayedWatch | Self::LaggingWatch | Self::MissedStates)
+    }
+
+    /// Whether it stops one process's watch outright.
+    pub(crate) fn stalls_a_watch(self) -> bool {
+        matches!(self, Self::DelayedWatch | Self::MissedStates)
+    }
+
+    pub(crate) fn holds_up_a_write(self) -> bool {
+        matches!(self, Self::LateWrite | Self::Timeout | Self::Pause)
     }
 
     pub(crate) fn strikes_a_node(self) -> bool {

@@ -21,7 +21,7 @@ pub(crate) struct Footprint {
 
 /// The footprints of several runs without faults. Whatever differs among them is left to chance
 /// by the controller itself, and is not compared.
-pub(crate) struct Reference(pub(crate) Vec<Footprint>);
+pub(crate) struct Reference<'a>(pub(crate) Vec<&'a Footprint>);
 
 impl Footprint {
     pub(crate) fn of(world: &World, journal: &Journal, sim: &Sim) -> Self {
@@ -93,7 +93,7 @@ fn is_incidental(path: &str, value: &Value) -> bool {
     allocated.iter().any(|it| path.contains(it)) || value.text().parse::<jiff::Timestamp>().is_ok()
 }
 
-impl Reference {
+impl Reference<'_> {
     pub(crate) fn judge(
         &self,
         run: &Footprint,
@@ -167,6 +167,6 @@ impl Reference {
         let names = |it: &Footprint| {
             it.objects.keys().filter(|it| it.starts_with(resource)).cloned().collect::<Vec<_>>()
         };
-        self.0.windows(2).any(|pair| names(&pair[0]) != names(&pair[1]))
+        self.0.windows(2).any(|pair| names(pair[0]) != names(pair[1]))
     }
 }

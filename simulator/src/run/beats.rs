@@ -31,8 +31,13 @@ impl Run<'_> {
         if self.closing {
             return None;
         }
-        let beat =
-            Beat { cue: self.cues.count(words.event.into(), sort), sort, kind: words.kind.into() };
+        let beat = Beat {
+            cue: self.cues.count(words.event.into(), sort),
+            sort,
+            kind: words.kind.into(),
+            at: self.world.now(),
+            news: std::mem::take(&mut self.world.watches.news),
+        };
         self.pasts.push(self.world.server.store.version());
         let (mut due, mut on_write) = (Vec::new(), None);
         self.waiting.retain_mut(|(index, countdown)| {

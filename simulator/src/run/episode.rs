@@ -19,17 +19,47 @@ pub(crate) struct Checkpoint {
     undoable: Vec<usize>,
     /// Each process's group and program.
     staff: Vec<(String, Program)>,
+    /// No process has had a higher number in its identity.
+    lives: usize,
+}
+
+/// A run keeps between this many checkpoints and twice as many.
+const CHECKPOINTS: usize = 48;
+
+pub(super) struct Checkpoints {
+    pub(super) taken: Vec<Checkpoint>,
+    /// How many beats they are apart at least.
+    spacing: usize,
+    only: Option<Cue>,
+}
+
+impl Checkpoints {
+    pub(super) fn new(only: Option<Cue>) -> Self {
+        Self { taken: Vec::new(), spacing: 1, only }
+    }
+
+    fn is_due(&self, beat: usize, cue: &Cue) -> bool {
+        self.only.as_ref().is_none_or(|it| it == cue)
+            && self.taken.last().is_none_or(|it| beat >= it.beat + self.spacing)
+    }
+
+    fn add(&mut self, checkpoint: Checkpoint) {
+        if self.taken.len() == 2 * CHECKPOINTS {
+            self.taken = self.taken.drain(..).step_by(2).collect();
+            self.spacing *= 2;
+        }
+        self.taken.push(checkpoint);
+    }
 }
 
 impl<'a> Run<'a> {
     /// Takes a checkpoint, if one is due and nothing is under way that could not be copied.
     pub(super) fn consider_checkpoint(&mut self) {
-        let (Some((spacing, taken)), Some(last)) = (&mut self.checkpoints, self.beats.last())
-        else {
+        let (Some(checkpoints), Some(last)) = (&mut self.checkpoints, self.beats.last()) else {
             return;
         };
         let beat = self.beats.len() - 1;
-        let is_due = taken.last().is_none_or(|it| beat >= it.beat + *spacing);
+        let is_due = checkpoints.is_due(beat, &last.cue);
         if !is_due || self.has_rested || self.world.now() < self.staff_settles {
             return;
         }
@@ -38,7 +68,8 @@ impl<'a> Run<'a> {
             .iter()
             .filter(|it| !it.retired)
             .map(|it| (it.group.clone(), it.program.clone()));
-        taken.extend(self.world.copy(0).map(|world| Checkpoint {
+        let Some(world) = self.world.copy(0) else { return };
+        checkpoints.add(Checkpoint {
             beat,
             cue: last.cue.clone(),
             world: world.into(),
@@ -46,7 +77,8 @@ impl<'a> Run<'a> {
             taken: self.taken.clone(),
             undoable: self.undoable.clone(),
             staff: staff.collect(),
-        }));
+            lives: self.members.iter().map(|it| it.life + 1).max().unwrap_or(0),
+        });
     }
 
     pub(super) fn resume(sim: &'a Sim, plan: &'a Plan, from: &Checkpoint) -> Option<Self> {
@@ -54,7 +86,7 @@ impl<'a> Run<'a> {
         let mut run = Self::new(sim, plan, world, from.cues.clone());
         (run.taken, run.undoable) = (from.taken.clone(), from.undoable.clone());
         // No identity may be that of an earlier process, which may still hold a Lease.
-        run.earlier_lives = 100;
+        run.earlier_lives = from.lives;
         from.staff.iter().for_each(|(group, program)| run.hire(group, program));
         run.busy_until = run.world.now();
         Some(run)

@@ -24,6 +24,7 @@ pub(crate) use self::{
     outcome::{Outcome, Start, simulate},
 };
 use self::{
+    episode::Checkpoints,
     fleet::{End, Member},
     instance::Exited,
     process::Message,
@@ -85,8 +86,7 @@ pub(crate) struct Run<'a> {
     down_until: Moment,
     last_idle_write: Option<(Moment, String)>,
     rates: RequestRates,
-    /// If it takes any: how many beats apart, and those so far.
-    checkpoints: Option<(usize, Vec<Checkpoint>)>,
+    checkpoints: Option<Checkpoints>,
 }
 
 impl<'a> Run<'a> {

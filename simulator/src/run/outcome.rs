@@ -3,23 +3,22 @@
 use std::{
     collections::BTreeSet,
     panic::{AssertUnwindSafe, catch_unwind},
-    sync::Arc,
 };
 
-use super::{Checkpoint, Run, Strike, panics};
+use super::{Checkpoint, Run, Strike, episode::Checkpoints, panics};
 use crate::{
     Moment, Sim, Violation, World, controllers,
-    faults::{Beat, Cues, Plan},
+    faults::{Beat, Cue, Cues, Plan},
     oracles::{Footprint, SCENARIO_RUNS, Waivers},
     time::EPOCH,
-    world::journal::{Entry, is_chatter},
+    world::journal::Entry,
 };
 
 #[derive(Clone, Copy)]
 pub(crate) enum Start<'a> {
     Afresh,
-    /// Afresh, taking a checkpoint every so many beats.
-    Recording(usize),
+    /// Afresh, taking checkpoints all over, or only the one at a cue.
+    Recording(Option<&'a Cue>),
     From(&'a Checkpoint),
 }
 
@@ -33,8 +32,6 @@ pub(crate) struct Outcome {
     /// In the order of the plan.
     pub(crate) fired: Vec<Strike>,
     pub(crate) marks: BTreeSet<String>,
-    /// The resources of which a process has been told a change, the busier ones several times.
-    pub(crate) watched: Vec<Arc<str>>,
     pub(crate) waivers: Waivers,
     /// None if it has not run to its goal.
     pub(crate) footprint: Option<Footprint>,
@@ -56,8 +53,8 @@ pub(crate) fn simulate(sim: &Sim, plan: &Plan, start: Start) -> Outcome {
         let models = [controllers::manager(), controllers::nodes(), sim.models.clone()].concat();
         Run::new(sim, plan, World::new(plan.seed, EPOCH, models), Cues::default())
     });
-    if let Start::Recording(spacing) = start {
-        run.checkpoints = Some((spacing, Vec::new()));
+    if let Start::Recording(only) = start {
+        run.checkpoints = Some(Checkpoints::new(only.cloned()));
     }
     let began = run.world.now();
     if catch_unwind(AssertUnwindSafe(|| if is_episode { run.play_episode() } else { run.play() }))
@@ -75,18 +72,14 @@ pub(crate) fn simulate(sim: &Sim, plan: &Plan, start: Start) -> Outcome {
         journal.deletions = Default::default();
     }
     fired.sort_by_key(|it| it.index);
-    let watched = world.watches.eventful.iter().filter(|(resource, _)| !is_chatter(resource));
     Outcome {
         footprint: (!is_braked).then(|| Footprint::of(&world, &journal, sim)),
-        watched: watched
-            .flat_map(|(resource, changes)| vec![resource.clone(); changes.isqrt()])
-            .collect(),
         violation: journal.violation,
         entries: journal.entries,
         hash: journal.hash,
         marks: journal.marks,
         waivers: journal.waivers,
-        checkpoints: checkpoints.map(|it| it.1).unwrap_or_default(),
+        checkpoints: checkpoints.map(|it| it.taken).unwrap_or_default(),
         ended: world.now(),
         blamed_step,
         beats,

@@ -2,27 +2,54 @@
 
 use std::{ops::Range, time::Duration};
 
-use super::{Search, aim::Aim, pool::Planner};
+use super::{Search, aim::Aim, judge::Judge, pool::Planner};
 use crate::{
-    Report,
+    Report, Sim,
     faults::{Drawn, Plan, Shot, Survey},
     run::Outcome,
 };
 
 pub(super) struct Campaign<'a> {
-    pub(super) search: &'a Search,
+    search: &'a Search,
     pub(super) report: &'a mut Report,
     pub(super) survey: &'a Survey,
     /// If there are any, the runs are these and not random.
-    pub(super) crashes: Vec<Plan>,
+    crashes: Vec<Plan>,
     /// The beats after which there is a checkpoint.
-    pub(super) checkpoints: Vec<usize>,
+    checkpoints: Vec<usize>,
     /// The numbers of those that are still to be planned.
     pub(super) runs: Range<u64>,
     pub(super) episodes: Range<u64>,
-    pub(super) aim: Aim,
+    aim: Aim,
     /// The first that failed, or else the first of all: its plan and its hash.
     pub(super) witness: Option<(Plan, u64)>,
+}
+
+impl<'a> Campaign<'a> {
+    pub(super) fn new(
+        search: &'a Search,
+        sim: &Sim,
+        report: &'a mut Report,
+        survey: &'a Survey,
+        judge: &Judge,
+    ) -> Self {
+        let crashes = search
+            .crash_every_write
+            .then(|| Plan::crashes(search.first_seed.unwrap_or(1), &survey.beats));
+        let runs = crashes.as_ref().map_or(search.seeds.unwrap_or(sim.seeds), |it| it.len() as u64);
+        let episodes = if judge.checkpoints.is_empty() { 0 } else { search.episodes };
+        Self {
+            search,
+            report,
+            survey,
+            crashes: crashes.unwrap_or_default(),
+            checkpoints: judge.checkpoints.iter().map(|it| it.beat).collect(),
+            runs: 0..search.share_of(runs),
+            episodes: 0..search.share_of(episodes),
+            aim: Aim::default(),
+            witness: None,
+        }
+    }
 }
 
 impl Planner for Campaign<'_> {

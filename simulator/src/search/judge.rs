@@ -7,8 +7,8 @@ use std::{
 
 use crate::{
     Fault, Sim,
-    faults::Plan,
-    oracles::Reference,
+    faults::{Cue, Plan},
+    oracles::{Footprint, Reference},
     run::{Checkpoint, Outcome, Start, simulate},
 };
 
@@ -17,10 +17,13 @@ const REFERENCE_SEEDS: [u64; 3] = [u64::MAX, u64::MAX - 1, u64::MAX - 2];
 /// The seed of the run that shows where faults can be placed.
 pub(super) const SURVEY_SEED: u64 = 0;
 
+/// Each is run when it is first needed. One that fails leaves no footprint.
+type References = [OnceLock<Option<Footprint>>; REFERENCE_SEEDS.len()];
+
 pub(super) struct Judge<'a> {
     sim: &'a Sim,
     /// By the changes of goal that they include.
-    references: Mutex<BTreeMap<Vec<Fault>, Arc<OnceLock<Reference>>>>,
+    references: Mutex<BTreeMap<Vec<Fault>, Arc<References>>>,
     pub(super) checkpoints: Vec<Checkpoint>,
 }
 
@@ -29,10 +32,11 @@ impl<'a> Judge<'a> {
         Self { sim, references: Mutex::default(), checkpoints: Vec::new() }
     }
 
-    /// Makes the run without faults again, for a checkpoint every so many beats.
-    pub(super) fn take_checkpoints(&mut self, spacing: usize) {
-        self.checkpoints =
-            self.simulate(&Plan::fault_free(SURVEY_SEED), Start::Recording(spacing)).checkpoints;
+    /// Makes the run without faults, and keeps checkpoints of it: all over, or only the one at a cue.
+    pub(super) fn record(&mut self, only: Option<&Cue>) -> Outcome {
+        let mut outcome = self.simulate(&Plan::fault_free(SURVEY_SEED), Start::Recording(only));
+        self.checkpoints = std::mem::take(&mut outcome.checkpoints);
+        outcome
     }
 
     /// A restart is to blame only for what would not have followed without it.
@@ -64,20 +68,26 @@ impl<'a> Judge<'a> {
             .collect();
         at_rest.sort();
         let mut references = self.references.lock().unwrap_or_else(PoisonError::into_inner);
-        let slot = references.entry(at_rest.clone()).or_default().clone();
+        let slots = references.entry(at_rest.clone()).or_default().clone();
         drop(references);
-        let reference = slot.get_or_init(|| {
-            let run = |seed| {
-                self.simulate(
-                    &Plan { at_rest: at_rest.clone(), ..Plan::fault_free(seed) },
-                    Start::Afresh,
-                )
-            };
-            let sound = REFERENCE_SEEDS.into_iter().map(run).filter(|it| it.violation.is_none());
-            Reference(sound.filter_map(|it| it.footprint).collect())
-        });
-        outcome.violation =
-            reference.judge(&footprint, self.sim, &mut outcome.waivers, outcome.ended);
+        let run = |seed| {
+            let plan = Plan { at_rest: at_rest.clone(), ..Plan::fault_free(seed) };
+            Some(self.simulate(&plan, Start::Afresh)).filter(|it| it.violation.is_none())?.footprint
+        };
+        let (mut reference, unwaived) = (Reference(Vec::new()), outcome.waivers.clone());
+        for (slot, seed) in slots.iter().zip(REFERENCE_SEEDS) {
+            reference.0.extend(slot.get_or_init(|| run(seed)));
+            outcome.waivers = unwaived.clone();
+            outcome.violation =
+                reference.judge(&footprint, self.sim, &mut outcome.waivers, outcome.ended);
+            // Another could only excuse more.
+            if !reference.0.is_empty()
+                && outcome.violation.is_none()
+                && outcome.waivers.used == unwaived.used
+            {
+                break;
+            }
+        }
         outcome
     }
 

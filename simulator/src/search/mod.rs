@@ -27,8 +27,6 @@ use crate::{
     run::Outcome,
 };
 
-/// About how many checkpoints a search has.
-const CHECKPOINTS: usize = 64;
 /// A waiver that no run has needed gets up to this many times the runs again, before it counts as idle.
 const BENEFIT_OF_THE_DOUBT: u64 = 4;
 
@@ -134,75 +132,60 @@ impl Search {
     fn search(&self, sim: &Sim, report: &mut Report) {
         let (mut judge, first) = (Judge::new(sim), self.first_seed.unwrap_or(1));
         let calm_plan = Plan::fault_free(if self.crash_every_write { first } else { SURVEY_SEED });
-        let mut calm = judge.run(&calm_plan);
+        let has_episodes = self.episodes > 0 && !self.crash_every_write;
+        let mut calm = if has_episodes { judge.record(None) } else { judge.run(&calm_plan) };
         report.note_reach(&calm);
-        let survey =
-            Survey::new(sim, std::mem::take(&mut calm.beats), std::mem::take(&mut calm.watched));
-        let (crashes, seeds) = match self.crash_every_write {
-            true => (Plan::crashes(first, &survey.beats), None),
-            false => (Vec::new(), Some(self.seeds.unwrap_or(sim.seeds))),
-        };
-        if self.episodes > 0 && seeds.is_some() && calm.violation.is_none() {
-            judge.take_checkpoints(survey.beats.len().div_ceil(CHECKPOINTS));
-        }
-        let runs = self.share_of(seeds.unwrap_or(crashes.len() as u64));
-        let episodes = if judge.checkpoints.is_empty() { 0 } else { self.share_of(self.episodes) };
-        let checkpoints = judge.checkpoints.iter().map(|it| it.beat).collect();
-        let mut campaign = Campaign {
-            search: self,
-            report,
-            survey: &survey,
-            crashes,
-            checkpoints,
-            runs: 0..runs,
-            episodes: 0..episodes,
-            aim: Default::default(),
-            witness: None,
-        };
+        let is_sound = calm.violation.is_none();
+        judge.checkpoints.retain(|_| is_sound);
+        let survey = Survey::new(sim, std::mem::take(&mut calm.beats));
+        let mut campaign = Campaign::new(self, sim, report, &survey, &judge);
+        let runs = campaign.runs.end;
         self.work(&mut campaign, &judge);
-
-        let is_whole = self.shard.is_none()
-            && self.time_limit.is_none()
-            && seeds.is_some_and(|it| it >= sim.seeds)
-            && (self.first_seed.is_none() || runs > 1);
-        let doubts = |report: &Report| {
-            report
-                .idle_waiver(sim)
-                .filter(|_| is_whole && report.passed() && calm.violation.is_none())
-        };
-        for round in 1..=BENEFIT_OF_THE_DOUBT {
-            if doubts(campaign.report).is_some() && !survey.has_no_faults() {
-                campaign.runs = round * runs..(round + 1) * runs;
-                self.work(&mut campaign, &judge);
-            }
-        }
-        let witness = campaign.witness;
-        if let Some(waiver) = doubts(report) {
-            report.fail(
-                SCENARIO_RUNS,
-                format!("no run needs {waiver}; remove that, or give the scenario more seeds"),
-            );
+        if is_sound && self.is_whole(sim) && !self.look_for_waivers(sim, &mut campaign, &judge) {
             return;
         }
-        let Some((plan, hash)) = witness else {
-            return report.tell(
-                sim,
-                calm_plan,
-                calm,
-                self.replay_command(&Plan::fault_free(first)),
-            );
-        };
-        let again = judge.run(&plan);
-        report.deterministic = again.hash == hash;
-        if again.violation.is_some() {
-            let (plan, outcome) = judge.shrink(plan, again);
-            report.keep(sim, plan, outcome);
-        } else if report.passed() && runs == 1 && calm.violation.is_none() {
+
+        let witness = campaign.witness.map(|(plan, hash)| {
+            let again = judge.run(&plan);
+            report.deterministic = again.hash == hash;
+            (plan, again)
+        });
+        match witness {
+            Some((plan, outcome)) if outcome.violation.is_some() => {
+                let (plan, outcome) = judge.shrink(plan, outcome);
+                report.keep(sim, plan, outcome);
+            }
+            Some(_) if !report.passed() => {}
             // Asked for one seed, show that seed; otherwise what the scenario does undisturbed.
-            report.story = Story::of(again);
-        } else if report.passed() {
-            report.tell(sim, calm_plan, calm, self.replay_command(&Plan::fault_free(first)));
+            Some((_, outcome)) if runs == 1 && is_sound => report.story = Story::of(outcome),
+            _ => report.tell(sim, calm_plan, calm, self.replay_command(&Plan::fault_free(first))),
         }
+    }
+
+    /// Whether it makes all the runs that the simulation asks for.
+    fn is_whole(&self, sim: &Sim) -> bool {
+        let seeds = self.seeds.unwrap_or(sim.seeds);
+        self.shard.is_none()
+            && self.time_limit.is_none()
+            && !self.crash_every_write
+            && seeds >= sim.seeds
+            && (self.first_seed.is_none() || seeds > 1)
+    }
+
+    /// Makes more runs while some waiver has not been needed. If it never is, it fails the search and returns false.
+    fn look_for_waivers(&self, sim: &Sim, campaign: &mut Campaign, judge: &Judge) -> bool {
+        let idle = |report: &Report| report.idle_waiver(sim).filter(|_| report.passed());
+        let runs = campaign.runs.end;
+        for round in 1..=BENEFIT_OF_THE_DOUBT {
+            if idle(campaign.report).is_some() && !campaign.survey.has_no_faults() {
+                campaign.runs = round * runs..(round + 1) * runs;
+                self.work(campaign, judge);
+            }
+        }
+        let Some(waiver) = idle(campaign.report) else { return true };
+        let advice = format!("no run needs {waiver}; remove that, or give the scenario more seeds");
+        campaign.report.fail(SCENARIO_RUNS, advice);
+        false
     }
 
     fn work(&self, campaign: &mut Campaign, judge: &Judge) {
@@ -226,8 +209,7 @@ pub(crate) fn replay(sim: &Sim, file: &FaultPlan) -> Report {
             Err(mistake) => return report.fail(SCENARIO_RUNS, mistake),
         };
         if let Some(cue) = &plan.from {
-            judge.take_checkpoints(1);
-            judge.checkpoints.retain(|it| it.cue == *cue);
+            judge.record(Some(cue));
             if judge.checkpoints.is_empty() {
                 return report.fail(
                     PLAN_FIRES,

@@ -1,12 +1,17 @@
 //! The open watches, and the delivery of their lines.
 
-use std::{collections::BTreeMap, io, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io,
+    sync::Arc,
+    time::Duration,
+};
 
 use bytes::Bytes;
 use http::Response;
 use tokio::sync::mpsc;
 
-use super::World;
+use super::{World, journal::is_chatter};
 use crate::{
     Actor, Change, Moment,
     api::{
@@ -25,8 +30,8 @@ pub(crate) struct Watches {
     opened: u64,
     /// By resource: how late every watch of it is, and until when.
     pub(crate) lags: BTreeMap<Arc<str>, (Duration, Moment)>,
-    /// How many changes of each resource some watch has been told.
-    pub(crate) eventful: BTreeMap<Arc<str>, usize>,
+    /// The resources of which a watch has been told a change since the run's last beat.
+    pub(crate) news: BTreeSet<Arc<str>>,
 }
 
 /// How late a watch's lines arrive.
@@ -118,8 +123,8 @@ impl World {
                 Some((id.clone(), open.watch.event(&self.server, change).transpose()?))
             })
             .collect();
-        if !lines.is_empty() {
-            *self.watches.eventful.entry(change.resource.clone()).or_default() += 1;
+        if !lines.is_empty() && !is_chatter(&change.resource) {
+            self.watches.news.insert(change.resource.clone());
         }
         for (id, line) in lines {
             let failed = line.is_err();
