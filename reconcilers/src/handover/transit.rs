@@ -17,6 +17,8 @@ use crate::{
 
 /// How long a router may be Ready before it routes. It stands in where no probe can tell.
 pub(super) const SETTLE: Duration = Duration::from_secs(20);
+/// How long it takes the control plane to notice a node that has lost power.
+const NOTICE: Duration = Duration::from_secs(60);
 /// How long load balancers are given to stop sending to a node.
 const UNBALANCING: Duration = Duration::from_secs(20);
 /// A pod that has been crashing for this long will not come up.
@@ -115,11 +117,14 @@ impl Transit<'_> {
             && (plan.cilium.is_none() || seen.agent.as_ref().is_some_and(|(_, serves)| *serves));
         let image = plan.image.as_ref().filter(|_| plan.proof == Proof::Probe && has_network);
         let is_restart = matches!(state, NodeState::Restarting { .. });
+        // Where time stands in for a probe, nothing else would tell that the node has died meanwhile.
+        let span =
+            if plan.proof == Proof::Probe && !has_network { SETTLE + NOTICE } else { SETTLE };
         let has_settled = |seen: &Seen| {
             is_restart
                 || context.has_lasted(
                     &format!("settle {state:?} {:?} {}", seen.agent, prober.node.boot),
-                    SETTLE,
+                    span,
                 )
         };
         let (Some(router), Some(image)) = (router, image) else {

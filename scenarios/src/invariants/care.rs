@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use reconvoy_sim::{Change, Model, Object, StateCopier, World};
+use reconvoy_sim::{Actor, Change, Model, Object, StateCopier, World};
 use serde_json::Value;
 
 use crate::models::{
@@ -128,7 +128,7 @@ impl Model for Care {
 fn withdrawal_changed(world: &mut World, change: &Change, how: Withdrawal) -> Option<&'static str> {
     let [held, holds] =
         [&change.before, &change.after].map(|it| it.as_ref().is_some_and(|it| how.holds(it)));
-    if held == holds || change.actor.name() == "etcd" {
+    if held == holds || change.actor == Actor::RESTORE {
         return None;
     }
     let (key, withdrawn) =

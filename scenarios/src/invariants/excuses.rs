@@ -1,11 +1,11 @@
 //! What the oracles that compare a run with one without faults must let pass, each for one reason.
 
-use reconvoy_sim::{Change, Model, World};
+use reconvoy_sim::{Change, Fault, Model, World};
 
 use super::care::Withdrawal;
 use crate::models::{
     datapath::{Program, node_of},
-    items,
+    is_daemon,
 };
 
 pub(super) struct Handover;
@@ -21,15 +21,12 @@ impl Model for Handover {
             return false;
         }
         let node = world.get("nodes", "", node_of(object));
-        let is_daemon = items(&object["metadata"]["ownerReferences"])
-            .iter()
-            .any(|it| it["kind"] == "DaemonSet");
         // How often a drain meets a pod depends on where that lands.
         let is_drained = node.is_none_or(|it| Withdrawal::Cordon.holds(it))
-            && !is_daemon
+            && !is_daemon(object)
             && Program::of(object) != Some(Program::CleanUp);
         // A node that joins half-way needs restarts that it would not have needed later.
-        let has_joined = node_of(object) == "node-new";
+        let has_joined = node_of(object) == Fault::JOINER;
         // A clean-up that was cut off, or that its kubelet refused, has done nothing.
         let has_failed = Program::of(object) == Some(Program::CleanUp)
             && object["status"]["phase"] != "Succeeded";

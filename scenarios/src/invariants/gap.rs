@@ -4,15 +4,15 @@ use reconvoy_sim::{Change, Object, World};
 use serde_json::Value;
 
 use super::{care::Withdrawal, routing::has_other_cni};
-use crate::models::{datapath::host, items, spec};
+use crate::models::{datapath::host, is_daemon, items, spec};
 
 fn would_move(pod: &Object) -> bool {
     let tolerates_cordon =
         |it: &Value| it["key"].is_null() || it["key"] == "node.kubernetes.io/unschedulable";
-    let is_daemon =
-        items(&pod["metadata"]["ownerReferences"]).iter().any(|it| it["kind"] == "DaemonSet");
     let has_ended = ["Succeeded", "Failed"].iter().any(|it| pod["status"]["phase"] == *it);
-    !is_daemon && !has_ended && !items(&pod["spec"]["tolerations"]).iter().any(tolerates_cordon)
+    !is_daemon(pod)
+        && !has_ended
+        && !items(&pod["spec"]["tolerations"]).iter().any(tolerates_cordon)
 }
 
 pub(super) fn is_emptied(world: &World, name: &str) -> bool {

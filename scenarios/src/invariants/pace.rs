@@ -4,8 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use reconvoy_sim::{Change, Model, Moment, Object, StateCopier, World};
 
-use super::intrusion;
-use super::routing::{has_other_cni, places_kube_proxy, pod};
+use super::{
+    care::Withdrawal,
+    intrusion,
+    routing::{has_other_cni, places_kube_proxy, pod},
+};
 use crate::models::{
     NETWORKS, SYSTEM,
     chart::minor,
@@ -98,7 +101,7 @@ fn node_changed(world: &mut World, change: &Change) {
         .as_ref()
         .and_then(|node| node["status"]["nodeInfo"]["kubeletVersion"].as_str());
     let all = transit(world);
-    if change.object()["spec"]["unschedulable"] != true {
+    if !Withdrawal::Cordon.holds(change.object()) {
         all.begun.remove(name);
     }
     all.kubelets.set(name, version.map(minor));

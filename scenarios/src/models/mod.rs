@@ -40,3 +40,7 @@ pub(crate) const OTHER_CNI: &str = include_str!("other-cni.yaml");
 pub(crate) const SIGNING_KEY: &str = include_str!("signing-key.pem");
 pub(crate) const K8SD_KEY: &str = include_str!("k8sd-key.pem");
 pub(crate) const PUBLIC_KEYS: &str = include_str!("public-keys.pem");
+
+pub(crate) fn is_daemon(pod: &reconvoy_sim::Object) -> bool {
+    items(&pod["metadata"]["ownerReferences"]).iter().any(|it| it["kind"] == "DaemonSet")
+}

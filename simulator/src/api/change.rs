@@ -16,6 +16,9 @@ pub enum Actor {
 }
 
 impl Actor {
+    /// Who makes the changes by which a restore of etcd takes objects back.
+    pub const RESTORE: Self = Self::Environment("etcd");
+
     /// The process's name, or the environment's field manager.
     pub fn name(&self) -> &str {
         match self {

@@ -201,7 +201,7 @@ impl Store {
                 };
                 for (before, after) in steps {
                     let (resource, actor, version) =
-                        (resource.clone(), Actor::Environment("etcd"), self.version);
+                        (resource.clone(), Actor::RESTORE, self.version);
                     let latest = after.clone().or(before.clone());
                     self.unannounced.extend(latest.map(|latest| {
                         Arc::new(Change { resource, before, after, actor, at, version, latest })

@@ -7,6 +7,7 @@ use fastrand::Rng;
 use super::{Fault, Plan, Planned, Sort, Survey};
 
 const MOST_FAULTS: usize = 24;
+const MOST_IN_A_SWEEP: usize = 100;
 const MOST_IN_AN_EPISODE: usize = 6;
 /// How many beats after its checkpoint an episode's faults are placed in.
 const EPISODE_BEATS: usize = 24;
@@ -31,33 +32,21 @@ pub(super) struct Drawing<'a> {
 
 impl Survey {
     pub(crate) fn run(&self, seed: u64) -> Drawn {
-        self.draw(seed, 0..self.beats.len(), (4 + self.beats.len() / 6).min(MOST_FAULTS))
+        let mut drawing = Drawing::new(self, seed, 0..self.beats.len());
+        // By its last digits, so that steering leaves the share of sweeps as it is.
+        if scrambled(seed % 1_000_000).is_multiple_of(4) && drawing.sweep().is_some() {
+            return drawing.finish(MOST_IN_A_SWEEP);
+        }
+        drawing.scatter((4 + self.beats.len() / 6).min(MOST_FAULTS))
     }
 
     /// `checkpoints` are the beats after which there is one.
     pub(crate) fn episode(&self, seed: u64, checkpoints: &[usize]) -> Drawn {
         let first = Rng::with_seed(scrambled(!seed)).choice(checkpoints).copied().unwrap_or(0);
         let window = first + 1..self.beats.len().min(first + 1 + EPISODE_BEATS);
-        let mut drawn = self.draw(seed, window, MOST_IN_AN_EPISODE);
+        let mut drawn = Drawing::new(self, seed, window).scatter(MOST_IN_AN_EPISODE);
         drawn.plan.from = self.beats.get(first).map(|it| it.cue.clone());
         drawn
-    }
-
-    fn draw(&self, seed: u64, window: Range<usize>, most: usize) -> Drawn {
-        let (mut rng, mut kinds) = (Rng::with_seed(scrambled(seed)), self.kinds.clone());
-        rng.shuffle(&mut kinds);
-        kinds.truncate(rng.usize(1..=kinds.len().max(1)));
-        let (wanted, drawn) =
-            (rng.usize(1..=most), Drawn { plan: Plan::fault_free(seed), aims: Vec::new() });
-        let mut drawing = Drawing { survey: self, window, kinds, rng, drawn };
-        for _ in 0..wanted {
-            if drawing.drawn.aims.len() < wanted {
-                drawing.plot().or_else(|| drawing.single());
-            }
-        }
-        drawing.drawn.plan.faults.truncate(MOST_FAULTS);
-        drawing.drawn.aims.truncate(MOST_FAULTS);
-        drawing.drawn
     }
 }
 
@@ -65,7 +54,39 @@ fn scrambled(seed: u64) -> u64 {
     xxhash_rust::xxh3::xxh3_64(&seed.to_le_bytes())
 }
 
-impl Drawing<'_> {
+impl<'a> Drawing<'a> {
+    fn new(survey: &'a Survey, seed: u64, window: Range<usize>) -> Self {
+        let (mut rng, mut kinds) = (Rng::with_seed(scrambled(seed)), survey.kinds.clone());
+        rng.shuffle(&mut kinds);
+        kinds.truncate(rng.usize(1..=kinds.len().max(1)));
+        Self {
+            survey,
+            window,
+            kinds,
+            rng,
+            drawn: Drawn { plan: Plan::fault_free(seed), aims: Vec::new() },
+        }
+    }
+
+    /// Up to about so many faults, alone and in plots, anywhere in the window.
+    fn scatter(mut self, most: usize) -> Drawn {
+        let wanted = self.rng.usize(1..=most);
+        for _ in 0..wanted {
+            if self.drawn.aims.len() < wanted {
+                self.plot().or_else(|| self.single());
+            }
+        }
+        self.finish(MOST_FAULTS)
+    }
+
+    /// In a long run that would have too many, they start at any point.
+    fn finish(mut self, most: usize) -> Drawn {
+        let first = self.rng.usize(..=self.drawn.aims.len().saturating_sub(most));
+        let Drawn { mut plan, aims } = self.drawn;
+        plan.faults = plan.faults.into_iter().skip(first).take(most).collect();
+        Drawn { plan, aims: aims.into_iter().skip(first).take(most).collect() }
+    }
+
     fn single(&mut self) -> Option<()> {
         let fault = *self.rng.choice(&self.kinds)?;
         let beat = match fault {

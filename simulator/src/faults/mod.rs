@@ -101,6 +101,9 @@ faults! {
 }
 
 impl Fault {
+    /// The name of the node that [`Self::NodeJoin`] adds.
+    pub const JOINER: &str = "node-new";
+
     pub(crate) fn strikes_a_write(self) -> bool {
         use Fault::*;
         matches!(

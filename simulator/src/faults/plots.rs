@@ -24,6 +24,24 @@ impl Drawing<'_> {
         }
     }
 
+    /// The same trouble in one short stretch after another, which tries far more places for the cost of a run.
+    pub(super) fn sweep(&mut self) -> Option<()> {
+        let (theme, whole) = (self.rng.u8(..8), self.window.clone());
+        let fault =
+            self.any(if theme < 6 { Fault::holds_up_a_write } else { Fault::strikes_a_write })?;
+        self.window = whole.start..whole.start;
+        while self.window.end < whole.end {
+            let length = if theme < 5 { self.rng.usize(4..=20) } else { self.rng.usize(2..=8) };
+            self.window = self.window.end..whole.end.min(self.window.end + length);
+            match theme {
+                0..4 => self.takeover(),
+                4 => self.unheard_news(),
+                _ => self.beat_for(fault).and_then(|beat| self.add(fault, beat)).map(drop),
+            };
+        }
+        Some(())
+    }
+
     /// The leader goes at one write, its successor may be behind, and the recovery is disturbed too.
     fn takeover(&mut self) -> Option<()> {
         let fault = self.any(Fault::deposes)?;
@@ -33,22 +51,23 @@ impl Drawing<'_> {
         if matches!(fault, Fault::Pause | Fault::Partition) {
             planned.lasts = absence;
         }
-        for _ in 0..self.rng.choice([0, 1, 1, 1, 2])? {
+        if self.rng.u8(..8) > 0 {
             self.blind_successor(beat);
         }
-        if self.rng.u8(..3) == 0 {
+        if self.rng.u8(..4) == 0 {
             let delay = self.span(0..=VACANCY);
             self.add_news(beat, delay);
         }
         let next = self.rng.choice(&self.kinds).copied().filter(|it| *it != Fault::Revert);
-        if let Some(next) = next.filter(|it| *it != Fault::LaggingWatch && self.rng.u8(..3) == 0) {
+        if let Some(next) = next.filter(|it| *it != Fault::LaggingWatch && self.rng.u8(..4) == 0) {
             let later_by = self.rng.u32(1..6);
             self.add(next, beat).into_iter().for_each(|it| it.later_by = later_by);
         }
         Some(())
     }
 
-    /// Hides the last few changes of one resource from a standby, until it has led for a while.
+    /// Hides the last few changes of one resource from a standby, until it has led for a while. Half the
+    /// time it hears of nothing else either, which shows up whatever it does not ask the server about.
     fn blind_successor(&mut self, beat: usize) -> Option<()> {
         let (fault, survey) = (self.any(Fault::stalls_a_watch)?, self.survey);
         let first =
@@ -61,7 +80,8 @@ impl Drawing<'_> {
         let reach = self.rng.choice([1, 4, changes.len()])?.min(changes.len());
         let from = (changes[changes.len() - 1 - self.rng.usize(..reach)] - 1).min(beat);
         let lasts = survey.time_between(from, beat) + self.span(VACANCY + 5..=100);
-        let planned = self.add_for(beat, fault, from, Some(resource))?;
+        let target = self.rng.bool().then_some(resource);
+        let planned = self.add_for(beat, fault, from, target)?;
         (planned.hits_bystander, planned.delay, planned.lasts) = (true, Duration::ZERO, lasts);
         Some(())
     }

@@ -74,18 +74,23 @@ fn essence(resource: &str, object: &Object) -> Value {
     } else if let Some(Value::Array(conditions)) = body.pointer_mut("/status/conditions") {
         conditions.sort_by(|a, b| a["type"].text().cmp(b["type"].text()));
     }
+    if resource == "configmaps" {
+        body.field("data").make_map().values_mut().for_each(|it| *it = unpacked(it));
+    }
     if resource == "pods" {
         body.field("spec").unset("nodeName");
     }
     body
 }
 
-/// An annotation that holds JSON is compared field by field, so that a time inside it is skipped.
-fn unpacked(annotation: &Value) -> Value {
-    serde_json::from_str(annotation.text())
-        .ok()
-        .filter(Value::is_object)
-        .unwrap_or_else(|| annotation.clone())
+/// Text that holds JSON or lines of YAML is compared field by field, so that neither its layout nor
+/// a time inside it counts.
+fn unpacked(text: &Value) -> Value {
+    let parsed = match text.text().contains('\n') {
+        true => serde_saphyr::from_str(text.text()).ok(),
+        false => serde_json::from_str(text.text()).ok(),
+    };
+    parsed.filter(Value::is_object).unwrap_or_else(|| text.clone())
 }
 
 fn is_incidental(path: &str, value: &Value) -> bool {

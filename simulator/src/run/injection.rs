@@ -63,7 +63,7 @@ impl Run<'_> {
     /// Joins and removals always concern the same names, so that few reference runs are needed.
     pub(super) fn change_nodes(&mut self, fault: Fault) -> Told {
         if fault == Fault::NodeJoin {
-            return Some((self.world.join_node("node-new").ok()?.name().into(), "joins".into()));
+            return Some((self.world.join_node(Fault::JOINER).ok()?.name().into(), "joins".into()));
         }
         let last = self.world.get("nodes", "", &format!("node-{}", self.sim.nodes))?.clone();
         self.world.write_as("kubectl").delete(&last).ok()?;
