@@ -42,7 +42,7 @@ steps:
       spec: {kubeProxy: {enabled: true}}
 # How far the handover got decides which traces it leaves on pod templates, how many profiles
 # were made and removed, and how often a node was switched.
-ignoreFields: [spec.updateStrategy.type, reconvoy.dev/was-rolling, template.metadata.annotations.reconvoy.dev/values]
+ignoreFields: [spec.updateStrategy.type, nodeSelectorTerms, reconvoy.dev/was-rolling, template.metadata.annotations.reconvoy.dev/values]
 waive:
   - {oracle: no-extra-deletions, for: ciliumnodeconfigs.cilium.io/kube-system/reconvoy-}
   - {oracle: no-extra-deletions, for: pods/kube-system/cilium-*}

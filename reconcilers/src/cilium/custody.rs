@@ -17,7 +17,7 @@ pub(crate) struct Custody {
 }
 
 impl Custody {
-    pub(super) async fn recall(context: &Context) -> Result<Self> {
+    pub(crate) async fn recall(context: &Context) -> Result<Self> {
         Ok(context.recall(RECORD).await?.unwrap_or_default())
     }
 

@@ -216,7 +216,7 @@ impl Delivery {
         }
         context.fetch(&self.sources.daemon_sets, kube_proxy::KEY).await?;
         match context.read(&self.sources.daemon_sets).await?.get(kube_proxy::KEY)? {
-            Some(set) if set.placement != Placement::Parked => {
+            Some(set) if set.placement != Placement::Parked && !set.wants_no_pods => {
                 Err(Outcome::waiting("KubeProxy", "waits for kube-proxy to be kept off new nodes")
                     .into())
             }

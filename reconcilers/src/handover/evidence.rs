@@ -120,8 +120,10 @@ pub(super) async fn confirm_node(
                 || (is_gone(Role::KubeProxy).await?
                     && placement(sources, context).await? != Placement::Everywhere)
         }
-        // These two go back for a kube-proxy that is there, and the cache may show one that has left.
-        (StartingProxy, StartingKpr { .. }) if plan.stage == Stage::Reconfiguring && !on_host => {
+        // These two are for a kube-proxy that is there, and the cache may show one that has left.
+        (_, Draining { .. } | StartingKpr { .. })
+            if plan.stage == Stage::Reconfiguring && !on_host =>
+        {
             is_same(Role::KubeProxy, false).await?
         }
         (TakingPorts { .. }, Overlap) if !on_host && is_gone(Role::KubeProxy).await? => false,
@@ -143,12 +145,17 @@ pub(super) async fn confirm_node(
     })
 }
 
-/// Whether the server has a node's pods as they were seen, before it is given up on.
+/// Whether the server has a node's pods as they were seen, before it is given up on, and no
+/// kube-proxy has come back unheard of that would explain them.
 pub(super) async fn confirm_failure(
     sources: &Sources,
+    plan: &Plan,
     pods: &[Found<PodView>],
     context: &Context,
 ) -> Result<bool> {
+    if plan.course.steered && placement(sources, context).await? == Placement::Everywhere {
+        return Ok(false);
+    }
     for pod in pods.iter().filter(|pod| pod.role != Role::Probe) {
         if context
             .fetch(&sources.pods, pod.key())

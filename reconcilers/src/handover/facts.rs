@@ -5,7 +5,7 @@ use reconvoy::{Context, Key, Result};
 use super::{Plan, Stage, intruder, plan::Proof, stage::Facts};
 use crate::{
     SYSTEM,
-    cilium::{self, LiveConfig, Profile},
+    cilium::{self, LiveConfig, Profile, custody::Custody},
     kube_proxy, node_config,
     node_report::Placement,
     observe::{Role, Sources, major_minor, split_image, term},
@@ -102,8 +102,11 @@ async fn of_cilium(
             .into_iter()
             .filter_map(|it| it.parse::<u64>().ok())
     };
-    facts.default_set =
-        plan.templates.is_some() && config.is_some_and(|it| it.has_default(cilium, profile));
+    // A Helm that was killed may have written every object, and the next would restart the pods.
+    let is_recorded = plan.stage.is_under_way() || Custody::recall(context).await?.is_ours;
+    facts.default_set = is_recorded
+        && plan.templates.is_some()
+        && config.is_some_and(|it| it.has_default(cilium, profile));
     let is_updated = operator == Some(true)
         && plan.templates.is_some_and(|[agent, envoy]| {
             generations(Role::Agent).all(|it| it >= agent)
@@ -112,7 +115,7 @@ async fn of_cilium(
     // A canary needs only its own agent to be new, and the others' restarts wait with their nodes.
     let has_canaries = !plan.settings.pace.nodes.selects_all()
         && matches!(plan.stage, Stage::Preparing | Stage::Nodes);
-    facts.rolled_out = is_updated && !facts.lacks_operator;
+    facts.rolled_out = is_recorded && is_updated && !facts.lacks_operator;
     facts.may_switch =
         is_updated || (has_canaries && operator == Some(true) && plan.templates.is_some());
     plan.workers_first = plan.settings.pace.nodes.selects_all()

@@ -91,7 +91,7 @@ impl FanOut<ClusterNetwork> for Nodes {
                 .filter(|_| step == Step::Abandon)
                 .map(|it| it.stamp.clone()),
         });
-        if has_failed && !evidence::confirm_failure(&self.sources, pods, context).await? {
+        if has_failed && !evidence::confirm_failure(&self.sources, &plan, pods, context).await? {
             return Ok(evidence::unconfirmed(context));
         }
         let next = match step {

@@ -160,10 +160,9 @@ impl<'a> Pass<'a> {
     /// A new workload, an unhealthy one, and one whose owner opted out are changed at once.
     fn is_paced(&self, in_flight: bool) -> bool {
         let workload = self.workload;
-        in_flight
-            || (!workload.opted_in.is_empty()
-                && workload.health == Health::Sound
-                && !self.context.is_new_item())
+        // To a leader whose cache was behind, one that its predecessor has injected seems new too.
+        let is_new = self.context.is_new_item() && !workload.has_our_entries();
+        in_flight || (!workload.opted_in.is_empty() && workload.health == Health::Sound && !is_new)
     }
 
     async fn await_turn(&self, edit: &Edit<'_>, in_flight: bool) -> Result<()> {

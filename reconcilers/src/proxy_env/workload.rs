@@ -117,6 +117,10 @@ impl Entry {
 }
 
 impl Workload {
+    pub(super) fn has_our_entries(&self) -> bool {
+        self.containers.iter().flat_map(|it| &it.env.entries).any(Entry::is_ours)
+    }
+
     pub(super) fn project(shape: &Shape, is_job: bool, identity: &Identity) -> Option<Self> {
         let ((pointer, template), metadata) = (shape.template()?, &shape.metadata);
         let of_template = template.metadata.as_ref().map(|it| &it.annotations);

@@ -203,6 +203,9 @@ pub(crate) fn kill(world: &mut World) -> Option<String> {
 }
 
 fn begin(world: &mut World, process: &str, stored: &Stored) -> Result<Arc<Object>, String> {
+    if !world.is_serving() {
+        return Err("Kubernetes cluster unreachable".into());
+    }
     let last = last_secret(world).map(|secret| revision(secret));
     if last.as_ref().is_some_and(|it| it.status.starts_with("pending")) {
         return Err("another operation (install/upgrade/rollback) is in progress".into());
@@ -215,7 +218,7 @@ fn proceed(world: &mut World, mut run: Run) {
     let delay = world.delay(100..=900);
     world.after(delay, move |world| {
         let doomed = world.state_mut::<Doomed>().0 && world.choose(vec![true, false]) == Some(true);
-        if doomed || (run.reply.is_abandoned() && world.choose(vec![true, false, false]) == Some(true)) {
+        if doomed || !world.is_serving() || (run.reply.is_abandoned() && world.choose(vec![true, false, false]) == Some(true)) {
             world.state_mut::<Doomed>().0 = false;
             return world.note(&run.process, "Helm dies, and leaves its revision pending");
         }

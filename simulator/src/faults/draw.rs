@@ -172,6 +172,10 @@ impl<'a> Drawing<'a> {
         self.span(1..=longest)
     }
 
+    pub(super) fn last(&self) -> Option<&Planned> {
+        self.drawn.plan.faults.last()
+    }
+
     pub(super) fn add(&mut self, fault: Fault, beat: usize) -> Option<&mut Planned> {
         self.add_for(beat, fault, beat, None)
     }

@@ -36,7 +36,10 @@ impl Drawing<'_> {
             match theme {
                 0..4 => self.takeover(),
                 4 => self.unheard_news(),
-                _ => self.beat_for(fault).and_then(|beat| self.add(fault, beat)).map(drop),
+                _ => self.beat_for(fault).and_then(|beat| {
+                    self.add(fault, beat)?;
+                    self.hide_landing(beat)
+                }),
             };
         }
         Some(())
@@ -51,6 +54,7 @@ impl Drawing<'_> {
         if matches!(fault, Fault::Pause | Fault::Partition) {
             planned.lasts = absence;
         }
+        self.hide_landing(beat);
         if self.rng.u8(..8) > 0 {
             self.blind_successor(beat);
         }
@@ -83,6 +87,16 @@ impl Drawing<'_> {
         let target = self.rng.bool().then_some(resource);
         let planned = self.add_for(beat, fault, from, target)?;
         (planned.hits_bystander, planned.delay, planned.lasts) = (true, Duration::ZERO, lasts);
+        Some(())
+    }
+
+    /// If the last fault has held up a write, whoever leads when it lands may not hear of that.
+    fn hide_landing(&mut self, beat: usize) -> Option<()> {
+        let delay = self.last().filter(|it| it.fault.holds_up_a_write())?.lasts;
+        let fault = self.any(|it| it == Fault::DelayedWatch).filter(|_| self.rng.bool())?;
+        let planned = self.add(fault, beat)?;
+        (planned.hits_bystander, planned.delay) =
+            (false, delay.saturating_sub(Duration::from_secs(1)));
         Some(())
     }
 

@@ -82,8 +82,6 @@ pub(crate) struct Run<'a> {
     clock_dice: Option<fastrand::Rng>,
     backup: Option<ApiServer>,
     restores: u32,
-    /// Until then the API server refuses connections.
-    down_until: Moment,
     last_idle_write: Option<(Moment, String)>,
     rates: RequestRates,
     checkpoints: Option<Checkpoints>,
@@ -122,7 +120,6 @@ impl<'a> Run<'a> {
             clock_dice: None,
             backup: None,
             restores: 0,
-            down_until: Moment::START,
             last_idle_write: None,
             rates: RequestRates::default(),
             checkpoints: None,

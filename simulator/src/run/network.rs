@@ -137,7 +137,7 @@ impl Run<'_> {
             }
         }
 
-        if now < self.down_until {
+        if !self.world.is_serving() {
             return flight.fail(io::ErrorKind::ConnectionRefused);
         }
         let link = &mut self.members[flight.member].link;

@@ -34,7 +34,7 @@ impl Run<'_> {
         world.server.registry = backup.registry;
         world.server.store.restore(backup.store, raises_revision, now);
         world.announce();
-        (self.restores, self.down_until) = (self.restores + 1, now + OUTAGE);
+        (self.restores, self.world.down_until) = (self.restores + 1, now + OUTAGE);
         for member in &mut self.members {
             member.link.stale = Default::default();
             member.link.go_blind(crate::Moment::START, now + OUTAGE);

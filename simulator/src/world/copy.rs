@@ -35,6 +35,7 @@ impl World {
             journal: self.journal.clone(),
             timing: None,
             setting_up: false,
+            down_until: self.down_until,
             announcing: false,
         })
     }

@@ -47,6 +47,8 @@ pub struct World {
     pub(crate) journal: Journal,
     /// During set-up the models act without their usual delays.
     pub(crate) setting_up: bool,
+    /// Until then the API server refuses connections.
+    pub(crate) down_until: Moment,
     agenda: Agenda,
     states: BTreeMap<TypeId, Box<dyn Any + Send>>,
     announcing: bool,
@@ -74,6 +76,7 @@ impl World {
             models: models.into(),
             journal: Journal::default(),
             setting_up: false,
+            down_until: Moment::START,
             agenda: Agenda::default(),
             states: BTreeMap::new(),
             announcing: false,
@@ -83,6 +86,11 @@ impl World {
     /// The virtual time.
     pub fn now(&self) -> Moment {
         self.server.now
+    }
+
+    /// Whether the API server is up. A model of a program that talks to it should fail while it is not.
+    pub fn is_serving(&self) -> bool {
+        self.now() >= self.down_until
     }
 
     /// While a model observes a process's request, what that process could know.
