@@ -12,15 +12,13 @@ use super::{
     Upgrade, Version, chart,
     comparison::{Difference, inherit},
     custody::Custody,
-    flux, give_back,
+    flux, give_back, ports,
     review::Verdict,
     revisions, version_change,
 };
 use crate::{
     ClusterNetwork,
     handover::Plan,
-    kube_proxy,
-    node_report::Placement,
     observe::{Role, Sources},
     stored::{self, Data},
 };
@@ -187,7 +185,7 @@ impl Delivery {
             return Ok(Outcome::waiting("ReleasePending", "the release has just changed"));
         }
         plan.confirm(context).await?;
-        self.wait_for_ports(plan, &review, context).await?;
+        ports::wait_until_free(&self.sources, plan, &review, context).await?;
         if verdict.objections.stand(network.annotations().get(OVERWRITE_ANNOTATION)) {
             restore_routing(&review, &verdict, context).await?;
             context.recheck_after(RECHECK);
@@ -198,30 +196,6 @@ impl Delivery {
             warn_of(&verdict.undone, context).await;
         }
         self.write(&review, stored.as_ref(), verdict, context).await
-    }
-
-    /// Fails while the new default would have new nodes take the ports of a kube-proxy that is back.
-    async fn wait_for_ports(
-        &self,
-        plan: &Plan,
-        review: &Review<'_>,
-        context: &Context,
-    ) -> Result<()> {
-        let lacks_them = |live: &LiveConfig| !live.has_default(review.cilium, Profile::Full);
-        if review.default != Profile::Full
-            || plan.settings.kube_proxy.on_host
-            || !review.installation.config.as_ref().is_some_and(lacks_them)
-        {
-            return Ok(());
-        }
-        context.fetch(&self.sources.daemon_sets, kube_proxy::KEY).await?;
-        match context.read(&self.sources.daemon_sets).await?.get(kube_proxy::KEY)? {
-            Some(set) if set.placement != Placement::Parked && !set.wants_no_pods => {
-                Err(Outcome::waiting("KubeProxy", "waits for kube-proxy to be kept off new nodes")
-                    .into())
-            }
-            _ => Ok(()),
-        }
     }
 
     /// Fails if the spec's change would do harm, or has to wait.

@@ -14,6 +14,7 @@ pub(crate) mod live_config;
 mod objections;
 mod owner;
 pub(crate) mod paths;
+mod ports;
 mod profile;
 mod review;
 mod revisions;

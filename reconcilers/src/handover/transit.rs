@@ -42,8 +42,9 @@ pub(super) struct Detail {
     pub(super) failed_probe: Option<String>,
 }
 
-fn is_crashing(pod: &Found<PodView>) -> bool {
-    matches!(pod.role, Role::Agent | Role::KubeProxy)
+fn is_crashing(pod: &Found<PodView>, state: &NodeState) -> bool {
+    // An agent that reaches the API server through a Service crashes until kube-proxy is back.
+    (pod.role == Role::KubeProxy || (pod.role == Role::Agent && *state != NodeState::StartingProxy))
         && !pod.serves()
         && !pod.deleting
         && (pod.trouble.is_some() || pod.restarts > 0)
@@ -95,7 +96,8 @@ impl Transit<'_> {
         let crashes = seen.round == seen.verified
             && node.ready
             && self.prober.pods.iter().any(|pod| {
-                is_crashing(pod) && context.has_lasted(&format!("crash {}", pod.uid()), CRASHING)
+                is_crashing(pod, state)
+                    && context.has_lasted(&format!("crash {}", pod.uid()), CRASHING)
             });
         let is_unproven = !seen.healthy || (router.is_some() && !seen.proven);
         seen.has_failed = node.ready

@@ -149,3 +149,23 @@ async fn shutdown_drains_and_ends_although_a_pass_hangs_and_the_cache_is_shared(
         (11, 1, 1)
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn progress_is_reported_ever_more_rarely_and_its_end_at_once() {
+    let ((cluster, env, requests), began) = (logged(), Instant::now());
+    let work = from_fn("work", move |_: Arc<App>, context| async move {
+        let seconds = began.elapsed().as_secs();
+        if seconds >= 600 {
+            return Ok(Outcome::ready());
+        }
+        context.recheck_after(Duration::from_secs(1));
+        Ok(Outcome::waiting("Working", format!("{seconds} of 600")))
+    });
+    tokio::spawn(
+        Operator::new(env).add(Graph::builder().add(work).build().unwrap()).run(pending()),
+    );
+    sleep(Duration::from_secs(602)).await;
+    assert_eq!(cluster.with(|world| condition(world, "Ready"))["status"], "True");
+    let writes = requests.lock().unwrap().iter().filter(|it| it.starts_with("PATCH")).count();
+    assert!((20..40).contains(&writes), "{writes}");
+}
