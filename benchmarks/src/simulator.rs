@@ -100,7 +100,7 @@ async fn real_upgrade() -> f64 {
     let _operator = plane.start_operator(
         "admin",
         "operator",
-        &["--allow-charts", tools::charts().to_str().unwrap()],
+        &["--allow-charts", tools::charts().to_str().unwrap(), "--probe-image", "reconvoy"],
     );
     rest.until(NETWORK, "is adopted", is_ready).await;
     let began = Instant::now();

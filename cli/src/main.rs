@@ -129,7 +129,7 @@ fn main() -> ExitCode {
         Err(Failure::Runtime(message)) => (1, message),
         Err(Failure::Input(message)) => (2, message),
     };
-    message.lines().for_each(|line| eprintln!("error: {line}"));
+    message.lines().for_each(|line| drop(writeln!(std::io::stderr(), "error: {line}")));
     ExitCode::from(status)
 }
 
@@ -164,7 +164,12 @@ fn print(text: &str) {
 fn start_logging() {
     let filter =
         EnvFilter::try_from_default_env().unwrap_or_else(|_| "warn,kube=off,reconvoy=info".into());
-    tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).init();
+    // It would report a line that it cannot write to the same stream, and panic.
+    tracing_subscriber::fmt()
+        .log_internal_errors(false)
+        .with_env_filter(filter)
+        .with_writer(std::io::stderr)
+        .init();
 }
 
 fn block_on(command: impl Future<Output = Result<(), Failure>>) -> Result<(), Failure> {

@@ -302,3 +302,13 @@ fn input_past_a_limit_is_refused_within_little_memory() {
         }
     }
 }
+
+#[test]
+fn a_log_line_that_cannot_be_written_is_dropped() {
+    let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_reconvoy"));
+    command
+        .args(["sim", "run", "proxy-takeover", "--seeds", "0"])
+        .env("RUST_LOG", "reconvoy=debug");
+    let full = std::fs::File::options().write(true).open("/dev/full").unwrap();
+    assert!(command.stderr(full).output().unwrap().status.success());
+}

@@ -3,9 +3,10 @@
 use std::{
     collections::{BTreeSet, VecDeque},
     str::FromStr,
+    sync::Arc,
 };
 
-use crate::Key;
+use crate::{Key, Source, sync::Lock};
 
 /// How many items of a fan-out may be in flight: a number, or a percentage such as `25%`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,25 +43,24 @@ impl FromStr for Limit {
     }
 }
 
-/// What an item tells the budget about itself; see [`Context::claim`](crate::Context::claim).
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Claim {
-    /// It wants to begin, and will wait for its turn.
-    Start(Limit),
-    /// It is under way, as its own object shows. That keeps its slot.
-    InFlight,
-    /// It was started and has failed. That keeps its slot, and halts the rollout.
-    Failed,
-    /// It is going back on a change that failed, which waits for nobody.
-    Revert,
-    /// It was given a slot and could not begin, so the next one may. With durable slots this is a
-    /// conflict if its object has changed, as it has when only the write's reply was lost.
-    Withdraw,
+/// One fan-out's budget, for one primary.
+pub(crate) struct Budget {
+    pub(crate) items: Arc<[Source<()>]>,
+    pub(crate) slots: Lock<Slots>,
+    /// Asks the engine for a pass of every item that has changed.
+    pub(crate) ask_items: Box<dyn Fn() + Send + Sync>,
 }
 
-/// The slots of one fan-out. They are rebuilt from the items' claims after a restart, so no turn
-/// is given before every item has had a pass.
+impl Budget {
+    /// Lets nothing begin until the items have spoken again, since some may have begun unseen.
+    pub(crate) fn doubt(&self) {
+        self.slots.lock().doubts += 1;
+        (self.ask_items)();
+    }
+}
+
+/// Who holds a slot. Nothing of it is stored: an item that is in flight shows so itself, and says so
+/// in each pass.
 #[derive(Default)]
 pub(crate) struct Slots {
     holders: BTreeSet<Key>,
@@ -71,42 +71,42 @@ pub(crate) struct Slots {
     invited: BTreeSet<Key>,
     limit: Option<Limit>,
     pub(crate) items: usize,
-    /// Whether every item has had a pass.
-    pub(crate) surveyed: bool,
+    /// Whether every item that might be in flight has said if it is.
+    pub(crate) is_surveyed: bool,
+    /// How many doubts the engine has yet to take in.
+    pub(crate) doubts: u32,
+    /// The era of commits in which the items were last listed from the server.
+    pub(crate) listed_in: Option<u64>,
 }
 
-pub(crate) enum Turn {
-    Granted,
+#[derive(Debug, PartialEq)]
+pub(crate) enum Wait {
     Queued,
     HaltedBy(Key),
 }
 
 impl Slots {
-    pub(crate) fn claim(&mut self, item: &Key, claim: Claim) -> Turn {
-        if claim == Claim::Withdraw {
-            self.release(item);
-            return Turn::Granted;
+    /// Gives an item a slot if it is its turn, and else queues it.
+    pub(crate) fn request(&mut self, item: &Key, limit: Limit) -> Result<(), Wait> {
+        self.limit = Some(limit);
+        self.failed.remove(item);
+        let has_place = self.invited.remove(item) | self.holders.remove(item);
+        let is_next = self.is_sure() && self.queued.iter().all(|waiting| waiting == item);
+        if (has_place || is_next) && self.room() > 0 {
+            self.hold(item, false);
+            return Ok(());
         }
-        let _ = if claim == Claim::Failed {
-            self.failed.insert(item.clone())
-        } else {
-            self.failed.remove(item)
-        };
-        let invited = self.invited.remove(item);
-        if let Claim::Start(limit) = claim {
-            self.limit = Some(limit);
-            let holds = self.holders.remove(item);
-            let is_next = holds || invited || self.queued.iter().all(|waiting| waiting == item);
-            if !(is_next && self.free() > 0) {
-                if self.queued.insert(item.clone()) {
-                    self.queue.push_back(item.clone());
-                }
-                return self.failed.first().cloned().map_or(Turn::Queued, Turn::HaltedBy);
-            }
+        if self.queued.insert(item.clone()) {
+            self.queue.push_back(item.clone());
         }
-        self.queued.remove(item);
+        Err(self.failed.first().cloned().map_or(Wait::Queued, Wait::HaltedBy))
+    }
+
+    /// Gives a slot to an item that is in flight, whatever the limit.
+    pub(crate) fn hold(&mut self, item: &Key, has_failed: bool) {
+        self.release(item);
         self.holders.insert(item.clone());
-        Turn::Granted
+        self.failed.extend(has_failed.then(|| item.clone()));
     }
 
     pub(crate) fn release(&mut self, item: &Key) {
@@ -118,7 +118,8 @@ impl Slots {
     /// The waiting items whose turn has come.
     pub(crate) fn invite(&mut self) -> Vec<Key> {
         let mut called = Vec::new();
-        while self.free() > 0
+        while self.is_sure()
+            && self.room() > 0
             && let Some(item) = self.queue.pop_front()
         {
             if self.queued.remove(&item) {
@@ -129,16 +130,34 @@ impl Slots {
         called
     }
 
-    pub(crate) fn capacity(&self) -> usize {
+    /// Whether an item that was given a slot may still use it.
+    pub(crate) fn admits(&self, item: &Key) -> bool {
+        self.is_sure()
+            && self.failed.is_empty()
+            && self.holders.contains(item)
+            && self.holders.len() <= self.capacity()
+    }
+
+    pub(crate) fn counts(&self, item: &Key) -> bool {
+        self.holders.contains(item)
+    }
+
+    pub(crate) fn is_in_use(&self) -> bool {
+        !(self.holders.is_empty() && self.invited.is_empty() && self.queued.is_empty())
+    }
+
+    fn is_sure(&self) -> bool {
+        self.is_surveyed && self.doubts == 0
+    }
+
+    fn capacity(&self) -> usize {
         self.limit.map_or(0, |limit| limit.of(self.items))
     }
 
-    fn free(&self) -> usize {
-        let open = self.surveyed && self.failed.is_empty();
-        if open {
-            self.capacity().saturating_sub(self.holders.len() + self.invited.len())
-        } else {
-            0
+    fn room(&self) -> usize {
+        match self.failed.is_empty() {
+            true => self.capacity().saturating_sub(self.holders.len() + self.invited.len()),
+            false => 0,
         }
     }
 }
@@ -147,32 +166,41 @@ impl Slots {
 mod tests {
     use super::*;
 
-    const START: Claim = Claim::Start(Limit::Count(1));
-
-    fn granted(slots: &mut Slots, item: &str, claim: Claim) -> bool {
-        matches!(slots.claim(&item.into(), claim), Turn::Granted)
+    fn granted(slots: &mut Slots, item: &str) -> bool {
+        slots.request(&item.into(), Limit::Count(1)).is_ok()
     }
 
     #[test]
     fn turns_go_in_order_once_every_item_has_spoken() {
         let mut slots = Slots::default();
-        assert!(!granted(&mut slots, "b", START) && !granted(&mut slots, "a", START));
-        assert!(granted(&mut slots, "busy", Claim::InFlight));
-        slots.surveyed = true;
+        assert!(!granted(&mut slots, "b") && !granted(&mut slots, "a"));
+        slots.hold(&"busy".into(), false);
+        slots.is_surveyed = true;
         assert_eq!(slots.invite(), []);
         slots.release(&"busy".into());
         assert_eq!(slots.invite(), ["b".into()]);
-        assert!(!granted(&mut slots, "a", START) && granted(&mut slots, "b", START));
+        assert!(!granted(&mut slots, "a") && granted(&mut slots, "b"));
     }
 
     #[test]
-    fn a_failure_halts_everything_but_a_revert() {
-        let mut slots = Slots { surveyed: true, ..Slots::default() };
-        granted(&mut slots, "broken", Claim::Failed);
-        let turn = slots.claim(&"next".into(), Claim::Start(Limit::Count(9)));
-        assert!(matches!(turn, Turn::HaltedBy(item) if item.name() == "broken"));
-        assert!(granted(&mut slots, "broken", Claim::Revert));
+    fn a_failure_halts_everything_until_it_is_mended() {
+        let mut slots = Slots { is_surveyed: true, ..Slots::default() };
+        slots.hold(&"broken".into(), true);
+        let wait = slots.request(&"next".into(), Limit::Count(9));
+        assert_eq!(wait, Err(Wait::HaltedBy("broken".into())));
+        slots.hold(&"broken".into(), false);
         assert_eq!(slots.invite(), ["next".into()]);
+    }
+
+    #[test]
+    fn a_turn_is_kept_but_not_used_while_another_item_may_have_begun() {
+        let mut slots = Slots { is_surveyed: true, ..Slots::default() };
+        assert!(granted(&mut slots, "a") && slots.admits(&"a".into()));
+        slots.doubts = 1;
+        assert!(granted(&mut slots, "a") && !slots.admits(&"a".into()));
+        slots.hold(&"unseen".into(), false);
+        slots.doubts = 0;
+        assert!(!slots.admits(&"a".into()) && !granted(&mut slots, "a"));
     }
 
     #[test]

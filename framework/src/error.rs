@@ -18,6 +18,8 @@ pub struct Error {
     source: Option<Source>,
     /// Set when this is no failure at all, but an outcome passed up with `?`.
     outcome: Option<Box<Outcome>>,
+    /// The server has turned the request down for what it is, so it cannot land later.
+    is_refusal: bool,
 }
 
 /// The broad cause of an [`Error`].
@@ -26,6 +28,9 @@ pub struct Error {
 pub enum ErrorKind {
     /// The object changed after it was read. The next pass will see that.
     Conflict,
+    /// A [commit](crate::Context::commit) has found that its decision no longer holds. The next pass
+    /// decides again.
+    Outdated,
     /// The object of a write does not exist.
     NotFound,
     /// RBAC or admission forbids the request.
@@ -65,7 +70,20 @@ impl Error {
     }
 
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), source: None, outcome: None }
+        Self { kind, message: message.into(), source: None, outcome: None, is_refusal: false }
+    }
+
+    pub(crate) fn outdated(what: impl std::fmt::Display) -> Self {
+        Self::new(ErrorKind::Outdated, format!("{what} changed while the pass decided"))
+    }
+
+    pub(crate) fn is_refusal(&self) -> bool {
+        self.is_refusal
+    }
+
+    /// Puts a text in place of the server's, which may quote a secret.
+    pub(crate) fn reworded(self, message: &str) -> Self {
+        Self { message: message.into(), source: None, ..self }
     }
 
     /// Says what was being done.
@@ -88,7 +106,10 @@ impl Error {
             400 | 422 => ErrorKind::Invalid,
             _ => ErrorKind::Unavailable,
         };
-        Self::new(kind, status.message.clone())
+        // A webhook that is down makes a 500, and no other 500 says that nothing was stored.
+        let is_refusal = matches!(status.code, 400 | 403 | 422)
+            || status.message.contains("failed calling webhook");
+        Self { is_refusal, ..Self::new(kind, status.message.clone()) }
     }
 
     fn described_by_source(mut self) -> Self {

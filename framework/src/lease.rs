@@ -12,13 +12,17 @@ use kube::{
 };
 use tokio::time::{Instant, sleep_until, timeout_at};
 
-use crate::{Env, Error, ErrorKind, Result, sync::Lock};
+use crate::{
+    Env, Error, ErrorKind, Result, Rights, Verb,
+    cache::{SHORTEST_RESTORE, raw::Version},
+    sync::Lock,
+};
 
 /// The Lease by which several replicas choose the one that works.
 ///
 /// Expiry is judged by how long a candidate has itself seen the Lease unchanged, so wall clocks
 /// need not agree. A Lease cannot recall a request that a frozen leader has already sent: guarded
-/// writes are what make that safe.
+/// writes and [commits](crate::Context::commit) are what make that safe.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Lease {
@@ -37,6 +41,13 @@ impl Lease {
     /// after a quarter of that, and the leader stops writing after three quarters.
     pub fn duration(self, duration: Duration) -> Self {
         Self { duration: Duration::from_secs(duration.as_secs().clamp(2, 86_400)), ..self }
+    }
+
+    /// The rights to take and hold it.
+    pub fn rights(&self) -> Rights {
+        let source =
+            crate::Source::<LeaseObject>::all().only(crate::Key::new(&self.namespace, &self.name));
+        Rights::of(&source, &[Verb::Get, Verb::Create, Verb::Update])
     }
 }
 
@@ -71,12 +82,24 @@ pub(crate) struct Candidate {
     seen: Option<(LeaseObject, Instant)>,
     /// Whether `seen` is the reply to our own last write, so that no read is needed.
     current: bool,
+    /// When the server last answered, and the version that it had.
+    contact: Option<(Instant, Option<Version>)>,
+    /// Whether a request has gone unanswered since.
+    is_cut_off: bool,
 }
 
 impl Candidate {
     pub(crate) fn new(env: &Env, lease: Lease) -> Self {
         let api = Api::namespaced(env.client.clone(), &lease.namespace);
-        Self { env: env.clone(), lease, api, seen: None, current: false }
+        Self {
+            env: env.clone(),
+            lease,
+            api,
+            seen: None,
+            current: false,
+            contact: None,
+            is_cut_off: false,
+        }
     }
 
     fn interval(&self) -> Duration {
@@ -139,8 +162,10 @@ impl Candidate {
     }
 
     async fn try_hold(&mut self) -> kube::Result<bool> {
+        let was_cut_off = std::mem::replace(&mut self.is_cut_off, true);
         if !std::mem::take(&mut self.current) {
             let live = self.api.get_opt(&self.lease.name).await?;
+            self.note_contact(live.as_ref(), was_cut_off);
             // A Lease that was deleted under its holder has to expire like any other.
             let vanished = |(old, _): &(LeaseObject, _)| LeaseObject {
                 metadata: ObjectMeta::default(),
@@ -164,8 +189,22 @@ impl Candidate {
             Some(_) => self.api.replace(&self.lease.name, &self.params(), &lease).await?,
             None => self.api.create(&self.params(), &lease).await?,
         };
+        self.note_contact(Some(&written), false);
         (self.seen, self.current) = (Some((written, Instant::now())), true);
         Ok(true)
+    }
+
+    /// A watch whose server is gone may stay silent for minutes. The Lease is asked for all the time, so
+    /// it is the first to show a restore of etcd: by an outage, or by going back.
+    fn note_contact(&mut self, live: Option<&LeaseObject>, was_cut_off: bool) {
+        let version = live.and_then(|it| it.metadata.resource_version.as_deref()).map(Version::new);
+        if let Some((at, before)) = self.contact.replace((Instant::now(), version.clone())) {
+            let went_back = version.zip(before).is_some_and(|(now, then)| now.is_before(&then));
+            if went_back || (was_cut_off && at.elapsed() > SHORTEST_RESTORE) {
+                self.env.cache().doubt();
+            }
+        }
+        self.is_cut_off = false;
     }
 
     /// The spec to write, unless somebody else still holds the Lease.

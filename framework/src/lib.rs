@@ -1,45 +1,65 @@
 //! Kubernetes controllers as graphs of small sub-reconcilers over one shared watch cache.
 //!
-//! 1. Write each concern as a [`SubReconciler`], or as a [`FanOut`] if it has a pass per object.
-//!    Its [`Context`] reads, writes, and keeps durable [`State`] machines.
-//! 2. Put them in a [`Graph`].
-//! 3. Run that with an [`Operator`], or [`Graph::embed`] it in the controller that you have.
+//! 1. Write each concern as an async function of its [`Inputs`]: the objects that it reads
+//!    ([`Watched`]) and writes ([`Children`], [`Edits`], [`Deletes`]), its durable state ([`Stored`]),
+//!    and the [`Output`]s of the functions before it. What cannot be undone goes through
+//!    [`Context::commit`].
+//! 2. [Add](GraphBuilder::add) them to a [`Graph`], whose watches and [`Rights`] follow from that.
+//! 3. Run it with an [`Operator`], or [`Graph::embed`] it in the controller that you have.
 //!
 //! The outside world comes in through an [`Env`] and in no other way, so the same code runs
 //! against a cluster and in `reconvoy-sim`.
 
 mod budget;
 mod cache;
+mod commit;
 mod context;
 mod embedded;
 mod engine;
 mod env;
 mod error;
 mod graph;
+mod handles;
 mod key;
 mod lease;
+mod ledger;
 mod machine;
+mod merge;
 mod metrics;
+#[cfg(doctest)]
+mod mistakes;
 mod operator;
 mod outcome;
 mod place;
 #[cfg(feature = "probes")]
 mod probes;
+#[cfg(feature = "program")]
+mod program;
+mod record;
 mod report;
+mod rights;
 mod sync;
+mod write;
 
 pub use async_trait::async_trait;
 
 #[cfg(feature = "probes")]
 pub use self::probes::serve_probes;
+#[cfg(feature = "program")]
+pub use self::program::{Program, Status};
 pub use self::{
-    budget::{Claim, Limit},
-    cache::{Cache, Found, Kind, Reader, Source},
-    context::{Context, Patch},
+    budget::Limit,
+    cache::{Cache, Found, Index, Kind, Reader, Source},
+    commit::Effect,
+    context::Context,
     embedded::Embedded,
     env::Env,
     error::{Error, ErrorKind, Result},
-    graph::{FanOut, Graph, GraphBuilder, GraphError, Name, SubReconciler, from_fn},
+    graph::{Entry, Graph, GraphBuilder, GraphError, Input, Inputs, Output, Reply},
+    handles::{
+        Access, Applies, Children, Creates, Creation, Deletes, Edit, Editable, Edits, Item, Stored,
+        Turn, Watched,
+    },
     key::Key,
     lease::Lease,
     machine::{Machine, State, Transition},
@@ -47,4 +67,6 @@ pub use self::{
     outcome::{Outcome, Phase},
     place::{Place, StateStore},
     report::Report,
+    rights::{Rights, Verb},
+    write::Patch,
 };

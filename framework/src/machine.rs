@@ -5,7 +5,7 @@ use std::{fmt, time::Duration};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use crate::{Error, Outcome, Result};
+use crate::{Error, Outcome, Result, record::unknown_field};
 
 /// The states of a machine: a serde enum, with serde's default tagging.
 ///
@@ -163,20 +163,6 @@ fn decode<S: State>(text: &str) -> Result<S, String> {
     match unknown_field(&state, &serde_json::to_value(&decoded).unwrap_or_default()) {
         Some(field) => Err(format!("has the unknown field {field:?}")),
         None => Ok(decoded),
-    }
-}
-
-/// A field that decoding dropped, and that writing the state back would lose.
-pub(crate) fn unknown_field<'a>(stored: &'a Value, kept: &Value) -> Option<&'a str> {
-    match stored {
-        Value::Object(fields) => fields.iter().find_map(|(name, value)| match kept.get(name) {
-            Some(kept) => unknown_field(value, kept),
-            None => (!value.is_null()).then_some(name.as_str()),
-        }),
-        Value::Array(items) => {
-            items.iter().enumerate().find_map(|(index, it)| unknown_field(it, &kept[index]))
-        }
-        _ => None,
     }
 }
 

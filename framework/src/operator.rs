@@ -22,6 +22,9 @@ use crate::{
     sync::Lock,
 };
 
+/// A watch that is started again is back within this time.
+const LONGEST_GAP: Duration = Duration::from_secs(15);
+
 /// Runs graphs on one cache, with leader election if asked. It installs no signal handler, logger
 /// or listener.
 ///
@@ -65,13 +68,17 @@ impl Health {
     /// Whether it could work if it led: a standby is ready too.
     ///
     /// # Errors
-    /// The reason why not, such as a missing permission or CRD.
+    /// The reason why not, such as a missing permission or CRD, or a cache that hears of no changes.
     pub fn readiness(&self) -> Result<(), String> {
         let watches = self.0.watches.lock();
         watches.as_ref().ok_or("the operator is not running")?.iter().try_for_each(|reader| {
-            match reader.health() {
-                Some(health) => health.map_err(|error| error.to_string()),
-                None => Err(format!("{} are still being listed", reader.resource().plural)),
+            let kind = &reader.resource().plural;
+            match (reader.health(), reader.deaf_for().filter(|it| *it > LONGEST_GAP)) {
+                (None, _) => Err(format!("{kind} are still being listed")),
+                (Some(Ok(())), Some(gap)) => {
+                    Err(format!("{kind} have not been watched for {} s", gap.as_secs()))
+                }
+                (Some(health), _) => health.map_err(|error| error.to_string()),
             }
         })
     }

@@ -6,7 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{Outcome, Phase};
+use crate::{Outcome, Phase, merge::difference};
 
 const MAX_MESSAGE_BYTES: usize = 2048;
 
@@ -126,25 +126,16 @@ impl Report {
             }
         }
         let mut patch = json!({});
-        for (name, value) in
-            self.fields.iter().chain(&self.tallies).filter(|(name, value)| status[name] != **value)
-        {
-            patch[name] = replacing(&status[name], value);
+        for (name, value) in self.fields.iter().chain(&self.tallies) {
+            if let Some(change) = difference(&status[name], value) {
+                patch[name] = change;
+            }
         }
         if after != before {
             patch["conditions"] = all.into();
         }
         (patch != json!({})).then(|| json!({"status": patch}))
     }
-}
-
-/// A merge patch that turns `old` into `new`.
-fn replacing(old: &Value, new: &Value) -> Value {
-    let (Some(old), Some(new)) = (old.as_object(), new.as_object()) else { return new.clone() };
-    let kept = new.iter().map(|(name, value)| {
-        (name.clone(), replacing(old.get(name).unwrap_or(&Value::Null), value))
-    });
-    old.keys().map(|name| (name.clone(), Value::Null)).chain(kept).collect()
 }
 
 /// `proxy-env` becomes `ProxyEnvReady`.

@@ -2,16 +2,32 @@
 
 use std::sync::Arc;
 
-use reconvoy::{Graph, GraphBuilder};
+use reconvoy::{Graph, GraphBuilder, Output};
 
 use crate::{
     ClusterNetwork,
     cilium::{self, Helm},
     config::Config,
-    handover::{self, HealthGate, NetworkSettings, Plan},
-    kube_proxy, node_config, observe,
-    proxy_env::{ProxyEnv, ProxySettings, source},
+    handover::{self, HealthGate},
+    kube_proxy, node_config,
+    observe::Kinds,
+    proxy_env::{ProxyEnv, source::Resolve},
 };
+
+/// The entries of the graph, for others to come [after](reconvoy::Entry::after).
+#[non_exhaustive]
+pub struct Parts {
+    /// Every workload has its proxy.
+    pub proxy_env: Output<()>,
+    /// No node is in transit, or has yet to be.
+    pub handover: Output<()>,
+    /// Cilium has its version and values.
+    pub cilium: Output<()>,
+    /// kube-proxy is configured, and runs where it should.
+    pub kube_proxy: Output<()>,
+    /// The node agents have their configuration.
+    pub node_config: Output<()>,
+}
 
 /// The sub-reconcilers of a [`ClusterNetwork`].
 ///
@@ -56,32 +72,51 @@ impl Reconcilers {
         Self { gate: Some(Arc::new(gate)), ..self }
     }
 
-    /// The graph, ready to be built or added to.
+    /// The graph, ready to be built.
     pub fn graph(self) -> GraphBuilder<ClusterNetwork> {
-        let sources = observe::Sources::new();
-        let proxy_env = Graph::builder()
-            .add(source::Resolve)
-            .nest("inject", self.proxy_env.graph())
-            .needs::<ProxySettings>("resolve")
-            .tally("workloads")
-            .remarks("workloadRemarks");
-        Graph::builder()
-            .add(Config)
+        self.graph_and_parts().0
+    }
+
+    /// The graph, and its entries for those that you add.
+    pub fn graph_and_parts(self) -> (GraphBuilder<ClusterNetwork>, Parts) {
+        let (mut graph, kinds) = (Graph::builder().finalizer("teardown"), Kinds::new());
+        let config =
+            graph.add("config", Config::declare(), Config::reconcile).outlasts_deletion().output();
+        let (section, settings) =
+            (config.part(|it| it.proxy.clone()), config.part(|it| it.network.clone()));
+        let proxy_env = graph.nest("proxy-env", |graph| {
+            let settings =
+                graph.add("resolve", Resolve::declare(section), Resolve::reconcile).output();
+            let injector = graph.nest("inject", |graph| {
+                self.proxy_env
+                    .add_to(graph, &settings)
+                    .tally("workloads")
+                    .remarks("workloadRemarks")
+                    .output()
+            });
+            injector.output()
+        });
+        let proxy_env = proxy_env.output();
+        let plan = graph
+            .nest("handover", |graph| {
+                handover::add_to(graph, &kinds, settings, self.gate, self.image)
+            })
             .outlasts_deletion()
-            .nest("proxy-env", proxy_env)
-            .needs::<source::Section>("config")
-            .nest("handover", handover::graph(&sources, self.gate, self.image))
-            .outlasts_deletion()
-            .needs::<NetworkSettings>("config")
-            .nest("cilium", cilium::graph(self.helm, &sources))
-            .outlasts_deletion()
-            .needs::<Plan>("handover")
-            .nest("kube-proxy", kube_proxy::graph(&sources))
-            .outlasts_deletion()
-            .needs::<Plan>("handover")
-            .nest("node-config", node_config::graph(&sources))
-            .outlasts_deletion()
-            .needs::<Plan>("handover")
-            .finalizer("teardown")
+            .output();
+        let mut follower = |name, add: &dyn Fn(&mut GraphBuilder<ClusterNetwork>) -> Output<()>| {
+            graph.nest(name, add).outlasts_deletion().output()
+        };
+        let parts = Parts {
+            proxy_env,
+            handover: plan.part(|_| Some(Arc::new(()))),
+            cilium: follower("cilium", &|graph| {
+                cilium::add_to(graph, &kinds, &plan, self.helm.clone())
+            }),
+            kube_proxy: follower("kube-proxy", &|graph| kube_proxy::add_to(graph, &kinds, &plan)),
+            node_config: follower("node-config", &|graph| {
+                node_config::add_to(graph, &kinds, &plan)
+            }),
+        };
+        (graph, parts)
     }
 }

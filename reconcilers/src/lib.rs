@@ -1,5 +1,5 @@
 //! Reconcilers for a cluster's network: proxy injection, Cilium's Helm values, and the handover of
-//! Service routing between kube-proxy and Cilium. Each has a list of RBAC rules and a Cargo feature;
+//! Service routing between kube-proxy and Cilium. Each has a Cargo feature;
 //! `cilium`, `kube-proxy` and `node-config` carry out one plan, so each brings in the other two.
 //!
 //! [`Reconcilers`] composes them all under one [`ClusterNetwork`].
@@ -32,7 +32,6 @@ pub mod on_node;
 mod pages;
 #[cfg(feature = "proxy-env")]
 pub mod proxy_env;
-mod rbac;
 pub mod resource;
 #[cfg(feature = "handover")]
 mod restarts;
@@ -42,7 +41,7 @@ mod stored;
 mod yaml;
 
 #[cfg(feature = "operator")]
-pub use self::compose::Reconcilers;
+pub use self::compose::{Parts, Reconcilers};
 pub use self::resource::{ClusterNetwork, ClusterNetworkSpec};
 
 const SYSTEM: &str = "kube-system";

@@ -1,50 +1,57 @@
 //! Restarting the pods that the handover has marked on a node.
 
-use reconvoy::{Context, FanOut, Found, Outcome, Result, Source, async_trait};
+use std::sync::Arc;
+
+use reconvoy::{Context, Deletes, Input, Inputs, Item, Output, Result, Source};
 
 use crate::{
     ClusterNetwork,
     handover::{NodeState, Plan},
-    observe::{NodeView, Role, Sources},
+    observe::{Kinds, NodeView, PodView, Role, Sources},
 };
 
 pub(crate) struct Restarts {
-    pub(crate) sources: Sources,
-    pub(crate) roles: &'static [Role],
+    sources: Sources,
+    plan: Arc<Plan>,
+    pods: Deletes<PodView>,
+    roles: &'static [Role],
 }
 
-#[async_trait]
-impl FanOut<ClusterNetwork> for Restarts {
-    type Item = NodeView;
-
-    fn items(&self) -> Vec<Source<NodeView>> {
-        vec![self.sources.nodes.clone()]
+impl Restarts {
+    pub(crate) fn declare(
+        kinds: &Kinds,
+        plan: &Output<Plan>,
+        pods: &Source<PodView>,
+        roles: &'static [Role],
+    ) -> Input<Self> {
+        (kinds.sources(), plan, Deletes::declare(pods))
+            .given_as(move |(sources, plan, pods)| Self { sources, plan, pods, roles })
     }
 
-    async fn reconcile(
-        &self,
-        _: &ClusterNetwork,
-        node: &Found<NodeView>,
-        context: &Context,
-    ) -> Result<Outcome> {
-        let machine = node.machine(context)?;
+    pub(crate) async fn reconcile(
+        self,
+        _: Arc<ClusterNetwork>,
+        node: Item<NodeView>,
+        context: Context,
+    ) -> Result<()> {
+        let machine = node.machine(&context)?;
         let marked = machine.state().pods_to_replace();
-        let is_rescue = matches!(machine.state(), NodeState::Rescuing { .. });
-        if !marked.is_empty() && !node.skipped {
-            // Pods are marked by UID, so however stale our view, no other pod can be hit.
-            for pod in self.sources.pods_on(node.key(), &*context.input::<Plan>()?, context).await?
-            {
-                if self.roles.contains(&pod.role)
-                    && !(pod.deleting || is_rescue && pod.serves())
-                    && marked.iter().any(|uid| uid == pod.uid())
-                {
-                    context.delete(&pod).await?;
-                    let note = format!("the pod {} is restarted", pod.key());
-                    tracing::info!("{note}");
-                    context.event(node, "Restarted", &note).await;
-                }
-            }
+        if marked.is_empty() || node.skipped {
+            return Ok(());
         }
-        Ok(Outcome::ready())
+        let is_rescue = matches!(machine.state(), NodeState::Rescuing { .. });
+        let mut pods = self.sources.pods_on(node.key(), &self.plan).await?;
+        pods.retain(|pod| {
+            self.roles.contains(&pod.role)
+                && !(pod.deleting || is_rescue && pod.serves())
+                && marked.iter().any(|uid| uid == pod.uid())
+        });
+        context.commit(self.pods.delete_all(&pods)).await?;
+        for pod in pods {
+            let note = format!("the pod {} is restarted", pod.key());
+            tracing::info!("{note}");
+            context.event(&node, "Restarted", &note).await;
+        }
+        Ok(())
     }
 }

@@ -1,16 +1,22 @@
 //! Reading the ConfigMaps and Secrets that a spec names.
 
-use std::collections::BTreeMap;
+use std::{borrow::Cow, collections::BTreeMap};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use reconvoy::{Context, Found, Key, Kind, Outcome, Result, Source};
-use serde::Deserialize;
+use reconvoy::{Editable, Found, Input, Inputs, Key, Kind, Outcome, Result, Source, Watched};
+use serde::{Deserialize, Serialize};
 
 /// The content of a ConfigMap, or of a Secret still in base64.
-#[derive(PartialEq, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Data {
     #[serde(default)]
     pub(crate) data: BTreeMap<String, String>,
+}
+
+impl Editable for Data {
+    fn fields(&self) -> impl Serialize {
+        self
+    }
 }
 
 pub(crate) fn source<K: Kind>(key: &Key) -> Source<Data> {
@@ -19,13 +25,35 @@ pub(crate) fn source<K: Kind>(key: &Key) -> Source<Data> {
 
 /// An object as the server has it now. The pass runs again when it changes.
 pub(crate) async fn current<T: Send + Sync + 'static>(
-    source: &Source<T>,
+    watched: &Watched<T>,
     key: &Key,
-    context: &Context,
 ) -> Result<Option<Found<T>>> {
-    let reader = context.read(source).await?;
-    reader.get(key)?;
-    context.fetch(source, key).await
+    watched.get(key).await?;
+    watched.fetch(key).await
+}
+
+/// The objects of one kind that a spec can name.
+pub(crate) struct References {
+    watched: Watched<Data>,
+    kind: Cow<'static, str>,
+}
+
+impl References {
+    pub(crate) fn declare<K: Kind>(source: Source<K>) -> Input<Self> {
+        Watched::on_demand(source.decoded_as())
+            .given_as(|watched| Self { watched, kind: K::kind(&()) })
+    }
+
+    pub(crate) async fn required(&self, field: &str, key: &Key) -> Result<Named> {
+        let title = format!("spec.{field}: {} {key}", self.kind);
+        match current(&self.watched.only(key), key).await? {
+            Some(found) => Ok(Named { found, is_secret: self.kind == "Secret", title }),
+            None => {
+                Err(Outcome::blocked("Missing", format!("{title} does not exist; create it"))
+                    .into())
+            }
+        }
+    }
 }
 
 /// An object that a field of the spec names.
@@ -34,17 +62,6 @@ pub(crate) struct Named {
     is_secret: bool,
     /// The field, the kind and the key, for messages.
     title: String,
-}
-
-pub(crate) async fn required<K: Kind>(field: &str, key: &Key, context: &Context) -> Result<Named> {
-    let kind = K::kind(&());
-    let title = format!("spec.{field}: {kind} {key}");
-    match current(&source::<K>(key), key, context).await? {
-        Some(found) => Ok(Named { found, is_secret: kind == "Secret", title }),
-        None => {
-            Err(Outcome::blocked("Missing", format!("{title} does not exist; create it")).into())
-        }
-    }
 }
 
 impl Named {

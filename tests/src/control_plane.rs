@@ -27,7 +27,7 @@ pub struct ControlPlane {
     // In the order in which they must end.
     manager: Option<Running>,
     api_server: Option<Running>,
-    _etcd: Running,
+    etcd: Option<Running>,
     folder: TempDir,
     ports: [u16; 3],
 }
@@ -35,7 +35,7 @@ pub struct ControlPlane {
 impl ControlPlane {
     /// An API server with no controllers.
     pub async fn start() -> Self {
-        let (folder, ports @ [etcd, peer, port]) = (TempDir::new().unwrap(), free_ports());
+        let (folder, ports @ [_, _, port]) = (TempDir::new().unwrap(), free_ports());
         let path = folder.path();
         tools::run(
             Command::new("openssl").args(["genrsa", "-out", "sa.key", "2048"]).current_dir(path),
@@ -68,19 +68,48 @@ impl ControlPlane {
             });
             fs::write(path.join(format!("{user}.kubeconfig")), config.to_string()).unwrap();
         }
-        let url = format!("http://127.0.0.1:{etcd}");
-        let flags = format!(
-            "--listen-client-urls {url} --advertise-client-urls {url} --listen-peer-urls http://127.0.0.1:{peer} --unsafe-no-fsync"
-        );
-        let mut plane = Self {
-            _etcd: spawn(path, "etcd", &flags),
-            api_server: None,
-            manager: None,
-            folder,
-            ports,
-        };
+        let mut plane = Self { etcd: None, api_server: None, manager: None, folder, ports };
+        plane.start_etcd();
         plane.restart_api_server().await;
         plane
+    }
+
+    fn start_etcd(&mut self) {
+        let [url, peer, _] = self.ports.map(|port| format!("http://127.0.0.1:{port}"));
+        let flags = format!(
+            "--data-dir data --listen-client-urls {url} --advertise-client-urls {url} --listen-peer-urls {peer} --unsafe-no-fsync"
+        );
+        self.etcd = Some(spawn(self.folder(), "etcd", &flags));
+    }
+
+    fn etcdctl(&self, arguments: &str) -> String {
+        let mut command = self.command("etcdctl");
+        command.arg(format!("--endpoints=127.0.0.1:{}", self.ports[0])).current_dir(self.folder());
+        tools::run(command.args(arguments.split(' ')))
+    }
+
+    pub fn back_up(&self) {
+        self.etcdctl("snapshot save backup");
+    }
+
+    /// Takes etcd back to the backup, and leaves the API server down. With `raises_revision` it goes on
+    /// from a higher revision than it ever had, and knows nothing before that.
+    pub fn restore(&mut self, raises_revision: bool) {
+        let revision = |plane: &Self| {
+            let reply: Value = plane.etcdctl("get nothing -w json").parse().unwrap();
+            reply["header"]["revision"].as_u64().unwrap()
+        };
+        self.api_server = None;
+        let highest = revision(self);
+        self.etcd = None;
+        fs::remove_dir_all(self.folder().join("data")).unwrap();
+        self.etcdctl("snapshot restore backup --data-dir data");
+        self.start_etcd();
+        // Before etcd 3.5 there is no flag for this.
+        if raises_revision {
+            (revision(self)..=highest).for_each(|_| drop(self.etcdctl("put filler x")));
+            self.etcdctl(&format!("compact {}", revision(self)));
+        }
     }
 
     /// An API server with the workload controllers and the garbage collector.

@@ -15,7 +15,7 @@ use kube::{
     api::{Patch, PatchParams},
     runtime::{Controller, WatchStreamExt, controller::Action},
 };
-use reconvoy::{Embedded, Env, Graph, Outcome, Source, from_fn};
+use reconvoy::{Embedded, Env, Graph, Outcome, Source};
 use reconvoy_reconcilers::proxy_env::{ProxyEnv, ProxySettings};
 use serde_json::json;
 
@@ -39,17 +39,17 @@ struct Host {
 }
 
 fn proxy_graph() -> Result<Graph<Installation>, reconvoy::GraphError> {
-    let setting = from_fn("proxy-setting", |installation: Arc<Installation>, context| async move {
+    let mut graph = Graph::<Installation>::builder();
+    let setting = graph.add("proxy-setting", (), |(), installation, _| async move {
         let url = &installation.spec.proxy;
-        let settings =
-            ProxySettings::builder().http_proxy(url).https_proxy(url).no_proxy(".svc").build();
-        context.publish(
-            settings.map_err(|why| Outcome::blocked("Invalid", format!("spec.proxy: {why}")))?,
-        );
-        Ok(Outcome::ready())
+        match ProxySettings::builder().http_proxy(url).https_proxy(url).no_proxy(".svc").build() {
+            Ok(settings) => Ok((Outcome::ready(), settings)),
+            Err(why) => Err(Outcome::blocked("Invalid", format!("spec.proxy: {why}")).into()),
+        }
     });
-    let injector = ProxyEnv::new("installer.example.com/proxy-env");
-    Graph::builder().add(setting).nest("proxy-env", injector.graph()).after("proxy-setting").build()
+    let (settings, injector) = (setting.output(), ProxyEnv::new("installer.example.com/proxy-env"));
+    graph.nest("proxy-env", |graph| injector.add_to(graph, &settings).output());
+    graph.build()
 }
 
 async fn reconcile(installation: Arc<Installation>, host: Arc<Host>) -> kube::Result<Action> {

@@ -6,7 +6,9 @@
 use std::{process::ExitCode, time::Duration};
 
 use k8s_openapi::api::core::v1::ConfigMap;
-use reconvoy::{Context, Env, Graph, GraphError, Operator, Outcome, Result, State, from_fn};
+use reconvoy::{
+    Context, Env, Graph, GraphError, Machine, Operator, Outcome, Result, State, Stored,
+};
 use reconvoy_sim::{Process, Sim, Step};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -82,20 +84,20 @@ impl Backup for V2 {
     }
 }
 
-async fn pass<S: Backup>(context: Context) -> Result<Outcome> {
-    let machine = context.machine::<S>().await?;
+async fn pass<S: Backup>(backup: Stored<Machine<S>>, context: Context) -> Result<Outcome> {
+    let machine = backup.read().await?;
     let Some(next) = machine.state().next() else { return Ok(Outcome::ready()) };
     if context.has_lasted(&serde_json::to_string(machine.state())?, Duration::from_secs(60)) {
-        context.advance(&machine, next).await?;
+        backup.advance(&machine, next).await?;
     }
     Ok(Outcome::waiting("Working", "the backup is under way"))
 }
 
 async fn run<S: Backup>(process: Process) -> Result<(), GraphError> {
-    let backup = from_fn("backup", |_, context| pass::<S>(context));
-    let graph = Graph::<ConfigMap>::builder().add(backup).without_conditions().build()?;
+    let mut graph = Graph::<ConfigMap>::builder().without_conditions();
+    graph.add("backup", Stored::machine(), |backup, _, context| pass::<S>(backup, context));
     let env = Env::seeded(process.client(), process.clock(), process.seed());
-    Operator::new(env).add(graph).run(process.shutdown()).await;
+    Operator::new(env).add(graph.build()?).run(process.shutdown()).await;
     Ok(())
 }
 

@@ -6,6 +6,8 @@ use std::{
     sync::Arc,
 };
 
+use tokio::time::Instant;
+
 use super::{
     applied::Applied,
     raw::{Raw, Version},
@@ -30,6 +32,12 @@ pub(super) struct Feed {
     pub(super) unconfirmed: BTreeSet<Key>,
     /// Whether the last list had an older version of some object than was known: etcd has been restored.
     pub(super) is_rewound: bool,
+    /// There is reason to think that the watch has missed something.
+    pub(super) wants_list: bool,
+    /// Since when no watch has been known to work.
+    pub(super) deaf_since: Option<Instant>,
+    /// The newest version that a reply has shown, now and at the last look at the watch.
+    awaited: (u64, u64),
     /// The cache's clock when the last list began and, if it has, ended.
     list: (u64, Option<u64>),
     /// The newest version that the watch has delivered.
@@ -70,6 +78,9 @@ impl Feed {
             children: BTreeMap::new(),
             unconfirmed: BTreeSet::new(),
             is_rewound: false,
+            wants_list: false,
+            deaf_since: None,
+            awaited: (0, 0),
             list: (0, Some(0)),
             seen: 0,
             our_managers: format!("{domain}/"),
@@ -78,7 +89,8 @@ impl Feed {
     }
 
     pub(super) fn begin_list(&mut self, now: u64) {
-        (self.list, self.seen) = ((now, None), 0);
+        (self.list, self.seen, self.awaited, self.wants_list) = ((now, None), 0, (0, 0), false);
+        self.deaf_since.get_or_insert_with(Instant::now);
         self.views.values_mut().for_each(|view| view.listing = true);
     }
 
@@ -88,7 +100,7 @@ impl Feed {
 
     /// Removes what the list did not have, since no event will ever say that it is gone.
     pub(super) fn end_list(&mut self, now: u64) {
-        self.list.1 = Some(now);
+        (self.list.1, self.deaf_since) = (Some(now), None);
         self.unconfirmed.clear();
         let began = self.list.0;
         for (key, slot) in self.slots.iter().filter(|(_, it)| it.from_reply && it.vouched > began) {
@@ -108,6 +120,11 @@ impl Feed {
         }
     }
 
+    /// Whether the watch has still not shown what a reply showed before the last call.
+    pub(super) fn has_missed_news(&mut self) -> bool {
+        std::mem::replace(&mut self.awaited.1, self.awaited.0) > self.seen
+    }
+
     /// Keeps readers waiting until it has been listed again.
     pub(super) fn distrust(&mut self) {
         for view in self.views.keys().copied().collect::<Vec<_>>() {
@@ -119,7 +136,7 @@ impl Feed {
     pub(super) fn fail(&mut self, error: Error) {
         if self.failure.replace(error.clone()).is_none_or(|earlier| earlier.kind() != error.kind())
         {
-            self.views.values().for_each(|view| view.notify(Interest::Health, None));
+            self.views.values_mut().for_each(|view| view.notify(Interest::Health, None));
         }
     }
 
@@ -178,6 +195,9 @@ impl Feed {
             return self.deleted(&key, raw.uid(), now);
         }
         let known = self.slots.get(&key);
+        // A server goes back on what it has said only after a restore of etcd.
+        self.wants_list |= !self.scope.fed_by_hand
+            && known.is_some_and(|slot| slot.vouched < sent && version.is_before(&slot.version));
         let outdated = known.is_some_and(|slot| {
             !slot.version.is_before(&version)
                 || (slot.presence == Presence::Deleted && *slot.uid == *raw.uid())
@@ -189,6 +209,9 @@ impl Feed {
         let selected = self.scope.selects(raw);
         if known.is_none() && !selected {
             return;
+        }
+        if selected {
+            self.awaited.0 = self.awaited.0.max(version.order);
         }
         if known.is_none() && self.list.1.is_some_and(|ended| sent < ended) {
             self.unconfirmed.insert(key.clone());
@@ -278,7 +301,7 @@ impl Feed {
         }
         let owners = [old, new].into_iter().flatten().filter_map(|it| it.controller.clone());
         for interest in owners.map(Interest::Children).chain([Interest::Applied(key.clone())]) {
-            self.views.values().for_each(|view| view.notify(interest.clone(), None));
+            self.views.values_mut().for_each(|view| view.notify(interest.clone(), None));
         }
     }
 }

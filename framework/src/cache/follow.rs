@@ -25,7 +25,7 @@ const PATIENCE: Duration = Duration::from_secs(120);
 /// After this long the server ends a watch.
 const TERM: Duration = Duration::from_secs(290);
 /// No restore of etcd is quicker.
-const SHORTEST_RESTORE: Duration = Duration::from_secs(10);
+pub(crate) const SHORTEST_RESTORE: Duration = Duration::from_secs(10);
 /// How long a watch serves after a longer gap. A server that is merely slow is then still followed.
 const TERM_IN_DOUBT: Duration = Duration::from_secs(20);
 
@@ -60,7 +60,7 @@ enum Change {
 }
 
 /// How far the objects are known, and when the server was last sure to be the one that said so.
-struct Position {
+pub(super) struct Position {
     version: String,
     vouched: Instant,
 }
@@ -78,15 +78,17 @@ impl Follower {
 
     /// Returns once only another list can tell how things are.
     pub(super) async fn follow(&self, tell: impl Fn(News)) -> Result<()> {
-        let mut position = Some(self.list(&tell).await?);
+        tell(News::ListBegins);
+        let mut position = Some(self.pages(|raw| tell(News::Object(raw))).await?);
+        tell(News::ListEnds);
         while let Some(from) = position {
             position = self.watch(from, &tell).await?;
         }
         Ok(())
     }
 
-    async fn list(&self, tell: &impl Fn(News)) -> Result<Position> {
-        tell(News::ListBegins);
+    /// Lists the objects as they are now.
+    pub(super) async fn pages(&self, mut take: impl FnMut(Raw)) -> Result<Position> {
         let mut params = ListParams::default().limit(PAGE_SIZE);
         (params.label_selector, params.field_selector) = (self.labels.clone(), self.fields.clone());
         loop {
@@ -96,10 +98,9 @@ impl Follower {
             let text = answered(self.client.request_text(request)).await?;
             let page: ObjectList<Raw> = decoded(&text)?;
             drop(text);
-            page.items.into_iter().for_each(|raw| tell(News::Object(raw)));
+            page.items.into_iter().for_each(&mut take);
             params.continue_token = page.metadata.continue_.filter(|it| !it.is_empty());
             if params.continue_token.is_none() {
-                tell(News::ListEnds);
                 let version = page.metadata.resource_version.unwrap_or_default();
                 return Ok(Position { version, vouched });
             }

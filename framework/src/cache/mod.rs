@@ -3,11 +3,14 @@
 pub(crate) mod applied;
 mod feed;
 mod follow;
+mod index;
 pub(crate) mod raw;
 mod reader;
+mod refresh;
 mod requests;
 mod source;
 mod subscription;
+mod tracker;
 mod view;
 mod watch;
 
@@ -18,23 +21,27 @@ use std::sync::{
 
 use tokio::sync::Notify;
 
-use self::{feed::Feed, follow::Follower, view::View};
+use self::{feed::Feed, follow::Follower, refresh::Field, source::Scope, view::View};
+pub(crate) use self::{
+    follow::SHORTEST_RESTORE,
+    reader::Identity,
+    refresh::Refresh,
+    requests::Address,
+    source::Erased,
+    tracker::{Tracker, Written},
+    view::{Interest, Listener},
+};
 pub use self::{
+    index::Index,
     reader::{Found, Reader},
     source::{Kind, Source},
 };
-pub(crate) use self::{
-    reader::{Identity, Tracker},
-    requests::Address,
-    source::Erased,
-    view::{Interest, Listener},
-};
-use crate::{Result, metrics::Metrics, sync::Lock};
+use crate::{Key, Result, metrics::Metrics, sync::Lock};
 
 /// The shared watch cache. Get it from [`Env::cache`](crate::Env::cache).
 ///
 /// - A watch starts with its first reader, and stops within a minute of losing its last.
-/// - Writes made through a [`Context`](crate::Context) are visible at once, without waiting for the
+/// - The writes of passes are visible at once, without waiting for the
 ///   watch.
 /// - A kind that is not synced, forbidden or not installed is an error, never an empty list.
 #[derive(Clone)]
@@ -55,7 +62,7 @@ struct Shared {
 
 /// A feed, and the signals between its readers and its task.
 struct Channel {
-    scope: Arc<source::Scope>,
+    scope: Arc<Scope>,
     feed: Lock<Feed>,
     /// A view was added, or the cache was dropped.
     attention: Notify,
@@ -63,6 +70,28 @@ struct Channel {
     readable: Notify,
     /// Views that had no reader at the last upkeep.
     unread: Lock<Vec<u64>>,
+}
+
+impl Channel {
+    fn address(&self, key: &Key) -> Address {
+        Address { resource: self.scope.resource.clone(), key: key.clone() }
+    }
+
+    /// Changes the feed from outside its task.
+    fn update(&self, change: impl FnOnce(&mut Feed)) {
+        let mut feed = self.feed.lock();
+        change(&mut feed);
+        if feed.wants_list {
+            self.attention.notify_one();
+        }
+    }
+
+    fn distrust(&self) {
+        if !self.scope.fed_by_hand {
+            self.feed.lock().distrust();
+            self.attention.notify_one();
+        }
+    }
 }
 
 impl Cache {
@@ -130,6 +159,23 @@ impl Cache {
         listeners.push(Arc::downgrade(listener));
     }
 
+    /// Has every watch list again, since the server may no longer be the one that it is following.
+    pub(crate) fn doubt(&self) {
+        for channel in self.0.channels.lock().iter().filter(|it| !it.scope.fed_by_hand) {
+            channel.update(|feed| feed.wants_list = true);
+        }
+    }
+
+    fn follower(&self, scope: &Scope, field: Option<&Field>) -> Follower {
+        let mut scope = scope.clone();
+        scope.fields.extend(field.map(|(path, value)| (path.to_string(), value.clone())));
+        Follower::new(
+            self.0.client.clone(),
+            &scope,
+            scope.watched_namespace(self.0.namespace.as_deref()),
+        )
+    }
+
     fn start<T>(&self, source: &Source<T>) -> Arc<Channel> {
         let (shared, scope) = (&self.0, &source.scope);
         let channel = Arc::new(Channel {
@@ -140,12 +186,10 @@ impl Cache {
             unread: Lock::default(),
         });
         if !scope.fed_by_hand {
-            let namespace = scope.watched_namespace(shared.namespace.as_deref());
-            let follower = Follower::new(shared.client.clone(), scope, namespace);
             tokio::spawn(watch::run(
                 Arc::downgrade(shared),
                 channel.clone(),
-                follower,
+                self.follower(scope, None),
                 shared.rng.lock().u64(..),
             ));
         }
@@ -163,14 +207,8 @@ impl Shared {
         tracing::warn!(
             "objects have gone back to older versions, as after a restore of etcd; starting afresh"
         );
-        for channel in self
-            .channels
-            .lock()
-            .iter()
-            .filter(|it| !Arc::ptr_eq(it, found_by) && !it.scope.fed_by_hand)
-        {
-            channel.feed.lock().distrust();
-            channel.attention.notify_one();
+        for channel in self.channels.lock().iter().filter(|it| !Arc::ptr_eq(it, found_by)) {
+            channel.distrust();
         }
         self.rewind_listeners
             .lock()

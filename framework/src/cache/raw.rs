@@ -153,7 +153,7 @@ impl Raw {
         Key::of(self)
     }
 
-    pub(super) fn uid(&self) -> &str {
+    pub(crate) fn uid(&self) -> &str {
         self.meta.uid.as_deref().unwrap_or_default()
     }
 
@@ -171,11 +171,11 @@ pub(crate) struct Version {
 }
 
 impl Version {
-    fn new(text: &str) -> Self {
+    pub(crate) fn new(text: &str) -> Self {
         Self { text: text.into(), order: text.parse().unwrap_or(0) }
     }
 
-    pub(super) fn is_before(&self, other: &Self) -> bool {
+    pub(crate) fn is_before(&self, other: &Self) -> bool {
         self.order < other.order
     }
 }

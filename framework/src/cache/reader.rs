@@ -1,68 +1,35 @@
-//! Reading from the cache, and remembering what was read.
+//! Reading from the cache.
 
 use std::{
     marker::PhantomData,
     ops::Deref,
     sync::{Arc, Weak},
+    time::Duration,
 };
 
 use kube::api::ApiResource;
 
 use super::{
-    Address, Cache, Channel, Erased, Interest, Listener,
+    Address, Cache, Channel, Erased, Index, Interest, Tracker,
     applied::Applied,
     feed::{Feed, Presence},
+    index::Term,
     raw::Version,
+    refresh::Field,
+    tracker::{Hold, Read},
     view::View,
 };
-use crate::{Error, ErrorKind, Key, Result, sync::Lock};
+use crate::{Error, ErrorKind, Key, Result};
 
 /// A synced [`Source`](crate::Source). Its methods show the cache as it is when they are called.
 ///
-/// When it comes from a [`Context`](crate::Context), each call is tracked: the pass runs again when
-/// the answer may have changed, and only then.
+/// When it comes from a [`Watched`](crate::Watched), each call is tracked: the pass runs again when
+/// the answer may have changed, and only then, and a [commit](crate::Context::commit) checks it.
 pub struct Reader<T> {
-    lease: Arc<Lease>,
+    pub(super) hold: Arc<Hold>,
     tracker: Weak<Tracker>,
+    is_evidence: bool,
     item: PhantomData<fn() -> T>,
-}
-
-/// Keeps a view, and with it its watch, alive.
-struct Lease {
-    _cache: Cache,
-    channel: Arc<Channel>,
-    view: u64,
-}
-
-impl Drop for Lease {
-    fn drop(&mut self) {
-        if let Some(view) = self.channel.feed.lock().views.get_mut(&self.view) {
-            view.readers -= 1;
-        }
-    }
-}
-
-/// Everything that one pass has read. Dropping it ends the interest.
-pub(crate) struct Tracker {
-    id: u64,
-    listener: Listener,
-    interests: Lock<Vec<(Arc<Lease>, Interest)>>,
-}
-
-impl Tracker {
-    pub(crate) fn new(cache: &Cache, listener: Listener) -> Arc<Self> {
-        Arc::new(Self { id: cache.0.tick(), listener, interests: Lock::default() })
-    }
-}
-
-impl Drop for Tracker {
-    fn drop(&mut self) {
-        for (lease, interest) in self.interests.lock().drain(..) {
-            if let Some(view) = lease.channel.feed.lock().views.get_mut(&lease.view) {
-                view.unlisten(interest, self.id);
-            }
-        }
-    }
 }
 
 /// An object, or its projection, and the version at which it was read. Writes that take a `Found`
@@ -107,7 +74,7 @@ impl<T> Clone for Found<T> {
 
 impl<T> Clone for Reader<T> {
     fn clone(&self) -> Self {
-        Self { lease: self.lease.clone(), tracker: self.tracker.clone(), item: PhantomData }
+        Self { hold: self.hold.clone(), tracker: self.tracker.clone(), ..*self }
     }
 }
 
@@ -141,35 +108,32 @@ impl<T: Send + Sync + 'static> Reader<T> {
         })
     }
 
-    /// The objects that the source's index files under a term, in key order.
-    pub fn find(&self, term: &str) -> Vec<Found<T>> {
-        self.look(Interest::Term(term.into()), |feed, view| {
-            view.terms
-                .get(term)
-                .into_iter()
-                .flatten()
-                .filter_map(|key| found(feed, view, key))
-                .collect()
+    /// The objects that are filed under a term, in key order.
+    pub fn find<I: Index<T>>(&self, term: &I) -> Vec<Found<T>> {
+        self.look_up(term, Interest::Term, |feed, view, index, term| {
+            view.members(index, term).filter_map(|key| found(feed, view, key)).collect()
         })
     }
 
-    /// How many objects are filed under a term. This takes constant time.
-    pub fn count(&self, term: &str) -> usize {
-        self.look(Interest::Members(term.into()), |_, view| {
-            view.terms.get(term).map_or(0, |keys| keys.len())
+    /// How many objects are filed under a term, without looking at them.
+    pub fn count<I: Index<T>>(&self, term: &I) -> usize {
+        self.look_up(term, Interest::Members, |_, view, index, term| {
+            view.filings[index].keys.get(term).map_or(0, |keys| keys.len())
         })
     }
 
     /// Whether any object is filed under a term. The pass runs again only when the answer changes.
-    pub fn has(&self, term: &str) -> bool {
-        self.look(Interest::Occupied(term.into()), |_, view| view.terms.contains_key(term))
+    pub fn has<I: Index<T>>(&self, term: &I) -> bool {
+        self.look_up(term, Interest::Occupied, |_, view, index, term| {
+            view.filings[index].keys.contains_key(term)
+        })
     }
 
-    /// The terms with this prefix under which any object is filed, without the prefix.
-    pub fn terms(&self, prefix: &str) -> Vec<String> {
-        self.look(Interest::Terms, |_, view| {
-            let from = view.terms.range(prefix.to_owned()..);
-            from.map_while(|(term, _)| term.strip_prefix(prefix)).map(String::from).collect()
+    /// The terms of an index under which any object is filed, in order.
+    pub fn terms<I: Index<T>>(&self) -> Vec<I> {
+        let index = self.filing::<I>();
+        self.look(Interest::Terms(index), |_, view| {
+            view.filings[index].keys.keys().filter_map(Term::typed).cloned().collect()
         })
     }
 
@@ -184,15 +148,17 @@ impl<T: Send + Sync + 'static> Reader<T> {
     }
 
     pub(super) fn new(cache: Cache, channel: Arc<Channel>, view: u64) -> Self {
-        Self {
-            lease: Arc::new(Lease { _cache: cache, channel, view }),
-            tracker: Weak::new(),
-            item: PhantomData,
-        }
+        let hold = Arc::new(Hold { _cache: cache, channel, view });
+        Self { hold, tracker: Weak::new(), is_evidence: true, item: PhantomData }
     }
 
     pub(crate) fn tracked_by(&self, tracker: &Arc<Tracker>) -> Self {
         Self { tracker: Arc::downgrade(tracker), ..self.clone() }
+    }
+
+    /// Its reads wake the pass, and no commit checks them.
+    pub(crate) fn for_bookkeeping(self) -> Self {
+        Self { is_evidence: false, ..self }
     }
 
     pub(crate) fn untracked(&self) -> Self {
@@ -200,14 +166,14 @@ impl<T: Send + Sync + 'static> Reader<T> {
     }
 
     pub(crate) fn resource(&self) -> Arc<ApiResource> {
-        self.lease.channel.scope.resource.clone()
+        self.hold.channel.scope.resource.clone()
     }
 
     /// Waits until the source can be read, or is known not to be readable.
     pub(crate) async fn synced(&self) -> Result<()> {
         // The wait itself is not tracked: its end would make the pass run twice.
         while self.health().is_none() {
-            let readable = self.lease.channel.readable.notified();
+            let readable = self.hold.channel.readable.notified();
             if self.health().is_none() {
                 readable.await;
             }
@@ -218,9 +184,19 @@ impl<T: Send + Sync + 'static> Reader<T> {
 
     /// `None` while the first list is under way.
     pub(crate) fn health(&self) -> Option<Result<()>> {
-        let feed = self.lease.channel.feed.lock();
-        let synced = feed.views.get(&self.lease.view).is_some_and(|view| view.synced);
+        let feed = self.hold.channel.feed.lock();
+        let synced = feed.views.get(&self.hold.view).is_some_and(|view| view.synced);
         feed.failure.clone().map(Err).or(synced.then_some(Ok(())))
+    }
+
+    /// How long it has been without a watch, if it is.
+    pub(crate) fn deaf_for(&self) -> Option<Duration> {
+        self.hold.channel.feed.lock().deaf_since.map(|since| since.elapsed())
+    }
+
+    /// Keeps its readers waiting until it has been listed again.
+    pub(crate) fn distrust(&self) {
+        self.hold.channel.distrust();
     }
 
     pub(crate) fn get_erased(&self, key: &Key) -> Result<Option<(Identity, Erased)>> {
@@ -254,18 +230,44 @@ impl<T: Send + Sync + 'static> Reader<T> {
         })
     }
 
-    /// Reads and registers the interest under one lock, so that no change falls between them.
+    fn filing<I: Index<T>>(&self) -> usize {
+        let mut feed = self.hold.channel.feed.lock();
+        feed.views.get_mut(&self.hold.view).map_or(0, View::filing::<T, I>)
+    }
+
+    fn look_up<I: Index<T>, R: Default>(
+        &self,
+        typed: &I,
+        interest: fn(usize, Term) -> Interest,
+        read: impl FnOnce(&Feed, &View, usize, &Term) -> R,
+    ) -> R {
+        let (index, term) = (self.filing::<I>(), Term::new(typed.clone()));
+        let interest = interest(index, term.clone());
+        self.look_within(interest, typed.field(), |feed, view| read(feed, view, index, &term))
+    }
+
     fn look<R: Default>(&self, interest: Interest, read: impl FnOnce(&Feed, &View) -> R) -> R {
-        let tracker = self.tracker.upgrade();
-        let mut feed = self.lease.channel.feed.lock();
-        feed.catch_up(self.lease.view);
-        let is_new = (tracker.as_ref().zip(feed.views.get_mut(&self.lease.view))).is_some_and(
+        self.look_within(interest, None, read)
+    }
+
+    /// Reads and registers the interest under one lock, so that no change falls between them.
+    fn look_within<R: Default>(
+        &self,
+        interest: Interest,
+        field: Option<Field>,
+        read: impl FnOnce(&Feed, &View) -> R,
+    ) -> R {
+        let (tracker, hold) = (self.tracker.upgrade(), &self.hold);
+        let mut feed = hold.channel.feed.lock();
+        feed.catch_up(hold.view);
+        let is_new = (tracker.as_ref().zip(feed.views.get_mut(&hold.view))).is_some_and(
             |(tracker, view)| view.listen(interest.clone(), tracker.id, &tracker.listener),
         );
-        let answer = feed.views.get(&self.lease.view).map(|view| read(&feed, view));
+        let answer = feed.views.get(&hold.view).map(|view| read(&feed, view));
         drop(feed);
         if let Some(tracker) = tracker.filter(|_| is_new) {
-            tracker.interests.lock().push((self.lease.clone(), interest));
+            let (field, is_evidence) = (field.map(Box::new), self.is_evidence);
+            tracker.reads.lock().push(Read { hold: hold.clone(), interest, field, is_evidence });
         }
         answer.unwrap_or_default()
     }

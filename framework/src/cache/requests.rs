@@ -6,11 +6,15 @@ use http::Method;
 use kube::{Resource, api::ApiResource};
 use serde_json::Value;
 
-use super::{Cache, Found, Identity, Source, feed::Feed, raw::Raw};
+use super::{
+    Cache, Found, Identity, Source,
+    feed::{Feed, Presence},
+    raw::Raw,
+};
 use crate::{Error, ErrorKind, Key, Result};
 
 /// Where an object is.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(crate) struct Address {
     pub(crate) resource: Arc<ApiResource>,
     pub(crate) key: Key,
@@ -93,6 +97,18 @@ impl Cache {
         }
     }
 
+    /// Whether an object is known to have changed or gone since it was read.
+    pub(crate) fn has_moved(&self, read: &Identity) -> bool {
+        let mut has_moved = false;
+        self.each_feed(&read.address, |feed| {
+            has_moved |= feed.slots.get(&read.address.key).is_some_and(|slot| {
+                read.version.is_before(&slot.version)
+                    || (slot.presence == Presence::Deleted && slot.uid == read.uid)
+            });
+        });
+        has_moved
+    }
+
     pub(crate) fn forget(&self, address: &Address, uid: &str) {
         let now = self.0.tick();
         self.each_feed(address, |feed| feed.deleted(&address.key, uid, now));
@@ -114,7 +130,7 @@ impl Cache {
             if channel.scope.is_of(&address.resource)
                 && (namespace.is_none() || namespace == address.key.namespace())
             {
-                visit(&mut channel.feed.lock());
+                channel.update(&mut visit);
             }
         }
     }

@@ -23,7 +23,6 @@ use crate::Key;
 
 pub(crate) type Erased = Arc<dyn Any + Send + Sync>;
 type Decode = dyn Fn(&str) -> serde_json::Result<Option<Erased>> + Send + Sync;
-type Index = dyn Fn(&Erased) -> Vec<String> + Send + Sync;
 
 /// A resource whose kind is known from its Rust type: any of `k8s_openapi`, or a custom resource.
 pub trait Kind:
@@ -39,15 +38,14 @@ impl<K: Resource<DynamicType = (), Scope: 'static> + DeserializeOwned + Send + S
 /// A set of objects to read from the cache, each as a `T`.
 ///
 /// Sources of the same kind, namespace and selectors share one watch, whatever they keep. Build a
-/// source with a projection or an index once and store it: each one built is kept separately.
+/// source with a projection once and store it: each one built is kept separately.
 ///
 /// ```
 /// use k8s_openapi::api::core::v1::Pod;
 ///
 /// let hosts = reconvoy::Source::<Pod>::all()
 ///     .namespace("kube-system")
-///     .project(|pod: Pod| pod.spec?.node_name)
-///     .index(|node| vec![node.clone()]);
+///     .project(|pod: Pod| pod.spec?.node_name);
 /// ```
 #[must_use]
 pub struct Source<T> {
@@ -75,7 +73,6 @@ pub(crate) struct Lens {
     decode: Arc<Decode>,
     sees_managed_fields: bool,
     pub(super) same: fn(&Erased, &Erased) -> bool,
-    pub(super) index: Option<Arc<Index>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -125,7 +122,6 @@ impl<T: Send + Sync + 'static> Source<T> {
             decode: Arc::new(|json| Ok(Some(Arc::new(serde_json::from_str::<T>(json)?)))),
             sees_managed_fields: false,
             same: |_, _| false,
-            index: None,
         };
         Self { scope: scope.into(), lens, item: PhantomData }
     }
@@ -187,14 +183,6 @@ impl<T: Send + Sync + 'static> Source<T> {
         source
     }
 
-    /// Files each object under the given terms, for [`Reader::find`](crate::Reader::find).
-    pub fn index(mut self, terms: impl Fn(&T) -> Vec<String> + Send + Sync + 'static) -> Self {
-        self.lens.id = LensId::unique();
-        self.lens.index =
-            Some(Arc::new(move |value| value.downcast_ref().map(&terms).unwrap_or_default()));
-        self
-    }
-
     pub(crate) fn decode_with<U: PartialEq + Send + Sync + 'static>(
         self,
         decode: impl Fn(&str) -> serde_json::Result<Option<U>> + Send + Sync + 'static,
@@ -204,7 +192,6 @@ impl<T: Send + Sync + 'static> Source<T> {
             decode: Arc::new(move |json| Ok(decode(json)?.map(|value| Arc::new(value) as Erased))),
             sees_managed_fields: self.lens.sees_managed_fields,
             same: |a, b| a.downcast_ref::<U>() == b.downcast_ref::<U>(),
-            index: None,
         };
         Source { scope: self.scope, lens, item: PhantomData }
     }
@@ -221,7 +208,6 @@ impl<T: Send + Sync + 'static> Source<T> {
             decode: Arc::new(|_| Ok(None)),
             sees_managed_fields: false,
             same: |_, _| true,
-            index: None,
         };
         Source { scope: self.scope.clone(), lens, item: PhantomData }
     }
@@ -261,6 +247,11 @@ struct Head {
 }
 
 impl Scope {
+    /// The only name that its objects can have.
+    pub(crate) fn name(&self) -> Option<&str> {
+        self.fields.iter().find(|(path, _)| path == "metadata.name").map(|(_, name)| name.as_str())
+    }
+
     pub(super) fn field_selector(&self) -> String {
         self.fields
             .iter()

@@ -47,6 +47,7 @@ pub(super) async fn run(cache: Weak<Shared>, channel: Arc<Channel>, follower: Fo
                     // Any list that succeeds would reset a count of failures in a row, so time resets it.
                     let is_calm = last_failure.elapsed() > LONGEST_RETRY * 2;
                     (failures, last_failure) = (if is_calm { 1 } else { failures + 1 }, Instant::now());
+                    watch.channel.feed.lock().deaf_since.get_or_insert_with(Instant::now);
                     end.unwrap_or_else(|error| watch.report(error, failures));
                     sleep(retry_delay(failures, LONGEST_RETRY, rng.u64(..))).await;
                     Next::ListAgain
@@ -87,6 +88,7 @@ impl Watch {
         let feed = self.channel.feed.lock();
         match self.cache.strong_count() {
             0 => Next::Stop,
+            _ if feed.wants_list => Next::ListAgain,
             _ if !feed.is_listing() && feed.views.values().any(|view| !view.synced) => {
                 Next::ListAgain
             }
@@ -98,8 +100,8 @@ impl Watch {
         if self.cache.upgrade().is_none_or(|cache| cache.retire_if_unread(&self.channel)) {
             return Next::Stop;
         }
-        let feed = self.channel.feed.lock();
-        if feed.is_listing() || feed.unconfirmed.is_empty() {
+        let mut feed = self.channel.feed.lock();
+        if feed.is_listing() || (feed.unconfirmed.is_empty() && !feed.has_missed_news()) {
             Next::Continue
         } else {
             Next::ListAgain

@@ -8,9 +8,10 @@ use tokio::time::Instant;
 
 use super::Context;
 use crate::{
-    ErrorKind, Found, Source,
+    ErrorKind, Found, Key, Source,
     cache::Identity,
     sync::{Lock, hash},
+    write::{Method, Write},
 };
 
 /// The server keeps an Event for an hour, and until then a repeat tells nothing new.
@@ -55,17 +56,17 @@ impl Context {
 
     pub(crate) async fn record(&self, about: &Identity, severity: &str, reason: &str, note: &str) {
         let (env, address) = (&self.0.env, &about.address);
-        let id = hash([&about.uid, self.manager(), reason, note].join("\n"));
+        let id = hash([&*about.uid, &self.0.role.manager, reason, note].join("\n"));
         if !env.recorder.is_news(id) {
             return;
         }
         let name = address.key.name();
+        // The name follows from the content, so a restarted process repeats nothing either.
+        let key = Key::new(
+            address.key.namespace().unwrap_or("default"),
+            &format!("{}.{id:016x}", &name[..name.floor_char_boundary(200)]),
+        );
         let event = json!({
-            // The name follows from the content, so a restarted process repeats nothing either.
-            "metadata": {
-                "name": format!("{}.{id:016x}", &name[..name.floor_char_boundary(200)]),
-                "namespace": address.key.namespace().unwrap_or("default"),
-            },
             "regarding": {
                 "apiVersion": address.resource.api_version, "kind": address.resource.kind,
                 "namespace": address.key.namespace(), "name": name, "uid": about.uid,
@@ -75,11 +76,13 @@ impl Context {
             "action": "Reconcile",
             "reason": reason,
             "note": &note[..note.floor_char_boundary(MAX_NOTE_BYTES)],
-            "reportingController": self.manager(),
+            "reportingController": self.0.role.manager,
             "reportingInstance": env.identity,
         });
-        let sent =
-            tokio::time::timeout(PATIENCE, self.create(&Source::<Event>::all(), event)).await;
+        let Ok(write) = Write::whole(Method::Create, &Source::<Event>::all(), &key, event) else {
+            return;
+        };
+        let sent = tokio::time::timeout(PATIENCE, self.send(&write)).await;
         // Only an outage is worth another try; a refusal would be repeated.
         if sent.ok().is_none_or(|reply| reply.is_err_and(|it| it.kind() == ErrorKind::Unavailable))
         {

@@ -1,146 +1,27 @@
-//! What a sub-reconciler is handed for one pass.
+//! What a sub-reconciler is handed for one pass, besides its inputs.
 
-mod children;
 mod events;
-mod item;
-mod state;
-mod turns;
+mod pass;
 mod writes;
 
-use std::{
-    any::{Any, TypeId, type_name},
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-    time::{Duration, SystemTime},
-};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
-use serde_json::Value;
 use tokio::time::Instant;
 
-pub use self::writes::Patch;
-pub(crate) use self::{events::Recorder, item::Item};
-use crate::{
-    Env, Error, Found, Key, Kind, Reader, Result, Source,
-    cache::{Erased, Identity, Tracker},
-    lease::Fence,
-    place::Ledger,
-    sync::Lock,
+pub(crate) use self::{
+    events::Recorder,
+    pass::{Memo, Memory, Notes, Pass, Role, Subject},
 };
+use crate::{Machine, Reader, Result, Source, State, ledger, sync::hash};
 
-/// A pass's access to the cluster. Reads are tracked, so the pass runs again when what it read
-/// changes. Writes are guarded, skipped when they would change nothing, and visible at once.
-///
-/// Its methods fail when the server refuses a request or a kind cannot be read. Pass such errors up
-/// with `?`: they are retried and reported for you.
+/// A pass's clock, timers and voice, and its way to [commit](Self::commit) an effect. It reaches the
+/// cluster's objects only through the handles that were declared as its [inputs](crate::Inputs).
 #[derive(Clone)]
-pub struct Context(pub(crate) Arc<Pass>, pub(crate) Arc<str>);
-
-pub(crate) struct Pass {
-    pub(crate) env: Env,
-    pub(crate) fence: Arc<Fence>,
-
-    /// The sub-reconciler's own name within its graph.
-    pub(crate) name: Arc<str>,
-    pub(crate) primary: Identity,
-    pub(crate) generation: Option<i64>,
-    pub(crate) ledger: Arc<dyn Ledger>,
-    pub(crate) inputs: Vec<Arc<Results>>,
-    pub(crate) owns: Arc<[Source<()>]>,
-    pub(crate) item: Option<Item>,
-    pub(crate) tracker: Arc<Tracker>,
-    /// What the last pass left behind.
-    pub(crate) earlier: Memory,
-    pub(crate) memo: Arc<Memo>,
-    pub(crate) notes: Lock<Notes>,
-}
-
-pub(crate) type Memo = Lock<Vec<Box<dyn Any + Send>>>;
-
-/// What one pass leaves for the next. It does not survive a restart, so it only ever saves work or
-/// makes a wait longer.
-#[derive(Clone, Default)]
-pub(crate) struct Memory {
-    pub(crate) timers: BTreeMap<String, Instant>,
-    /// For each object applied: a hash of what was sent and of what the server made of it.
-    pub(crate) applied: BTreeSet<u64>,
-}
-
-/// What a pass has to tell the engine, besides its outcome.
-#[derive(Default)]
-pub(crate) struct Notes {
-    pub(crate) results: Results,
-    pub(crate) consumed: BTreeSet<TypeId>,
-    pub(crate) status: BTreeMap<String, Value>,
-    pub(crate) recheck_at: Option<Instant>,
-    pub(crate) memory: Memory,
-    pub(crate) claimed: bool,
-    /// The kinds and keys of the children that it wants.
-    children: BTreeSet<(String, Key)>,
-}
-
-pub(crate) type Results = BTreeMap<TypeId, Published>;
-
-#[derive(Clone)]
-pub(crate) struct Published {
-    value: Erased,
-    same: fn(&Erased, &Erased) -> bool,
-}
-
-impl PartialEq for Published {
-    fn eq(&self, other: &Self) -> bool {
-        (self.same)(&self.value, &other.value)
-    }
-}
+pub struct Context(pub(crate) Arc<Pass>);
 
 impl Context {
-    /// Reads a source from the cache, waiting for its first list if need be.
-    pub async fn read<T: Send + Sync + 'static>(&self, source: &Source<T>) -> Result<Reader<T>> {
-        let reader = self.0.env.cache().open(source).tracked_by(&self.0.tracker);
-        reader.synced().await.map(|()| reader)
-    }
-
-    /// Reads one object from the cache of its whole kind.
-    pub async fn get<K: Kind>(&self, key: impl Into<Key>) -> Result<Option<Found<K>>> {
-        let key = key.into();
-        self.read(&Source::<K>::all()).await?.get(key)
-    }
-
-    /// Reads one object from the server itself, as a destructive step should before it acts. This
-    /// is not tracked, and starts no watch.
-    pub async fn fetch<T: Send + Sync + 'static>(
-        &self,
-        source: &Source<T>,
-        key: impl Into<Key>,
-    ) -> Result<Option<Found<T>>> {
-        let raw = self.0.env.cache().fetch(&source.address(key.into())).await?;
-        Ok(raw.map(|raw| source.interpret(&raw)).transpose()?.flatten())
-    }
-
-    /// Offers a result to the sub-reconcilers that come after this one. They run again when it
-    /// changes. There is one result per type, and a fan-out's items have none.
-    pub fn publish<T: PartialEq + Send + Sync + 'static>(&self, result: T) {
-        let same = |a: &Erased, b: &Erased| a.downcast_ref::<T>() == b.downcast_ref::<T>();
-        self.0
-            .notes
-            .lock()
-            .results
-            .insert(TypeId::of::<T>(), Published { value: Arc::new(result), same });
-    }
-
-    /// The result of this type from a sub-reconciler that this one comes after, directly or not.
-    pub fn input<T: Any + Send + Sync>(&self) -> Result<Arc<T>> {
-        self.0.notes.lock().consumed.insert(TypeId::of::<T>());
-        let published =
-            self.0.inputs.iter().rev().find_map(|results| results.get(&TypeId::of::<T>()));
-        published.and_then(|it| it.value.clone().downcast().ok()).ok_or_else(|| {
-            let (name, wanted) = (&self.0.name, type_name::<T>());
-            Error::msg(format!(
-                "nothing before {name} has published a {wanted}; add an edge with after or needs"
-            ))
-        })
-    }
-
     /// Sets a field of the status in which the conditions are kept; null removes it.
     pub fn report(&self, field: &str, value: impl Serialize) -> Result<()> {
         let value = serde_json::to_value(value)?;
@@ -196,38 +77,33 @@ impl Context {
         &self.0.env.domain
     }
 
-    /// The field manager of this pass's writes.
-    pub fn manager(&self) -> &str {
-        &self.1
+    /// The annotation in which a machine or a record of this name is kept.
+    pub fn state_annotation(&self, name: &str) -> String {
+        ledger::annotation(self.domain(), name)
     }
 
-    /// The same pass, writing under another field manager. [`Self::apply`] and [`Self::own`] need
-    /// one within the [domain](Self::domain).
-    #[must_use]
-    pub fn writing_as(&self, manager: &str) -> Self {
-        Self(self.0.clone(), manager.into())
+    /// Whether the machine has been in its state for longer than [`State::timeout`] allows, in the
+    /// sense of [`Self::has_lasted`].
+    pub fn timed_out<S: State>(&self, machine: &Machine<S>) -> bool {
+        let label =
+            || format!("{} {:x}", S::NAME, hash(machine.stored.as_deref().unwrap_or_default()));
+        machine.state().timeout().is_some_and(|limit| self.has_lasted(&label(), limit))
     }
 
-    /// Fails unless this process holds its lease. Every write checks this; call it before any
-    /// other effect.
-    pub fn ensure_leading(&self) -> Result<()> {
-        self.0.fence.check()
+    /// Reads a source from the cache, waiting for its first list if need be.
+    pub(crate) async fn read<T: Send + Sync + 'static>(
+        &self,
+        source: &Source<T>,
+    ) -> Result<Reader<T>> {
+        let reader = self.0.env.cache().open(source).tracked_by(&self.0.tracker);
+        reader.synced().await.map(|()| reader)
     }
 
-    /// A client for what the methods here do not cover. It refuses to write without the lease, but
-    /// its reads are not tracked, and its writes reach the cache only through the watch.
-    pub fn client(&self) -> kube::Client {
-        let (client, fence) = (self.0.env.client.clone(), self.0.fence.clone());
-        let namespace = client.default_namespace().to_owned();
-        let fenced = tower::service_fn(move |request: http::Request<kube::client::Body>| {
-            let (client, fence) = (client.clone(), fence.clone());
-            async move {
-                if request.method() != http::Method::GET {
-                    fence.check()?;
-                }
-                Ok::<_, tower::BoxError>(client.send(request).await?)
-            }
-        });
-        kube::Client::new(fenced, namespace)
+    pub(crate) async fn read_for_bookkeeping<T: Send + Sync + 'static>(
+        &self,
+        source: &Source<T>,
+    ) -> Result<Reader<T>> {
+        let reader = self.0.env.cache().open(source).tracked_by(&self.0.tracker).for_bookkeeping();
+        reader.synced().await.map(|()| reader)
     }
 }

@@ -8,7 +8,7 @@ use std::{
 use serde_json::{Value, json};
 
 use super::unit::{Cause, ItemId, Unit};
-use crate::{Key, Outcome, Phase, Source, budget::Slots, sync::Lock};
+use crate::{Key, Outcome, Phase, Source, budget::Budget};
 
 /// How many items a condition's message names.
 const NAMED: usize = 3;
@@ -16,18 +16,21 @@ const NAMED: usize = 3;
 const REMARKS: usize = 20;
 const REMARK_BYTES: usize = 400;
 
-#[derive(Default)]
 pub(super) struct Fan {
     pub(super) units: BTreeMap<ItemId, Unit>,
     /// Items that became due and have not been offered to the queue.
     pub(super) fresh: BTreeSet<ItemId>,
-    pub(super) slots: Arc<Lock<Slots>>,
-    /// The item behind each name in `slots`.
+    pub(super) budget: Arc<Budget>,
+    /// The item behind each name in the budget.
     pub(super) by_label: BTreeMap<Key, ItemId>,
     /// They report changes to the items for as long as they are kept.
     pub(super) listeners: Vec<Arc<crate::cache::Tracker>>,
     busy: BTreeSet<ItemId>,
     unjudged: BTreeSet<ItemId>,
+    /// Whether every item has had a pass, at some time.
+    was_surveyed: bool,
+    /// The items that may be in flight without a slot, and the serial after which a pass can tell.
+    doubted: (BTreeSet<ItemId>, u64),
     /// The items that are not Ready, worst first, and those that merely queue last.
     unready: BTreeSet<(std::cmp::Reverse<Phase>, bool, ItemId)>,
     /// The items that are Ready and have something to say.
@@ -54,10 +57,30 @@ pub(super) fn key_of(sources: &[Source<()>], source: usize, label: &str) -> Opti
 }
 
 impl Fan {
+    pub(super) fn new(budget: Budget) -> Self {
+        let (units, fresh, by_label, listeners, busy, unjudged) = Default::default();
+        let (was_surveyed, doubted, unready, remarkable, tally) = Default::default();
+        let budget = budget.into();
+        Self {
+            units,
+            fresh,
+            budget,
+            by_label,
+            listeners,
+            busy,
+            unjudged,
+            was_surveyed,
+            doubted,
+            unready,
+            remarkable,
+            tally,
+        }
+    }
+
     pub(super) fn mark(&mut self, id: &ItemId, cause: Cause) {
         let unit = self.units.entry(id.clone()).or_insert_with(|| {
             self.unjudged.insert(id.clone());
-            Unit { is_new: cause == Cause::Change && self.slots.lock().surveyed, ..Unit::default() }
+            Unit { is_new: cause == Cause::Change && self.was_surveyed, ..Unit::default() }
         });
         unit.mark(cause);
         self.fresh.insert(id.clone());
@@ -100,25 +123,43 @@ impl Fan {
         match self.units.get(id) {
             Some(unit) if unit.due.is_some() => drop(self.fresh.insert(id.clone())),
             Some(unit) if unit.is_busy() => {}
-            _ => drop(self.busy.remove(id)),
+            _ => {
+                self.busy.remove(id);
+                self.doubted.0.remove(id);
+            }
+        }
+    }
+
+    /// Lets no item begin until each that has changed has had a pass that starts after this serial.
+    pub(super) fn doubt(&mut self, serial: u64) {
+        let mut slots = self.budget.slots.lock();
+        let is_uncounted = |id: &&ItemId| !slots.counts(&label(&self.budget.items, id));
+        self.doubted = (self.busy.iter().filter(is_uncounted).cloned().collect(), serial);
+        (slots.is_surveyed, slots.doubts) = (false, slots.doubts.saturating_sub(1));
+    }
+
+    pub(super) fn note_answer(&mut self, id: &ItemId, serial: u64) {
+        if serial > self.doubted.1 {
+            self.doubted.0.remove(id);
         }
     }
 
     pub(super) fn remove(&mut self, id: &ItemId, label: &Key) {
         self.judge(id, None);
         self.units.remove(id);
-        for set in [&mut self.fresh, &mut self.busy, &mut self.unjudged] {
+        for set in [&mut self.fresh, &mut self.busy, &mut self.unjudged, &mut self.doubted.0] {
             set.remove(id);
         }
         self.by_label.remove(label);
-        self.slots.lock().release(label);
+        self.budget.slots.lock().release(label);
     }
 
     /// Wakes the items whose turn under the budget has come.
     pub(super) fn call_up(&mut self) {
-        let mut slots = self.slots.lock();
+        let mut slots = self.budget.slots.lock();
         slots.items = self.units.len();
-        slots.surveyed |= self.unjudged.is_empty();
+        self.was_surveyed |= self.unjudged.is_empty();
+        slots.is_surveyed = self.was_surveyed && self.doubted.0.is_empty();
         let called = slots.invite();
         drop(slots);
         for id in

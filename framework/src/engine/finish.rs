@@ -6,10 +6,10 @@ use tokio::time::Instant;
 
 use super::{
     Engine, fan,
-    pass::{Done, Extra, ROUTINE_FAILURES},
+    pass::{Done, Extra, patience},
     unit::{Cause, Task},
 };
-use crate::{ErrorKind, Kind, Outcome, env::retry_delay, graph::Work};
+use crate::{ErrorKind, Kind, Outcome, commit::Evidence, env::retry_delay};
 
 const LONGEST_RETRY: Duration = Duration::from_secs(60);
 
@@ -19,12 +19,13 @@ impl<P: Kind> Engine<P> {
         let graph = &self.setup.graph;
         let Some(instance) = self.instances.get_mut(&id.primary) else { return };
         let current = epoch == instance.epoch;
-        instance.has_news |= id.task != Task::Status;
+        instance.has_news |= !matches!(id.task, Task::Status | Task::Tidy);
         // Another serial means that the primary was replaced by a namesake meanwhile.
         let Some(unit) = instance.unit(&id.task).filter(|unit| unit.serial == serial) else {
             return;
         };
-        (unit.running, unit.reads) = (false, Some(reads));
+        (unit.running, unit.reads) = (false, Some(reads.clone()));
+        let is_current = unit.due.is_none();
         unit.failures = if result.is_ok() { 0 } else { unit.failures.saturating_add(1) };
         let (outcome, timer) = match &result {
             Ok(outcome) => {
@@ -36,9 +37,12 @@ impl<P: Kind> Engine<P> {
                 // A conflict or a hiccup is no reason to flip a condition.
                 let routine = matches!(
                     error.kind(),
-                    ErrorKind::Conflict | ErrorKind::Unavailable | ErrorKind::NotFound
+                    ErrorKind::Conflict
+                        | ErrorKind::Outdated
+                        | ErrorKind::Unavailable
+                        | ErrorKind::NotFound
                 );
-                unit.retrying = routine && unit.failures < ROUTINE_FAILURES;
+                unit.retrying = routine && unit.failures < patience(error);
                 let retry = Instant::now()
                     + retry_delay(unit.failures, LONGEST_RETRY, self.setup.env.random());
                 ((!unit.retrying).then(|| Outcome::failed(error)), Some(retry))
@@ -49,32 +53,42 @@ impl<P: Kind> Engine<P> {
         match &id.task {
             Task::Node(index) => {
                 let state = &mut instance.nodes[*index];
-                state.consumed.append(&mut notes.consumed);
                 state.unit.outcome = outcome.or(state.unit.outcome.take());
+                let value = match &extra {
+                    Extra::Output(value) => Some(value.clone()),
+                    Extra::Items(..) => Some(std::sync::Arc::new(()) as _),
+                    _ => None,
+                };
                 if let Extra::Items(items, listeners) = extra {
                     // Those that were known before may have gone while nobody listened.
                     state.fan.mark_all(Cause::Backlog);
                     items.iter().for_each(|item| state.fan.mark(item, Cause::Backlog));
                     state.fan.listeners = listeners;
                 }
-                // A teardown may still need what was published on the way up.
+                // A teardown may still need the output from the way up.
                 if result.is_ok() && current && state.up {
                     state.fields = notes.status;
-                    instance.publish(graph, *index, notes.results);
+                    instance.publish(
+                        graph,
+                        *index,
+                        value,
+                        Evidence { tracker: reads, records: notes.records },
+                    );
                 }
             }
             Task::Item(index, item) => {
-                let (state, Work::FanOut(_, sources)) =
-                    (&mut instance.nodes[*index], &graph.nodes[*index].work)
+                let (state, Some(sources)) =
+                    (&mut instance.nodes[*index], &graph.nodes[*index].items)
                 else {
                     return;
                 };
                 let label = fan::label(sources, item);
-                state.consumed.append(&mut notes.consumed);
-                if result.is_ok() && !notes.claimed {
-                    state.fan.slots.lock().release(&label);
+                // An item that has changed meanwhile may be in flight after all.
+                if result.is_ok() && !notes.keeps_slot && is_current {
+                    state.fan.budget.slots.lock().release(&label);
                 }
                 if outcome.is_some() {
+                    state.fan.note_answer(item, serial);
                     state.fan.judge(item, outcome);
                 }
                 state.fan.rest(item);
@@ -85,7 +99,7 @@ impl<P: Kind> Engine<P> {
                 }
             }
             Task::Finalizer => instance.finalizer.outcome = outcome,
-            Task::Status => {}
+            Task::Status | Task::Tidy => {}
         }
         self.set_timer(&id, timer);
         self.touched.insert(id.primary);

@@ -1,23 +1,23 @@
 //! A graph's state for one primary, and the pure decision of what may run.
 
-use std::{
-    any::TypeId,
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::Value;
 
 use super::{
+    Mail, Setup,
     fan::Fan,
     pace::Pace,
     primary::Primary,
     unit::{Cause, Task, Unit},
 };
 use crate::{
-    Found, Graph, Outcome, Phase, Report,
-    context::Results,
-    graph::{Edge, Node, Work},
+    Found, Graph, Kind, Outcome, Phase, Report,
+    budget::Budget,
+    cache::Erased,
+    commit::{Desk, Evidence},
+    graph::{Awaits, Edge, Node},
+    ledger::Ledger,
     report::Entry,
 };
 
@@ -27,24 +27,23 @@ pub(super) struct Instance<P> {
     pub(super) epoch: u64,
     pub(super) nodes: Vec<NodeState>,
     pub(super) finalizer: Unit,
+    is_finalizer_due: bool,
     pub(super) status: Unit,
+    tidy: Unit,
     pub(super) report: Report,
     /// Whether anything has happened since that report was made.
     pub(super) has_news: bool,
     pub(super) pace: Pace,
-    /// Keeps our own writes to the primary from conflicting with each other.
-    pub(super) turn: Arc<futures::lock::Mutex<()>>,
+    pub(super) desk: Arc<Desk>,
+    pub(super) ledger: Option<Arc<Ledger>>,
 }
 
-#[derive(Default)]
 pub(super) struct NodeState {
     /// Whether it is to be reconciled rather than torn down.
     pub(super) up: bool,
     pub(super) gate: Gate,
     pub(super) unit: Unit,
     pub(super) fan: Fan,
-    pub(super) results: Arc<Results>,
-    pub(super) consumed: BTreeSet<TypeId>,
     pub(super) fields: BTreeMap<String, Value>,
 }
 
@@ -60,16 +59,19 @@ pub(super) enum Gate {
 }
 
 impl NodeState {
+    fn new(budget: Budget) -> Self {
+        let (gate, unit, fields) = Default::default();
+        Self { up: false, gate, unit, fan: Fan::new(budget), fields }
+    }
+
     fn is_busy(&self) -> bool {
         self.gate == Gate::Pending
             || (self.gate == Gate::Open && (self.unit.is_busy() || self.fan.is_busy()))
     }
 
     fn outcome<P>(&self, node: &Node<P>) -> Option<Outcome> {
-        match (&node.work, &self.unit.outcome) {
-            (Work::FanOut(_, sources), Some(survey)) if survey.is_ready() => {
-                self.fan.outcome(sources)
-            }
+        match (&node.items, &self.unit.outcome) {
+            (Some(sources), Some(survey)) if survey.is_ready() => self.fan.outcome(sources),
             (_, outcome) => outcome.clone(),
         }
     }
@@ -85,31 +87,51 @@ impl NodeState {
     }
 }
 
-impl<P> Instance<P> {
-    pub(super) fn new(graph: &Graph<P>, primary: Found<Primary<P>>, cause: Cause) -> Self {
-        let nodes = graph.nodes.iter().map(|_| NodeState::default()).collect();
-        let (finalizer, status, report, turn) = Default::default();
+impl<P: Kind> Instance<P> {
+    pub(super) fn new(setup: &Setup<P>, primary: Found<Primary<P>>, cause: Cause) -> Self {
+        let (graph, key) = (&setup.graph, primary.key());
+        let state = |(index, node): (usize, &Node<P>)| {
+            let (mailbox, key) = (setup.mailbox.clone(), key.clone());
+            let ask_items = Box::new(move || mailbox.send(Mail::Doubt(key.clone(), index)));
+            let (items, slots) = (node.items.clone().unwrap_or_default(), Default::default());
+            NodeState::new(Budget { items, slots, ask_items })
+        };
+        let (primaries, first) =
+            (setup.env.cache().open(&setup.primaries), primary.identity.clone());
+        let fingerprint = move || {
+            let latest = primaries.get(&first.address.key).ok()??;
+            (latest.uid() == &*first.uid).then_some(latest.fingerprint)
+        };
+        let (mailbox, woken) = (setup.mailbox.clone(), key.clone());
+        let desk = Desk::new(graph.nodes.len(), fingerprint, move || {
+            mailbox.send(Mail::Intents(woken.clone()))
+        });
+        let (finalizer, status, report) = Default::default();
         let mut instance = Self {
+            nodes: graph.nodes.iter().enumerate().map(state).collect(),
+            ledger: setup.ledger(&primary.object).map(Arc::new),
             primary,
             epoch: 0,
-            nodes,
             finalizer,
+            is_finalizer_due: false,
             status,
+            tidy: Unit { due: graph.keeps_state().then_some(cause), ..Unit::default() },
             report,
             has_news: false,
             pace: Pace::new(),
-            turn,
+            desk: desk.into(),
         };
         instance.begin_epoch(graph, cause);
         instance
     }
 
-    pub(super) fn update(&mut self, graph: &Graph<P>, primary: Found<Primary<P>>) {
+    pub(super) fn update(&mut self, setup: &Setup<P>, primary: Found<Primary<P>>) {
         let changed = primary.fingerprint != self.primary.fingerprint;
+        self.ledger = setup.ledger(&primary.object).map(Arc::new);
         self.primary = primary;
         if changed {
             self.has_news = true;
-            self.begin_epoch(graph, Cause::Change);
+            self.begin_epoch(&setup.graph, Cause::Change);
         }
     }
 
@@ -121,6 +143,8 @@ impl<P> Instance<P> {
                 && node.ancestors.iter().all(|ancestor| self.nodes[*ancestor].up);
             let state = &mut self.nodes[index];
             (state.up, state.unit.outcome) = (up, None);
+            // Nothing keeps what it has read current any more.
+            self.desk.outputs.lock().evidence[index].take_if(|_| !up);
             state.fan.forget_outcomes();
             state.mark(cause);
         }
@@ -132,6 +156,7 @@ impl<P> Instance<P> {
             Task::Item(node, item) => self.nodes[*node].fan.units.get_mut(item),
             Task::Finalizer => Some(&mut self.finalizer),
             Task::Status => Some(&mut self.status),
+            Task::Tidy => Some(&mut self.tidy),
         }
     }
 
@@ -142,27 +167,27 @@ impl<P> Instance<P> {
         }
     }
 
-    /// Stores what a node published, and marks the nodes that took what has changed.
-    pub(super) fn publish(&mut self, graph: &Graph<P>, from: usize, results: Results) {
-        let old = &self.nodes[from].results;
-        let changed: BTreeSet<_> = results
-            .keys()
-            .chain(old.keys())
-            .filter(|it| results.get(it) != old.get(it))
-            .copied()
-            .collect();
-        if changed.is_empty() {
+    /// Stores a node's output. If that has changed, the nodes that take it are marked.
+    pub(super) fn publish(
+        &mut self,
+        graph: &Graph<P>,
+        from: usize,
+        value: Option<Erased>,
+        evidence: Evidence,
+    ) {
+        let mut outputs = self.desk.outputs.lock();
+        outputs.evidence[from] = Some(evidence);
+        let is_same = match (&outputs.values[from], &value) {
+            (Some(old), Some(new)) => (graph.nodes[from].work.is_same)(old, new),
+            (old, new) => old.is_none() && new.is_none(),
+        };
+        if is_same {
             return;
         }
-        self.nodes[from].results = results.into();
-        for (state, _) in self
-            .nodes
-            .iter_mut()
-            .zip(&graph.nodes)
-            .filter(|(_, node)| node.ancestors.contains(&from))
-        {
-            // A pass that is running has not said yet what it takes.
-            if state.unit.running || state.fan.is_busy() || !state.consumed.is_disjoint(&changed) {
+        outputs.values[from] = value;
+        for (state, node) in self.nodes.iter_mut().zip(&graph.nodes) {
+            if node.inputs().any(|edge| edge.from.start == from) {
+                outputs.changes += 1;
                 state.mark(Cause::Change);
             }
         }
@@ -176,7 +201,8 @@ impl<P> Instance<P> {
                 state.gate == Gate::Open
                     && state.unit.outcome.as_ref().is_some_and(Outcome::is_ready)
             }
-            Task::Finalizer | Task::Status => true,
+            Task::Finalizer => self.is_finalizer_due,
+            Task::Status | Task::Tidy => true,
         }
     }
 
@@ -211,16 +237,19 @@ impl<P> Instance<P> {
                     || (self.nodes[index].up && graph.nodes[index].ancestors.iter().any(is_off))
             })
         };
-        let finalizer_due = match primary.deleting {
+        self.is_finalizer_due = match primary.deleting {
             true => primary.finalized && torn_down(),
             false => wants_finalizer && !primary.finalized,
         };
-        if finalizer_due && !self.finalizer.running && self.finalizer.timer.is_none() {
-            self.finalizer.mark(Cause::Change);
+        match (self.finalizer.running, self.is_finalizer_due) {
+            (false, true) if self.finalizer.timer.is_none() => self.finalizer.mark(Cause::Change),
+            (false, false) => self.finalizer = Unit::default(),
+            _ => {}
         }
 
         let mut tasks =
             Vec::from_iter(self.finalizer.enqueue().map(|cause| (Task::Finalizer, cause)));
+        tasks.extend(self.tidy.enqueue().map(|cause| (Task::Tidy, cause)));
         for index in 0..self.nodes.len() {
             let state = &mut self.nodes[index];
             if state.gate != Gate::Open {
@@ -244,35 +273,30 @@ impl<P> Instance<P> {
 
     fn gate_up(&self, graph: &Graph<P>, index: usize) -> Gate {
         let mut gate = Gate::Open;
-        for Edge { from, result } in &graph.nodes[index].edges {
-            let offers = |it: &usize| {
-                let state = &self.nodes[*it];
-                let sound = state
-                    .unit
-                    .outcome
-                    .as_ref()
-                    .is_some_and(|outcome| outcome.phase() != Phase::Failed);
-                state.gate == Gate::Open
-                    && sound
-                    && !state.unit.is_busy()
-                    && result.is_some_and(|(id, _)| state.results.contains_key(&id))
-            };
-            if from.iter().any(offers) {
-                continue;
-            }
-            let mut lacking =
-                from.iter().filter(|it| result.is_some() || !self.is_done(**it)).peekable();
-            let at_rest = lacking.clone().find(|it| !self.nodes[**it].is_busy());
-            match (result, at_rest) {
-                (None, Some(other)) => return Gate::HeldBy(*other),
-                (Some(_), Some(other)) if !from.iter().any(|it| self.nodes[*it].is_busy()) => {
-                    return Gate::HeldBy(*other);
+        for Edge { from, awaits, .. } in &graph.nodes[index].needs.edges {
+            let is_met = |other: &usize| match awaits {
+                Awaits::Ready => self.is_done(*other),
+                Awaits::Value(test) => {
+                    self.is_sound(*other)
+                        && self.desk.outputs.lock().values[*other].as_ref().is_some_and(&**test)
                 }
-                _ if lacking.peek().is_some() => gate = Gate::Pending,
-                _ => {}
+                Awaits::Rest => !self.nodes[*other].is_busy(),
+            };
+            for other in from.clone().filter(|it| !is_met(it)) {
+                if !self.nodes[other].is_busy() {
+                    return Gate::HeldBy(other);
+                }
+                gate = Gate::Pending;
             }
         }
         gate
+    }
+
+    /// Whether its last pass is up to date, and has not failed.
+    fn is_sound(&self, index: usize) -> bool {
+        let NodeState { gate, unit, .. } = &self.nodes[index];
+        let outcome = unit.outcome.as_ref().filter(|_| *gate == Gate::Open && !unit.is_busy());
+        outcome.is_some_and(|outcome| outcome.phase() != Phase::Failed)
     }
 
     fn gate_down(&self, graph: &Graph<P>, index: usize) -> Gate {
@@ -316,7 +340,7 @@ impl<P> Instance<P> {
         for (index, (node, state)) in graph.nodes.iter().zip(&self.nodes).enumerate() {
             let outcome = self.node_outcome(graph, index);
             report.fields.extend(state.fields.clone());
-            if let (Work::FanOut(_, sources), Some(_)) = (&node.work, &state.unit.outcome) {
+            if let (Some(sources), Some(_)) = (&node.items, &state.unit.outcome) {
                 report
                     .tallies
                     .extend(node.tally.clone().and_then(|it| Some((it, state.fan.tally()?))));

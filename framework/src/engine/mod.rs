@@ -1,5 +1,6 @@
 //! Runs one graph for all of its primaries. One task owns all state, so nothing here races.
 
+mod chores;
 mod fan;
 mod finish;
 mod instance;
@@ -7,6 +8,7 @@ mod pace;
 mod pass;
 mod primary;
 mod queue;
+mod setup;
 mod start;
 mod unit;
 
@@ -23,9 +25,9 @@ use futures::{
     FutureExt, StreamExt, channel::oneshot, future::BoxFuture, stream::FuturesUnordered,
 };
 use prometheus_client::metrics::gauge::Gauge;
-use serde_json::Value;
 use tokio::time::{Instant, Sleep};
 
+pub(crate) use self::setup::Setup;
 use self::{
     instance::Instance,
     pass::Done,
@@ -33,32 +35,10 @@ use self::{
     queue::Queue,
     unit::{Cause, Task, UnitId},
 };
-use crate::{
-    Env, Graph, Key, Kind, Reader, Report, Source,
-    cache::Tracker,
-    graph::{Storage, Work},
-    lease::Fence,
-    place::{self, States},
-    sync::Mailbox,
-};
+use crate::{Key, Kind, Reader, Report, cache::Tracker, lease::Fence};
 
 /// While passes are under way, the status is written at most this often.
 const STATUS_DELAY: Duration = Duration::from_secs(2);
-
-/// A graph made ready to run. It lasts across terms of leadership.
-pub(crate) struct Setup<P> {
-    pub(crate) env: Env,
-    pub(crate) graph: Graph<P>,
-    pub(crate) primaries: Source<Primary<P>>,
-    pub(crate) mailbox: Arc<Mailbox<Mail>>,
-    kind: Arc<str>,
-    finalizer: Option<String>,
-    summary: Option<String>,
-    states: Option<Source<States>>,
-    statuses: Option<Source<Value>>,
-    /// Keeps the declared watches open, also on standby.
-    pub(crate) warm: Vec<Reader<()>>,
-}
 
 #[expect(private_interfaces, reason = "only the engine makes or reads those variants")]
 pub(crate) enum Mail {
@@ -68,6 +48,10 @@ pub(crate) enum Mail {
     /// Something that this pass of the unit read has changed.
     Wake(UnitId, u64),
     Item(UnitId),
+    /// Items of this fan-out may have begun unseen.
+    Doubt(Key, usize),
+    /// The record of intents has been written.
+    Intents(Key),
     /// A host wants the report once the work in hand is done.
     Settle(Key, oneshot::Sender<Report>),
     /// etcd has been restored, so nothing that was learnt before holds.
@@ -77,48 +61,13 @@ pub(crate) enum Mail {
 }
 
 impl<P: Kind> Setup<P> {
-    /// This opens the watches, so it needs a runtime.
-    pub(crate) fn new(env: Env, graph: Graph<P>, embedded: bool) -> Arc<Self> {
-        let settings = &graph.settings;
-        let own = if embedded {
-            settings.primaries.clone().fed_by_hand()
-        } else {
-            settings.primaries.clone()
-        };
-        let source_of =
-            |place: &crate::Place<P>| place.0.as_ref().map_or(&own, |it| &it.source).clone();
-        let finalizer = settings.finalizer.as_ref().map(|name| format!("{}/{name}", env.domain));
-        let primaries = primary::source(&own, &env.domain, finalizer.clone());
-        let statuses = settings.conditions.as_ref().map(|place| place::statuses(&source_of(place)));
-        let states = match &settings.state {
-            Storage::Annotations(place) => Some(place::states(&source_of(place), &env.domain)),
-            Storage::Hosted(_) => None,
-        };
-        let mut warm = vec![primaries.erased()];
-        warm.extend(states.iter().map(Source::erased).chain(statuses.iter().map(Source::erased)));
-        warm.extend(settings.warm.iter().cloned());
-        for node in graph.nodes.iter().filter(|node| !node.disabled) {
-            warm.extend(node.owns.iter().chain(&node.warm).cloned());
-            if let Work::FanOut(_, sources) = &node.work {
-                warm.extend(sources.iter().cloned());
-            }
-        }
-        Arc::new(Self {
-            warm: warm.iter().map(|source| env.cache().open(source)).collect(),
-            kind: P::kind(&()).into(),
-            summary: settings.summary.clone().or_else(|| (!embedded).then(|| "Ready".into())),
-            mailbox: Arc::default(),
-            env,
-            graph,
-            primaries,
-            finalizer,
-            states,
-            statuses,
-        })
-    }
-
     /// Works until it is told to drain. Dropping the future cancels every pass.
     pub(crate) async fn run(self: Arc<Self>, fence: Arc<Fence>) {
+        // A standby's cache may be behind the last leader's, and must not take the cluster back.
+        if matches!(*fence, Fence::Until(_)) {
+            self.env.cache().open(&self.primaries).distrust();
+            self.states.iter().for_each(|states| self.env.cache().open(states).distrust());
+        }
         let mailbox = self.mailbox.clone();
         let listener = Tracker::new(
             self.env.cache(),
@@ -219,6 +168,13 @@ impl<P: Kind> Engine<P> {
                 }
             }
             Mail::Item(id) => self.wake(&id),
+            Mail::Doubt(key, node) => {
+                if let Some(instance) = self.instances.get_mut(&key) {
+                    instance.nodes[node].fan.doubt(self.serial);
+                    self.touched.insert(key);
+                }
+            }
+            Mail::Intents(primary) => self.wake(&UnitId { primary, task: Task::Tidy }),
             Mail::Settle(key, reply) => {
                 self.refresh(&key, Cause::Change);
                 self.waiters.entry(key).or_default().push(reply);
@@ -244,14 +200,14 @@ impl<P: Kind> Engine<P> {
     }
 
     fn refresh(&mut self, key: &Key, cause: Cause) {
-        let graph = &self.setup.graph;
+        let setup = &self.setup;
         // The cache has logged a primary that cannot be decoded. Nothing may act on its old spec.
         match (self.primaries.get(key).ok().flatten(), self.instances.get_mut(key)) {
             (Some(primary), Some(instance)) if primary.uid() == instance.primary.uid() => {
-                instance.update(graph, primary)
+                instance.update(setup, primary)
             }
             (Some(primary), _) => {
-                drop(self.instances.insert(key.clone(), Instance::new(graph, primary, cause)))
+                drop(self.instances.insert(key.clone(), Instance::new(setup, primary, cause)))
             }
             (None, _) => drop(self.instances.remove(key)),
         }

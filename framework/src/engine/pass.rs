@@ -3,26 +3,28 @@
 use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures::FutureExt;
-use serde_json::json;
 use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::{
-    Mail, Setup, fan,
+    Mail, Setup,
     primary::Primary,
     unit::{ItemId, Task, UnitId},
 };
 use crate::{
-    Context, Error, ErrorKind, Found, Kind, Outcome, Patch, Phase, Report, Result,
-    cache::{Identity, Tracker},
+    Context, Error, ErrorKind, Found, Kind, Outcome, Phase, Report, Result, Source,
+    cache::{Erased, Identity, Tracker},
     context::Notes,
-    graph::Work,
-    place,
+    graph::Node,
+    handles,
 };
 
-const CHORE_DEADLINE: Duration = Duration::from_secs(60);
-/// A failure that has not come this often in a row is routine, and neither logged nor an Event.
-pub(super) const ROUTINE_FAILURES: u32 = 3;
+const DEFAULT_DEADLINE: Duration = Duration::from_secs(60);
+
+/// A failure that has not come this often in a row is neither logged nor an Event.
+pub(super) fn patience(error: &Error) -> u32 {
+    if error.kind() == ErrorKind::Outdated { 10 } else { 3 }
+}
 
 pub(super) struct Job<P> {
     pub(super) setup: Arc<Setup<P>>,
@@ -34,7 +36,7 @@ pub(super) struct Job<P> {
     pub(super) up: bool,
     pub(super) failures: u32,
     pub(super) report: Option<Report>,
-    pub(super) turn: Arc<futures::lock::Mutex<()>>,
+    pub(super) is_rolling_out: bool,
 }
 
 pub(super) struct Done {
@@ -51,6 +53,7 @@ pub(super) struct Done {
 pub(super) enum Extra {
     #[default]
     None,
+    Output(Erased),
     /// The items that a fan-out has, and what reports changes to them.
     Items(Vec<ItemId>, Vec<Arc<Tracker>>),
     ItemGone,
@@ -64,9 +67,10 @@ impl<P: Kind> Job<P> {
         let (deadline, item) = match &self.id.task {
             Task::Node(node) => (self.setup.graph.nodes[*node].deadline, None),
             Task::Item(node, (_, key)) => (self.setup.graph.nodes[*node].deadline, Some(key)),
-            Task::Finalizer | Task::Status => (CHORE_DEADLINE, None),
+            _ => (None, None),
         };
-        let (kind, name) = (&self.setup.kind, &context.0.name);
+        let deadline = deadline.unwrap_or(DEFAULT_DEADLINE);
+        let (kind, name) = (&self.setup.kind, &context.0.role.name);
         let span = tracing::info_span!("pass", %kind, primary = %self.id.primary, %name, item = item.map(tracing::field::display));
         let mut extra = Extra::None;
         let work = AssertUnwindSafe(self.work(&mut extra)).catch_unwind();
@@ -80,7 +84,8 @@ impl<P: Kind> Job<P> {
             )),
         };
         let outcome = result.clone().unwrap_or_else(|error| Outcome::failed(&error));
-        self.announce(&outcome, &extra).instrument(span).await;
+        let is_lasting = result.as_ref().is_err_and(|error| self.failures + 1 >= patience(error));
+        self.announce(&outcome, is_lasting, &extra).instrument(span).await;
 
         let metrics = &context.0.env.metrics;
         let [graph, sub] = [("graph", kind.clone()), ("sub_reconciler", name.clone())];
@@ -97,9 +102,8 @@ impl<P: Kind> Job<P> {
         Done { id: self.id, serial: self.serial, epoch: self.epoch, result, notes, reads, extra }
     }
 
-    async fn announce(&self, outcome: &Outcome, extra: &Extra) {
-        let lasting = outcome.phase() == Phase::Failed && self.failures + 1 >= ROUTINE_FAILURES;
-        if !lasting && outcome.phase() != Phase::Blocked {
+    async fn announce(&self, outcome: &Outcome, is_lasting: bool, extra: &Extra) {
+        if !is_lasting && outcome.phase() != Phase::Blocked {
             return tracing::debug!(
                 reason = outcome.reason(),
                 detail = outcome.message(),
@@ -113,29 +117,40 @@ impl<P: Kind> Job<P> {
     }
 
     async fn work(&self, extra: &mut Extra) -> Result<Outcome> {
+        let nodes = &self.setup.graph.nodes;
         match &self.id.task {
-            Task::Node(node) => match &self.setup.graph.nodes[*node].work {
-                Work::Single(single) => self.single(&**single).await,
-                Work::FanOut(..) => self.survey(*node, extra).await,
+            Task::Node(index) => match &nodes[*index].items {
+                None => self.single(&nodes[*index], extra).await,
+                Some(sources) => self.survey(*index, sources, extra).await,
             },
-            Task::Item(node, _) => self.item(*node, extra).await,
+            Task::Item(index, _) => self.item(&nodes[*index], extra).await,
             Task::Finalizer => self.finalizer().await.map(|()| Outcome::ready()),
             Task::Status => self.status().await.map(|()| Outcome::ready()),
+            Task::Tidy => self.tidy().await.map(|()| Outcome::ready()),
         }
     }
 
-    async fn single(&self, single: &dyn crate::SubReconciler<P>) -> Result<Outcome> {
-        let (primary, context) = (&*self.primary.object, &self.context);
-        let outcome = if self.up {
-            single.reconcile(primary, context).await?
-        } else {
-            single.teardown(primary, context).await?
-        };
+    async fn call(
+        &self,
+        node: &Node<P>,
+        item: Option<(Identity, Erased)>,
+    ) -> Result<(Outcome, Erased)> {
+        match if self.up { Some(&node.work) } else { node.teardown.as_ref() } {
+            Some(work) => {
+                (work.run)(self.primary.object.clone(), item, self.context.clone())?.await
+            }
+            None => Ok((Outcome::ready(), Arc::new(()))),
+        }
+    }
+
+    async fn single(&self, node: &Node<P>, extra: &mut Extra) -> Result<Outcome> {
+        let (outcome, value) = self.call(node, None).await?;
+        *extra = Extra::Output(value);
         // A pass that ended early has not named all of its children.
         if !outcome.is_ready() {
             return Ok(outcome);
         }
-        Ok(match context.prune().await? {
+        Ok(match handles::prune(&self.context).await? {
             Some(child) if !self.up => {
                 Outcome::waiting("Deleting", format!("{} is being deleted", child.address))
             }
@@ -143,9 +158,13 @@ impl<P: Kind> Job<P> {
         })
     }
 
-    async fn survey(&self, index: usize, extra: &mut Extra) -> Result<Outcome> {
-        let node = &self.setup.graph.nodes[index];
-        let Work::FanOut(_, sources) = &node.work else { return Ok(Outcome::ready()) };
+    async fn survey(
+        &self,
+        index: usize,
+        sources: &[Source<()>],
+        extra: &mut Extra,
+    ) -> Result<Outcome> {
+        self.settle_stored_slots(sources).await?;
         let (mut items, mut listeners) = (Vec::new(), Vec::new());
         for (number, source) in sources.iter().enumerate() {
             let (mailbox, primary) = (self.setup.mailbox.clone(), self.id.primary.clone());
@@ -158,103 +177,28 @@ impl<P: Kind> Job<P> {
                     }
                 }),
             );
-            let reader = self.context.read(source).await?;
-            if node.durable_slots {
-                // The cache may lack a holder only because it is behind. The reply mends that.
-                let (_, holders) = self.context.stored_slots().await?;
-                for key in holders.iter().filter_map(|it| fan::key_of(sources, number, it)) {
-                    if reader.untracked().get_erased(&key).is_ok_and(|it| it.is_none()) {
-                        self.setup.env.cache().fetch(&source.address(key)).await?;
-                    }
-                }
-            }
-            let keys = reader.tracked_by(&listener).keys();
+            let keys = self.context.read(source).await?.tracked_by(&listener).keys();
             items.extend(keys.into_iter().map(|key| (number, key)));
             listeners.push(listener);
-        }
-        if node.durable_slots {
-            let labels: std::collections::BTreeSet<_> =
-                items.iter().map(|id| fan::label(sources, id)).collect();
-            self.context.free_stored_slots(|holder| !labels.contains(holder)).await?;
         }
         *extra = Extra::Items(items, listeners);
         Ok(Outcome::ready())
     }
 
-    async fn item(&self, index: usize, extra: &mut Extra) -> Result<Outcome> {
-        let (node, context) = (&self.setup.graph.nodes[index], &self.context);
-        let (Work::FanOut(fan_out, _), Some(item)) = (&node.work, &context.0.item) else {
-            return Ok(Outcome::ready());
-        };
+    async fn item(&self, node: &Node<P>, extra: &mut Extra) -> Result<Outcome> {
+        let Some(subject) = &self.context.0.subject else { return Ok(Outcome::ready()) };
         // The fan-out itself listens to its items.
-        let found = match self.setup.env.cache().open(&item.source).get_erased(&item.key) {
-            Err(error) => return Ok(Outcome::blocked("Undecodable", error.to_string())),
-            Ok(found) => found,
-        };
-        let gone = found.is_none();
-        let outcome = match found {
-            None => Outcome::ready(),
-            Some(found) => {
-                *item.version.lock() = Some(found.0.version.clone());
-                *extra = Extra::Item(found.0.clone());
-                fan_out
-                    .pass(&self.primary.object, found, context, self.up)
-                    .await
-                    .or_else(Error::into_outcome)?
+        match self.setup.env.cache().open(&subject.source).get_erased(&subject.key) {
+            Err(error) => Ok(Outcome::blocked("Undecodable", error.to_string())),
+            Ok(None) => {
+                *extra = Extra::ItemGone;
+                Ok(Outcome::ready())
             }
-        };
-        context.free_unclaimed_slot(item).await?;
-        if gone {
-            *extra = Extra::ItemGone;
+            Ok(Some((identity, value))) => {
+                *extra = Extra::Item(identity.clone());
+                self.context.0.notes.lock().item = Some(value.clone());
+                Ok(self.call(node, Some((identity, value))).await?.0)
+            }
         }
-        Ok(outcome)
-    }
-
-    async fn finalizer(&self) -> Result<()> {
-        let _turn = self.turn.lock().await;
-        let (setup, key) = (&self.setup, &self.id.primary);
-        let latest = setup.env.cache().open(&setup.primaries).get(key)?;
-        // Only the primary that was seen torn down may be let go.
-        let same = |it: &Found<Primary<P>>| {
-            it.uid() == self.primary.uid() && it.deleting == self.primary.deleting
-        };
-        let (Some(primary), Some(ours)) = (latest.filter(same), &setup.finalizer) else {
-            return Ok(());
-        };
-        if primary.finalized != primary.deleting {
-            return Ok(());
-        }
-        let others = primary.finalizers.iter().filter(|it| *it != ours);
-        let finalizers: Vec<_> = others.chain((!primary.deleting).then_some(ours)).collect();
-        let outcome = self
-            .context
-            .patch(&primary, Patch::Merge(json!({"metadata": {"finalizers": finalizers}})))
-            .await;
-        place::refresh_if_unwatched(&self.context, &setup.primaries, key, outcome).await
-    }
-
-    async fn status(&self) -> Result<()> {
-        let (setup, context) = (&self.setup, &self.context);
-        let (Some(report), Some(source), Some(place)) =
-            (&self.report, &setup.statuses, &setup.graph.settings.conditions)
-        else {
-            return Ok(());
-        };
-        let key = place
-            .0
-            .as_ref()
-            .map_or_else(|| self.id.primary.clone(), |it| (it.key)(&self.primary.object));
-        let _turn = self.turn.lock().await;
-        let tracked = context.read(source).await?;
-        let Some(status) = tracked.untracked().get(&key)? else {
-            return tracked.get(&key).map(drop);
-        };
-        let namesake = place.0.is_none() && status.uid() != self.primary.uid();
-        if let Some(patch) = report.status_patch(&status, context.now()).filter(|_| !namesake) {
-            let outcome = context.patch_status(&status, Patch::Merge(patch)).await;
-            place::refresh_if_unwatched(context, source, &key, outcome).await?;
-        }
-        // Listening only now keeps our own write from waking us, even if the server pruned it.
-        tracked.get(&key).map(drop)
     }
 }

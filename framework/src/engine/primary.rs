@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::{Kind, Source, place, sync::hash};
+use crate::{Kind, Source, ledger, sync::hash};
 
 pub(crate) struct Primary<P> {
     pub(crate) object: Arc<P>,
@@ -29,7 +29,7 @@ pub(super) fn source<P: Kind>(
     domain: &str,
     finalizer: Option<String>,
 ) -> Source<Primary<P>> {
-    let state_prefix = place::annotation(domain, "");
+    let state_prefix = ledger::annotation(domain, "");
     of.clone().decode_with(move |json| {
         let object = Arc::new(serde_json::from_str::<P>(json)?);
         let meta = object.meta();

@@ -6,16 +6,13 @@ use futures::FutureExt;
 
 use super::{
     Engine, Mail, fan,
-    instance::Instance,
     pass::Job,
     unit::{Task, UnitId},
 };
 use crate::{
     Context, Kind,
     cache::Tracker,
-    context::{Item, Pass},
-    graph::{Storage, Work},
-    place::{Annotations, Hosted, Ledger},
+    context::{Pass, Subject},
 };
 
 impl<P: Kind> Engine<P> {
@@ -54,41 +51,27 @@ impl<P: Kind> Engine<P> {
         let listener = Arc::new(move |_: Option<(&_, Option<&_>)>| {
             mailbox.send(Mail::Wake(woken.clone(), serial))
         });
-        let index = match &id.task {
-            Task::Node(index) | Task::Item(index, _) => Some(*index),
-            Task::Finalizer | Task::Status => None,
-        };
-        let node = index.map(|index| &setup.graph.nodes[index]);
-        let chore = if id.task == Task::Status { "status" } else { "finalizer" };
-        let item = match (&id.task, node.map(|node| (node, &node.work))) {
-            (Task::Item(index, item), Some((node, Work::FanOut(_, sources)))) => {
+        let subject = match &id.task {
+            Task::Item(index, item) => setup.graph.nodes[*index].items.as_ref().map(|sources| {
                 let (label, fan) = (fan::label(sources, item), &mut instance.nodes[*index].fan);
                 fan.by_label.entry(label.clone()).or_insert_with(|| item.clone());
-                Some(Item {
-                    label,
-                    source: sources[item.0].clone(),
-                    key: item.1.clone(),
-                    version: Default::default(),
-                    slots: fan.slots.clone(),
-                    durable_slots: node.durable_slots,
-                    is_new,
-                })
-            }
+                let (source, key, budget) =
+                    (sources[item.0].clone(), item.1.clone(), fan.budget.clone());
+                Subject { label, source, key, budget, is_new }
+            }),
             _ => None,
         };
-        let ancestors = node.into_iter().flat_map(|node| &node.ancestors);
-        let manager = format!("{}/{}", setup.env.domain, node.map_or(chore, |node| node.group()));
+        let output_changes = instance.desk.outputs.lock().changes;
         let pass = Pass {
             env: setup.env.clone(),
             fence: self.fence.clone(),
-
-            name: node.map_or_else(|| chore.into(), |node| node.name.clone()),
+            role: setup.role(&id.task).clone(),
             primary: instance.primary.identity.clone(),
-            generation: instance.primary.generation,
-            ledger: ledger(setup, instance)?,
-            inputs: ancestors.map(|ancestor| instance.nodes[*ancestor].results.clone()).collect(),
-            owns: node.map(|node| node.owns.clone()).unwrap_or_default(),
-            item,
+            fingerprint: instance.primary.fingerprint,
+            output_changes,
+            ledger: instance.ledger.clone()?,
+            desk: instance.desk.clone(),
+            subject,
             tracker: Tracker::new(setup.env.cache(), listener),
             earlier,
             memo,
@@ -99,30 +82,16 @@ impl<P: Kind> Engine<P> {
             serial,
             epoch: instance.epoch,
             primary: instance.primary.clone(),
-            context: Context(Arc::new(pass), manager.into()),
-            up: index.is_none_or(|index| instance.nodes[index].up),
+            context: Context(Arc::new(pass)),
+            up: match &id.task {
+                Task::Node(index) | Task::Item(index, _) => instance.nodes[*index].up,
+                _ => true,
+            },
             failures,
             report: (id.task == Task::Status).then(|| instance.report.clone()),
-            turn: instance.turn.clone(),
+            is_rolling_out: id.task == Task::Tidy
+                && instance.nodes.iter().any(|node| node.fan.budget.slots.lock().is_in_use()),
             id,
         })
     }
-}
-
-fn ledger<P: Kind>(setup: &super::Setup<P>, instance: &Instance<P>) -> Option<Arc<dyn Ledger>> {
-    let primary = &instance.primary;
-    Some(match &setup.graph.settings.state {
-        Storage::Hosted(store) => {
-            Arc::new(Hosted { store: store.clone(), primary: primary.object.clone() })
-        }
-        Storage::Annotations(place) => Arc::new(Annotations {
-            source: setup.states.clone()?,
-            key: place
-                .0
-                .as_ref()
-                .map_or_else(|| primary.key().clone(), |it| (it.key)(&primary.object)),
-            is_primary: place.0.is_none(),
-            turn: instance.turn.clone(),
-        }),
-    })
 }

@@ -20,6 +20,8 @@ pub(super) enum Task {
     Item(usize, ItemId),
     Finalizer,
     Status,
+    /// Settles and removes the record of intents.
+    Tidy,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

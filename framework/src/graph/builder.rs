@@ -1,76 +1,53 @@
 //! Describing a graph.
 
-use std::{
-    any::{Any, TypeId, type_name},
-    sync::Arc,
-    time::Duration,
+use std::{marker::PhantomData, sync::Arc};
+
+use super::{
+    Entry, Graph, GraphError, Inputs, Needs, Node, Output, Reply, Settings, Storage, Work, check,
 };
+use crate::{Context, Item, Kind, Place, Report, Result, Rights, Source, StateStore, Verb};
 
-use super::{Condition, FanOut, Graph, GraphError, Settings, Storage, SubReconciler, Work, layout};
-use crate::{Kind, Place, Report, Source, StateStore};
-
-/// Builds a [`Graph`]. The methods from [`after`](Self::after) to [`optional`](Self::optional)
-/// describe the entry that was added last.
+/// Builds a [`Graph`]. An entry can depend only on those before it, so there is never a cycle.
 ///
 /// ```
-/// # use k8s_openapi::api::{apps::v1::Deployment, core::v1::ConfigMap as Website};
-/// # use reconvoy::{Graph, Outcome, from_fn};
-/// # let step = |name| from_fn(name, |_, _| async { Ok(Outcome::ready()) });
-/// let graph = Graph::<Website>::builder()
-///     .add(step("config"))
-///     .add(step("workload")).after("config").owns::<Deployment>()
-///     .add(step("dns")).after("workload").when(|site| site.data.is_some())
-///     .build()?;
+/// # use std::sync::Arc;
+/// # use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
+/// use reconvoy::{Children, Context, Graph, Outcome, Result};
+///
+/// async fn choose(_: (), team: Arc<Namespace>, _: Context) -> Result<(Outcome, String)> {
+///     Ok((Outcome::ready(), format!("Welcome to {:?}", team.metadata.name)))
+/// }
+///
+/// async fn greet(
+///     (text, maps): (Arc<String>, Children<ConfigMap>),
+///     team: Arc<Namespace>,
+///     _: Context,
+/// ) -> Result<()> {
+///     let data = Some([("text".into(), text.to_string())].into());
+///     let key = format!("{}/welcome", reconvoy::Key::of(&*team));
+///     maps.own(key, ConfigMap { data, ..ConfigMap::default() }).await
+/// }
+///
+/// let mut graph = Graph::builder();
+/// let text = graph.add("choose", (), choose).output();
+/// graph.add("greet", (text, Children::declare()), greet);
+/// graph.without_conditions().build()?;
 /// # Ok::<(), reconvoy::GraphError>(())
 /// ```
 #[must_use]
 pub struct GraphBuilder<P> {
-    pub(super) entries: Vec<Entry<P>>,
+    pub(super) id: Arc<()>,
+    pub(super) nodes: Vec<Node<P>>,
     pub(super) settings: Settings<P>,
     pub(super) disabled: Vec<String>,
-    /// The first entry of what was added last: a nested graph adds several.
-    last: usize,
-}
-
-pub(super) struct Entry<P> {
-    pub(super) name: String,
-    pub(super) work: Work<P>,
-    pub(super) after: Vec<(String, Option<(TypeId, &'static str)>)>,
-    pub(super) conditions: Vec<Condition<P>>,
-    pub(super) owns: Vec<Source<()>>,
-    pub(super) deadline: Option<Duration>,
-    pub(super) in_summary: bool,
-    pub(super) tally: Option<String>,
-    pub(super) remarks: Option<String>,
-    pub(super) durable_slots: bool,
-    pub(super) outlasts_deletion: bool,
-    /// What a nested graph keeps synced, unless it is disabled.
-    pub(super) warm: Vec<Source<()>>,
-}
-
-/// What an edge can point at: a sub-reconciler, or the name of any entry.
-pub trait Name<P, Which> {
-    /// The entry's name.
-    fn into_name(self) -> String;
-}
-
-impl<P> Name<P, &'static str> for &str {
-    fn into_name(self) -> String {
-        self.into()
-    }
-}
-
-impl<P: Sync, S: SubReconciler<P>> Name<P, ()> for S {
-    fn into_name(self) -> String {
-        self.name().into()
-    }
+    /// What the names of a nested graph's entries start with.
+    prefix: String,
 }
 
 impl<P: Kind> GraphBuilder<P> {
     pub(super) fn new() -> Self {
         let settings = Settings {
             primaries: Source::<P>::all().bare(),
-            warm: Vec::new(),
             finalizer: None,
             summary: None,
             conditions: Some(Place::primary()),
@@ -78,114 +55,90 @@ impl<P: Kind> GraphBuilder<P> {
             callback: None,
             concurrency: 16,
         };
-        Self { entries: Vec::new(), settings, disabled: Vec::new(), last: 0 }
+        let (id, nodes, disabled, prefix) = Default::default();
+        Self { id, nodes, settings, disabled, prefix }
     }
 
-    /// Adds a sub-reconciler.
-    #[expect(clippy::should_implement_trait, reason = "it is no sum")]
-    pub fn add(self, sub_reconciler: impl SubReconciler<P>) -> Self {
-        self.push(sub_reconciler.name().into(), Work::Single(Arc::new(sub_reconciler)))
+    /// Adds a sub-reconciler: a function of its inputs and the primary. Its name goes into its condition
+    /// and its field manager, so objects in clusters carry it.
+    ///
+    /// A pass moves the cluster towards what the primary asks for, and says how things stand. It runs
+    /// again when the primary's spec or metadata changes, or an input, or an object that it read. After
+    /// an error it is retried with backoff. It can be cancelled at any `await`, as by a crash, so each
+    /// effect must be safe to repeat.
+    pub fn add<I: Inputs, R: Reply, F: Future<Output = Result<R>> + Send + 'static>(
+        &mut self,
+        name: &str,
+        inputs: I,
+        pass: impl Fn(I::Given, Arc<P>, Context) -> F + Send + Sync + 'static,
+    ) -> Entry<'_, P, R::Value> {
+        let input = inputs.into_input();
+        self.push(name, Work::single(&input, pass), None, input.needs)
     }
 
-    /// Adds a fan-out.
-    pub fn for_each(self, fan_out: impl FanOut<P>) -> Self {
-        let sources = fan_out.items().iter().map(Source::erased).collect();
-        self.push(fan_out.name().into(), Work::FanOut(Arc::new(fan_out), sources))
+    /// Adds a fan-out: one pass for each object of these sources. Each item has its own reads, errors
+    /// and backoff, so a change or a failure costs one item's pass and holds up no other. They share one
+    /// condition, which is Ready when all are, and one rollout budget.
+    pub fn for_each<T, I, R, F>(
+        &mut self,
+        name: &str,
+        items: impl IntoIterator<Item = Source<T>>,
+        inputs: I,
+        pass: impl Fn(I::Given, Arc<P>, Item<T>, Context) -> F + Send + Sync + 'static,
+    ) -> Entry<'_, P, (), Item<T>>
+    where
+        T: Send + Sync + 'static,
+        I: Inputs,
+        R: Reply<Value = ()>,
+        F: Future<Output = Result<R>> + Send + 'static,
+    {
+        let (input, watches): (_, Vec<_>) =
+            (inputs.into_input(), items.into_iter().map(|it| it.erased()).collect());
+        let (work, items) = (Work::each(&input, pass), watches.clone().into());
+        let rights = watches.iter().map(|source| Rights::of(source, Verb::READ)).collect();
+        let mut needs = Needs { watches, rights, ..Needs::default() };
+        needs.add(input.needs);
+        self.push(name, work, Some(items), needs)
     }
 
-    /// Adds another graph's entries as one, with one condition and one field manager. Its other
-    /// settings are not used.
-    pub fn nest(mut self, name: &str, inner: Self) -> Self {
-        self.last = self.entries.len();
-        let mut warm = inner.settings.warm;
-        self.entries.extend(inner.entries.into_iter().map(|mut entry| {
-            entry.warm.append(&mut warm);
-            entry.name = format!("{name}/{}", entry.name);
-            entry.after.iter_mut().for_each(|(from, _)| *from = format!("{name}/{from}"));
-            entry
-        }));
-        self
+    /// Makes one entry of all that `inner` adds, with one condition and one field manager. Its output
+    /// is the one that `inner` returns, and it is Ready when all of them are.
+    pub fn nest<T>(
+        &mut self,
+        name: &str,
+        inner: impl FnOnce(&mut Self) -> Output<T>,
+    ) -> Entry<'_, P, T, Self> {
+        let (first, outer) = (self.nodes.len(), self.prefix.clone());
+        self.prefix = format!("{outer}{name}/");
+        let mut output = inner(self);
+        (self.prefix, output.whole.from) = (outer, first..self.nodes.len());
+        Entry { graph: self, output, sort: PhantomData }
     }
 
-    fn push(mut self, name: String, work: Work<P>) -> Self {
-        self.last = self.entries.len();
-        self.entries.push(Entry {
-            name,
+    fn push<T: Send + Sync + 'static, Sort>(
+        &mut self,
+        name: &str,
+        work: Work<P>,
+        items: Option<Arc<[Source<()>]>>,
+        needs: Needs,
+    ) -> Entry<'_, P, T, Sort> {
+        let output = Output::of(&self.id, self.nodes.len());
+        self.nodes.push(Node {
+            name: format!("{}{name}", self.prefix).into(),
             work,
-            after: Vec::new(),
+            teardown: None,
+            items,
+            needs,
+            ancestors: Vec::new(),
             conditions: Vec::new(),
-            owns: Vec::new(),
             deadline: None,
             in_summary: true,
+            disabled: false,
             tally: None,
             remarks: None,
-            durable_slots: false,
             outlasts_deletion: false,
-            warm: Vec::new(),
         });
-        self
-    }
-
-    fn edit_last(mut self, edit: impl FnMut(&mut Entry<P>)) -> Self {
-        self.entries[self.last..].iter_mut().for_each(edit);
-        self
-    }
-
-    /// Runs it only while another entry is Ready.
-    pub fn after<Which>(self, other: impl Name<P, Which>) -> Self {
-        let name = other.into_name();
-        self.edit_last(|entry| entry.after.push((name.clone(), None)))
-    }
-
-    /// Runs it once another entry has published a `T`, even if that one is not Ready.
-    pub fn needs<T: Any>(self, other: &str) -> Self {
-        self.edit_last(|entry| {
-            entry.after.push((other.into(), Some((TypeId::of::<T>(), type_name::<T>()))))
-        })
-    }
-
-    /// Runs it only while `condition` holds. Otherwise it and all that comes after it are torn down.
-    pub fn when(self, condition: impl Fn(&P) -> bool + Send + Sync + 'static) -> Self {
-        let condition: Condition<P> = Arc::new(condition);
-        self.edit_last(|entry| entry.conditions.push(condition.clone()))
-    }
-
-    /// Declares a kind of which it has children; see [`Context::own`](crate::Context::own).
-    pub fn owns<K: Kind>(self) -> Self {
-        self.edit_last(|entry| entry.owns.push(Source::<K>::all().bare()))
-    }
-
-    /// Cancels a pass that takes longer than this: one minute by default.
-    pub fn deadline(self, deadline: Duration) -> Self {
-        self.edit_last(|entry| entry.deadline = entry.deadline.or(Some(deadline)))
-    }
-
-    /// Keeps a count of a fan-out's items by reason in this field of the status.
-    pub fn tally(self, field: &str) -> Self {
-        self.edit_last(|entry| entry.tally = Some(field.into()))
-    }
-
-    /// Lists up to 20 of a fan-out's items that have a message, worst first, in this field of the
-    /// status. Each has a `name`, a `reason` and a `message`.
-    pub fn remarks(self, field: &str) -> Self {
-        self.edit_last(|entry| entry.remarks = Some(field.into()))
-    }
-
-    /// Also keeps a fan-out's budget slots in durable state, so that the limit holds even while a
-    /// deposed leader still acts. It costs two writes per item, and covers limits up to 64.
-    pub fn durable_slots(self) -> Self {
-        self.edit_last(|entry| entry.durable_slots = true)
-    }
-
-    /// Goes on reconciling it while the primary is being deleted, in place of a teardown. The
-    /// finalizer holds until it is Ready. What it comes after must do the same.
-    pub fn outlasts_deletion(self) -> Self {
-        self.edit_last(|entry| entry.outlasts_deletion = true)
-    }
-
-    /// Leaves it out of the summary condition. It keeps its own.
-    pub fn optional(self) -> Self {
-        self.edit_last(|entry| entry.in_summary = false)
+        Entry { graph: self, output, sort: PhantomData }
     }
 
     /// Turns an entry off: it neither runs nor tears down, and what comes after it waits.
@@ -197,12 +150,6 @@ impl<P: Kind> GraphBuilder<P> {
     /// Reconciles only these primaries, rather than all of the kind.
     pub fn primaries(mut self, source: Source<P>) -> Self {
         self.settings.primaries = source.bare();
-        self
-    }
-
-    /// Keeps a source synced even on standby. The primaries, children and items always are.
-    pub fn warm<T: Send + Sync + 'static>(mut self, source: &Source<T>) -> Self {
-        self.settings.warm.push(source.erased());
         self
     }
 
@@ -258,8 +205,8 @@ impl<P: Kind> GraphBuilder<P> {
     /// Checks the graph.
     ///
     /// # Errors
-    /// If a name is invalid, used twice or unknown, or the edges form a cycle.
+    /// If a name is invalid, used twice or unknown, or an output is another graph's.
     pub fn build(self) -> Result<Graph<P>, GraphError> {
-        layout::arrange(self)
+        check::graph(self)
     }
 }

@@ -1,25 +1,35 @@
-//! Sub-reconcilers and the order between them.
+//! Sub-reconcilers, what they declare, and the order between them.
 
 mod builder;
-mod layout;
-mod traits;
+mod check;
+mod diagram;
+mod entry;
+mod input;
+mod work;
 
-use std::{any::TypeId, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-pub(crate) use self::traits::AnyFanOut;
+use k8s_openapi::api::events::v1::Event;
+
 pub use self::{
-    builder::{GraphBuilder, Name},
-    layout::GraphError,
-    traits::{FanOut, SubReconciler, from_fn},
+    builder::GraphBuilder,
+    check::GraphError,
+    entry::Entry,
+    input::{Input, Inputs, Output},
+    work::Reply,
 };
-use crate::{Kind, Place, Report, Source, StateStore};
+pub(crate) use self::{
+    input::{Awaits, Edge, Needs},
+    work::Work,
+};
+use crate::{Kind, Place, Report, Rights, Source, StateStore, Verb};
 
 /// A checked, acyclic graph of sub-reconcilers for the primary resource `P`.
 ///
 /// Branches run concurrently, and a failure holds back only what comes after it. Run it with an
 /// [`Operator`](crate::Operator), or [`embed`](Self::embed) it in a controller of your own.
 pub struct Graph<P> {
-    /// In an order in which each comes after its dependencies.
+    /// Each comes after its dependencies.
     pub(crate) nodes: Vec<Node<P>>,
     pub(crate) settings: Settings<P>,
 }
@@ -31,36 +41,23 @@ pub(crate) struct Node<P> {
     /// `outer/inner` inside a nested graph.
     pub(crate) name: Arc<str>,
     pub(crate) work: Work<P>,
-    pub(crate) edges: Vec<Edge>,
+    pub(crate) teardown: Option<Work<P>>,
+    /// A fan-out's sources.
+    pub(crate) items: Option<Arc<[Source<()>]>>,
+    pub(crate) needs: Needs,
     /// Every node that it comes after, directly or not, in graph order.
     pub(crate) ancestors: Vec<usize>,
     pub(crate) conditions: Vec<Condition<P>>,
-    pub(crate) owns: Arc<[Source<()>]>,
-    pub(crate) deadline: Duration,
+    pub(crate) deadline: Option<Duration>,
     pub(crate) in_summary: bool,
     pub(crate) disabled: bool,
     pub(crate) tally: Option<String>,
     pub(crate) remarks: Option<String>,
-    pub(crate) durable_slots: bool,
     pub(crate) outlasts_deletion: bool,
-    pub(crate) warm: Vec<Source<()>>,
-}
-
-pub(crate) enum Work<P> {
-    Single(Arc<dyn SubReconciler<P>>),
-    FanOut(Arc<dyn AnyFanOut<P>>, Vec<Source<()>>),
-}
-
-pub(crate) struct Edge {
-    /// One node, or all of a nested graph.
-    pub(crate) from: Vec<usize>,
-    /// The result that is enough; `None` to wait for Ready.
-    pub(crate) result: Option<(TypeId, &'static str)>,
 }
 
 pub(crate) struct Settings<P> {
     pub(crate) primaries: Source<()>,
-    pub(crate) warm: Vec<Source<()>>,
     pub(crate) finalizer: Option<String>,
     /// `None` for the default, which depends on how the graph is run.
     pub(crate) summary: Option<String>,
@@ -80,6 +77,15 @@ impl<P> Node<P> {
     pub(crate) fn group(&self) -> &str {
         self.name.split('/').next().unwrap_or_default()
     }
+
+    fn is_within(&self, outer: &str) -> bool {
+        self.name.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    }
+
+    /// The edges by which it takes a value.
+    pub(crate) fn inputs(&self) -> impl Iterator<Item = &Edge> {
+        self.needs.edges.iter().filter(|edge| !matches!(edge.awaits, Awaits::Ready))
+    }
 }
 
 impl<P: Kind> Graph<P> {
@@ -88,50 +94,59 @@ impl<P: Kind> Graph<P> {
         GraphBuilder::new()
     }
 
-    /// The graph as a Mermaid flowchart. A dotted edge waits only for a result.
-    pub fn mermaid(&self) -> String {
-        let mut text = String::from("flowchart LR\n");
-        let mut groups: Vec<_> = Vec::new();
-        for group in self.nodes.iter().map(Node::group) {
-            groups.extend((!groups.contains(&group)).then_some(group));
+    /// The least rights with which it can run. A disabled entry needs none.
+    pub fn rights(&self) -> Rights {
+        let Settings { primaries, finalizer, conditions, state, .. } = &self.settings;
+        let entries = self.enabled().map(|node| node.needs.rights.clone());
+        let mut all: Vec<_> = entries.collect();
+        all.extend([
+            Rights::of(primaries, Verb::READ),
+            Rights::of(&Source::<Event>::all(), &[Verb::Create]),
+        ]);
+        all.extend(finalizer.as_ref().map(|_| Rights::of(primaries, &[Verb::Patch])));
+        if let Some(source) = conditions.as_ref().map(|place| place.source(primaries)) {
+            all.extend([
+                Rights::of(source, Verb::READ),
+                Rights::of(source, &[Verb::Patch]).subresource("status"),
+            ]);
         }
-        for (number, group) in groups.iter().enumerate() {
-            let members = self.nodes.iter().enumerate().filter(|(_, node)| node.group() == *group);
-            let boxes = members.map(|(index, node)| {
-                match (&node.work, node.name.rsplit('/').next().unwrap_or_default()) {
-                    (Work::Single(_), name) => format!("    n{index}[\"{name}\"]\n"),
-                    (Work::FanOut(..), name) => format!("    n{index}[[\"each: {name}\"]]\n"),
-                }
-            });
-            let boxes: String = boxes.collect();
-            text += &match self.nodes.iter().any(|node| *node.name == **group) {
-                true => boxes,
-                false => format!("    subgraph g{number}[\"{group}\"]\n{boxes}    end\n"),
-            };
+        if let (Storage::Annotations(place), true) = (state, self.keeps_state()) {
+            all.push(Rights::of(place.source(primaries), &[Verb::READ, &[Verb::Patch]].concat()));
         }
-        let mut lines = Vec::new();
-        for (index, node) in self.nodes.iter().enumerate() {
-            for Edge { from, result } in &node.edges {
-                let crosses = from.iter().any(|it| self.nodes[*it].group() != node.group());
-                let end = |index: usize| {
-                    let node = &self.nodes[index];
-                    let group = groups.iter().position(|group| *group == node.group()).unwrap_or(0);
-                    if crosses && node.name.contains('/') {
-                        format!("g{group}")
-                    } else {
-                        format!("n{index}")
-                    }
-                };
-                let arrow = result.map_or("-->".into(), |(_, name)| {
-                    format!("-. {} .->", name.rsplit("::").next().unwrap_or(name))
-                });
-                for line in
-                    from.iter().map(|from| format!("    {} {arrow} {}\n", end(*from), end(index)))
-                {
-                    lines.extend((!lines.contains(&line)).then_some(line));
-                }
+        // Some servers ask for this of whoever blocks an owner's deletion, as a child does.
+        if self.enabled().any(|node| !node.needs.children.is_empty()) {
+            all.push(Rights::of(primaries, &[Verb::Update]).subresource("finalizers"));
+        }
+        all.into_iter().collect()
+    }
+
+    /// The rights that one entry has declared, for a role of its own.
+    pub fn rights_of(&self, name: &str) -> Rights {
+        self.nodes
+            .iter()
+            .filter(|it| it.is_within(name))
+            .map(|it| it.needs.rights.clone())
+            .collect()
+    }
+
+    pub(crate) fn enabled(&self) -> impl Iterator<Item = &Node<P>> {
+        self.nodes.iter().filter(|node| !node.disabled)
+    }
+
+    pub(crate) fn keeps_state(&self) -> bool {
+        self.enabled().any(|node| node.needs.keeps_state)
+    }
+
+    /// The entries whose values one rests on, directly or not, and whether on all that they have read.
+    pub(crate) fn upstream(&self, index: usize) -> BTreeMap<usize, bool> {
+        let mut all = BTreeMap::new();
+        for edge in self.nodes[index].inputs() {
+            for (entry, is_deep) in
+                self.upstream(edge.from.start).into_iter().chain([(edge.from.start, true)])
+            {
+                *all.entry(entry).or_default() |= is_deep && edge.is_deep;
             }
         }
-        text + &lines.concat()
+        all
     }
 }

@@ -20,7 +20,6 @@ use crate::{
     kube_proxy,
     node_report::Placement,
     resource::NAME,
-    stored::Data,
 };
 
 pub(super) struct Found {
@@ -87,8 +86,8 @@ impl Found {
         if let Some(key) = &cilium.config_map {
             let maps =
                 Api::<ConfigMap>::namespaced(client.clone(), key.namespace().unwrap_or(SYSTEM));
-            let data = maps.get_opt(key.name()).await?.and_then(|it| it.data).unwrap_or_default();
-            past.handed = flux::handed(&Data { data }, key, &cilium.version.to_string())?;
+            let map = maps.get_opt(key.name()).await?.unwrap_or_default();
+            past.handed = flux::handed(&map, key, &cilium.version.to_string())?;
         }
         Ok(past)
     }

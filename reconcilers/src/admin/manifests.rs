@@ -1,13 +1,15 @@
 //! What has to be installed in a cluster.
 
-use k8s_openapi::api::rbac::v1::PolicyRule;
+use k8s_openapi::api::rbac::v1::Subject;
 use kube::CustomResourceExt;
+use reconvoy::{GraphError, Lease, Rights};
 use serde_json::{Value, json};
 
 use super::HelmInput;
 use crate::{
-    ClusterNetwork, SYSTEM, cilium, handover, kube_proxy, node_config, proxy_env,
-    rbac::{named, rule},
+    ClusterNetwork, Reconcilers, SYSTEM,
+    cilium::{self, HelmProgram},
+    node_config,
 };
 
 const POLICY: &str = include_str!("policy.yaml");
@@ -105,44 +107,52 @@ impl Manifests {
 
     /// The objects, in the order in which to apply them.
     pub fn objects(&self) -> Vec<Value> {
-        let core = vec![
-            rule("reconvoy.dev", "clusternetworks", "get list watch patch"),
-            rule("reconvoy.dev", "clusternetworks/status", "patch"),
-            rule("events.k8s.io", "events", "create"),
-        ];
-        let leases = "coordination.k8s.io";
-        let lease = vec![
-            rule(leases, "leases", "create"),
-            named(rule(leases, "leases", "get update"), "reconvoy"),
-        ];
-        let grants = [
-            ("operator", None, core),
-            ("operator", Some(self.namespace.as_str()), lease),
-            ("proxy-env", None, proxy_env::rules()),
-            ("proxy-secrets", None, proxy_env::secret_rules()),
-            ("handover", None, handover::rules()),
-            ("handover", Some(SYSTEM), handover::probe_rules()),
-            ("cilium", None, cilium::rules()),
-            ("kube-proxy", None, kube_proxy::rebuild_rules()),
-            ("kube-proxy", Some(SYSTEM), kube_proxy::rules()),
-            ("node-config", Some(SYSTEM), node_config::rules()),
-        ];
         let mut objects = vec![json!(ClusterNetwork::crd())];
         objects.push(json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "reconvoy", "namespace": self.namespace}}));
-        let operator =
-            json!({"kind": "ServiceAccount", "name": "reconvoy", "namespace": self.namespace});
-        for (feature, namespace, rules) in
-            grants.into_iter().filter(|(feature, ..)| self.has(feature))
+        let namespace = Some(self.namespace.clone());
+        let operator = Subject {
+            kind: "ServiceAccount".into(),
+            name: "reconvoy".into(),
+            namespace,
+            api_group: None,
+        };
+        for (feature, rights) in self.rights().into_iter().flatten().filter(|(it, _)| self.has(it))
         {
-            objects.extend(grant(feature, namespace, &rules, &operator));
+            objects.extend(rights.grants(&format!("reconvoy-{feature}"), &operator));
         }
         if self.has("node-config") {
-            let nodes = json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "Group", "name": "system:nodes"});
-            objects.extend(grant("agent", Some(SYSTEM), &node_config::agent_rules(), &nodes));
+            let api_group = Some("rbac.authorization.k8s.io".into());
+            let nodes = Subject {
+                kind: "Group".into(),
+                name: "system:nodes".into(),
+                namespace: None,
+                api_group,
+            };
+            objects.extend(node_config::agent_rights().grants("reconvoy-agent", &nodes));
         }
         objects.push(self.deployment());
         objects.extend(self.policy().into_iter().filter(|_| self.has("policy")));
         objects
+    }
+
+    /// What each feature's sub-reconcilers have declared, beyond the feature that it depends on.
+    fn rights(&self) -> Result<[(&'static str, Rights); 7], GraphError> {
+        let entries = ["proxy-env", "handover", "cilium", "kube-proxy", "node-config"];
+        let graph = Reconcilers::new(HelmProgram::new("helm")).graph();
+        let graph = entries.into_iter().fold(graph, |graph, name| graph.disable(name)).build()?;
+        let of =
+            |names: &[&str]| names.iter().map(|name| graph.rights_of(name)).collect::<Rights>();
+        let (secrets, handover) =
+            (of(&["proxy-env"]).in_group(""), of(&["handover/cluster", "handover/nodes"]));
+        Ok([
+            ("operator", graph.rights().and(Lease::new(&self.namespace, "reconvoy").rights())),
+            ("proxy-env", of(&["proxy-env"]).beyond(&secrets)),
+            ("proxy-secrets", secrets),
+            ("handover", handover.clone()),
+            ("cilium", of(&["cilium", "handover/secret-values"]).beyond(&handover)),
+            ("kube-proxy", of(&["kube-proxy"]).beyond(&handover)),
+            ("node-config", of(&["node-config"]).beyond(&handover)),
+        ])
     }
 
     fn policy(&self) -> Vec<Value> {
@@ -243,22 +253,4 @@ impl Manifests {
             "spec": {"replicas": 2, "strategy": {"rollingUpdate": {"maxUnavailable": 1, "maxSurge": 0}}, "selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}},
         })
     }
-}
-
-fn grant(
-    feature: &str,
-    namespace: Option<&str>,
-    rules: &[PolicyRule],
-    subject: &Value,
-) -> [Value; 2] {
-    let (group, name) = ("rbac.authorization.k8s.io", format!("reconvoy-{feature}"));
-    let (kind, metadata) = namespace.map_or(("ClusterRole", json!({"name": name})), |it| {
-        ("Role", json!({"name": name, "namespace": it}))
-    });
-    let (version, role) =
-        (format!("{group}/v1"), json!({"apiGroup": group, "kind": kind, "name": name}));
-    [
-        json!({"apiVersion": version, "kind": kind, "metadata": metadata, "rules": rules}),
-        json!({"apiVersion": version, "kind": format!("{kind}Binding"), "metadata": metadata, "roleRef": role, "subjects": [subject]}),
-    ]
 }

@@ -1,22 +1,22 @@
 //! The agent's loop: a graph whose primary is its own Node, and the wait until it can have one.
 
-use std::{fmt::Display, pin::pin, time::Duration};
+use std::{fmt::Display, pin::pin, sync::Arc, time::Duration};
 
 use futures::future::{Either, select};
-use k8s_openapi::api::core::v1::{ConfigMap, Node};
-use kube::ResourceExt;
+use k8s_openapi::api::core::v1::Node;
+use kube::{ResourceExt, core::PartialObjectMeta};
 use reconvoy::{
-    Context, Env, Error, Graph, Key, Operator, Outcome, Patch, Result, Source, SubReconciler,
-    async_trait,
+    Context, Editable, Edits, Env, Error, Graph, Inputs, Key, Operator, Outcome, Result, Source,
+    Watched,
 };
-use serde::de::IgnoredAny;
+use serde::Serialize;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use super::{Agent, Service, Session, accept::Choice, kubelet::Tried};
 use crate::{
     SYSTEM,
-    node_config::{CONFIG_MAP, Data, K8SD_CONFIG_MAP},
+    node_config::{self, CONFIG_MAP, Data, K8SD_CONFIG_MAP},
     node_report::{
         EXCLUDED, HostProxy, KUBE_PROXY_LABEL, KUBELET_LABEL, NodeReport, REPORT_ANNOTATION,
         SEEN_IN_BOOT_ANNOTATION,
@@ -77,16 +77,23 @@ impl Agent {
     /// Returns why, once the client has been of no use for a while.
     async fn serve(&self, node: &str, env: Env) -> String {
         let nodes = Source::<Node>::all().only(node);
+        let (agent, mut graph) =
+            (self.clone(), Graph::builder().primaries(nodes.clone()).without_conditions());
+        let reported = nodes.project(|node: PartialObjectMeta<Node>| {
+            Some(Reported(node.annotations().get(REPORT_ANNOTATION).cloned()))
+        });
+        let configs =
+            [CONFIG_MAP, K8SD_CONFIG_MAP].map(|name| Watched::on_demand(node_config::source(name)));
         let keeper =
-            Keeper { agent: self.clone(), node: nodes.clone().project(|_: IgnoredAny| Some(())) };
-        let graph = Graph::builder()
-            .warm(&keeper.node)
-            .add(keeper)
-            .deadline(PASS_DEADLINE)
-            .primaries(nodes)
-            .without_conditions()
-            .build();
-        let operator = match graph {
+            (Edits::declare(&reported), Watched::declare(reported), <(_, _)>::from(configs))
+                .given_as(move |(reports, reported, configs)| Keeper {
+                    agent: agent.clone(),
+                    reported,
+                    reports,
+                    configs,
+                });
+        graph.add("agent", keeper, Keeper::reconcile).deadline(PASS_DEADLINE);
+        let operator = match graph.build() {
             Ok(graph) => Operator::new(env).add(graph),
             Err(error) => return error.to_string(),
         };
@@ -113,20 +120,31 @@ fn is_due(last: &mut Option<Instant>, interval: Duration) -> bool {
     last.is_none() && last.replace(Instant::now()).is_none()
 }
 
-struct Keeper {
-    agent: Agent,
-    node: Source<()>,
+/// The annotation with the agent's report.
+#[derive(Clone, PartialEq)]
+struct Reported(Option<String>);
+
+impl Editable for Reported {
+    fn fields(&self) -> impl Serialize {
+        json!({"metadata": {"annotations": {REPORT_ANNOTATION: self.0}}})
+    }
 }
 
-#[async_trait]
-impl SubReconciler<Node> for Keeper {
-    fn name(&self) -> std::borrow::Cow<'static, str> {
-        "agent".into()
-    }
+struct Keeper {
+    agent: Agent,
+    reported: Watched<Reported>,
+    reports: Edits<Reported>,
+    /// Ours, and k8sd's.
+    configs: (Watched<stored::Data>, Watched<stored::Data>),
+}
 
-    async fn reconcile(&self, node: &Node, context: &Context) -> Result<Outcome> {
-        let [ours, theirs] =
-            [config(CONFIG_MAP, context).await, config(K8SD_CONFIG_MAP, context).await];
+impl Keeper {
+    async fn reconcile(self, node: Arc<Node>, context: Context) -> Result<Outcome> {
+        let (node, context) = (&*node, &context);
+        let [ours, theirs] = [
+            config(&self.configs.0, CONFIG_MAP).await,
+            config(&self.configs.1, K8SD_CONFIG_MAP).await,
+        ];
         let last = node
             .annotations()
             .get(REPORT_ANNOTATION)
@@ -154,21 +172,14 @@ impl SubReconciler<Node> for Keeper {
         context.recheck_after(if is_unsettled { RETRY } else { UPKEEP });
         report.problem = outcome.unwrap_or_else(|error| Some(error.to_string()));
         if last.as_ref() != Some(&report)
-            && let Some(found) = context.read(&self.node).await?.get(Key::of(node))?
+            && let Some(found) = self.reported.get(Key::of(node)).await?
         {
             report.problem.iter().for_each(|problem| tracing::warn!("{problem}"));
-            context.patch(&found, Patch::Merge(json!({"metadata": {"annotations": {REPORT_ANNOTATION: json!(report).to_string()}}}))).await?;
+            self.reports.edit(&found, |it| it.0 = Some(json!(report).to_string())).await?;
         }
         Ok(Outcome::ready())
     }
-}
 
-async fn config(name: &str, context: &Context) -> Result<Option<Data>> {
-    let key = Key::new(SYSTEM, name);
-    Ok(context.read(&stored::source::<ConfigMap>(&key)).await?.get(key)?.map(|it| it.data.clone()))
-}
-
-impl Keeper {
     /// Fills in the report, and returns a problem that another try would not solve.
     async fn keep(
         &self,
@@ -260,6 +271,10 @@ impl Keeper {
             }
         }
     }
+}
+
+async fn config(watched: &Watched<stored::Data>, name: &str) -> Result<Option<Data>> {
+    Ok(watched.get(Key::new(SYSTEM, name)).await?.map(|it| it.data.clone()))
 }
 
 /// Also the ConfigMap that was last verified, and what came of it.

@@ -1,6 +1,6 @@
 //! What we remember of Cilium's release, beyond what the cluster shows.
 
-use reconvoy::{Context, Result};
+use reconvoy::{Context, Result, Stored};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -17,23 +17,20 @@ pub(crate) struct Custody {
 }
 
 impl Custody {
-    pub(crate) async fn recall(context: &Context) -> Result<Self> {
-        Ok(context.recall(RECORD).await?.unwrap_or_default())
-    }
-
-    pub(super) async fn remember(&self, context: &Context) -> Result<()> {
-        context.remember(RECORD, Some(self).filter(|it| **it != Self::default())).await
+    pub(super) async fn remember(&self, record: &Stored<Self>) -> Result<()> {
+        record.remember(Some(self).filter(|it| **it != Self::default())).await
     }
 
     /// Also names the release in the status, by which the admission policy knows what to guard.
     pub(super) async fn store(
         &self,
         cilium: Option<&CiliumSettings>,
+        record: &Stored<Self>,
         context: &Context,
     ) -> Result<()> {
         let release =
             cilium.map(|it| json!({"namespace": it.release.namespace, "name": it.release.name}));
         context.report("ciliumRelease", release)?;
-        self.remember(context).await
+        self.remember(record).await
     }
 }

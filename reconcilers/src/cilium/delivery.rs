@@ -4,23 +4,24 @@ use std::{sync::Arc, time::Duration};
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
-use reconvoy::{Context, Found, Key, Outcome, Patch, Result, SubReconciler, async_trait};
-use serde_json::{Map, Value, json};
+use reconvoy::{Access, Context, Edits, Found, Input, Inputs, Key, Outcome, Output, Result};
+use serde_json::json;
 
 use super::{
     CiliumSettings, Helm, Installation, LiveConfig, OVERWRITE_ANNOTATION, Past, Profile, Review,
     Upgrade, Version, chart,
     comparison::{Difference, inherit},
     custody::Custody,
-    flux, give_back, ports,
+    flux::{self, ValuesMaps},
+    ports,
     review::Verdict,
-    revisions, version_change,
+    revisions::Revisions,
+    rights, version_change,
 };
 use crate::{
     ClusterNetwork,
     handover::Plan,
-    observe::{Role, Sources},
-    stored::{self, Data},
+    observe::{DaemonSetView, Kinds, Role, Sources},
 };
 
 /// Most of a release's objects are not watched, so a refusal is looked at again this often.
@@ -29,6 +30,13 @@ const RECHECK: Duration = Duration::from_secs(120);
 pub(super) struct Delivery {
     pub(super) helm: Arc<dyn Helm>,
     pub(super) sources: Sources,
+    plan: Arc<Plan>,
+    /// For Helm, and for all that its release has.
+    pub(super) release: Access,
+    revisions: Revisions,
+    pub(super) values_maps: ValuesMaps,
+    config: Edits<LiveConfig>,
+    pub(super) daemon_sets: Edits<DaemonSetView>,
 }
 
 /// A digest of all that the cache showed when Cilium was last found to be as planned, and that outcome.
@@ -39,32 +47,56 @@ struct Settled(Option<(String, Outcome)>);
 #[derive(Default)]
 struct Spelling(String, Option<String>);
 
-#[async_trait]
-impl SubReconciler<ClusterNetwork> for Delivery {
-    async fn reconcile(&self, network: &ClusterNetwork, context: &Context) -> Result<Outcome> {
-        let plan = context.input::<Plan>()?;
+impl Delivery {
+    pub(super) fn declare(kinds: &Kinds, plan: &Output<Plan>, helm: Arc<dyn Helm>) -> Input<Self> {
+        let edits = (Edits::declare(&LiveConfig::source()), Edits::declare(&kinds.daemon_sets));
+        let release =
+            (Access::declare(rights::of_helm()), Revisions::declare(), ValuesMaps::declare());
+        (kinds.sources(), plan, release, edits).given_as(move |(sources, plan, release, edits)| {
+            let ((release, revisions, values_maps), (config, daemon_sets)) = (release, edits);
+            Self {
+                helm: helm.clone(),
+                sources,
+                plan,
+                release,
+                revisions,
+                values_maps,
+                config,
+                daemon_sets,
+            }
+        })
+    }
+
+    pub(super) async fn reconcile(
+        self,
+        network: Arc<ClusterNetwork>,
+        context: Context,
+    ) -> Result<Outcome> {
+        let (plan, record, context) = (&*self.plan, &self.sources.custody, &context);
         if let Some(cilium) = &plan.leaving {
-            return give_back::strategies(&*self.helm, &self.sources, cilium, context).await;
+            return self.give_back(cilium, context).await;
         }
         let Some(cilium) =
             plan.cilium.as_ref().filter(|_| !plan.settings.frozen && !plan.is_idle())
         else {
             if plan.cilium.is_none() {
-                Custody::default().store(None, context).await?;
+                Custody::default().store(None, record, context).await?;
             }
-            return Ok(unmanaged(&plan));
+            return Ok(unmanaged(plan));
         };
-        let sight = self.sight(cilium, plan.stage.default_profile(), context).await?;
-        let custody = Custody::recall(context).await?;
+        let sight = self.sight(cilium, plan.stage.default_profile()).await?;
+        let custody = record.recall().await?.unwrap_or_default();
         let settled =
             context.memo(|it: &mut Settled| it.0.take()).filter(|(seen, _)| *seen == sight);
         let outcome = match settled {
             Some((_, outcome)) => outcome,
-            None => self.deliver(network, &plan, cilium, &custody, context).await?,
+            None => self.deliver(&network, plan, cilium, &custody, context).await?,
         };
         if outcome.is_ready() {
             context.memo(|it| *it = Settled(Some((sight, outcome.clone()))));
-            Custody { is_ours: true, is_interrupted: false }.store(Some(cilium), context).await?;
+            Custody { is_ours: true, is_interrupted: false }
+                .store(Some(cilium), record, context)
+                .await?;
         }
         Ok(outcome)
     }
@@ -92,34 +124,23 @@ fn refused(why: impl Into<String>) -> Outcome {
 
 impl Delivery {
     /// Reads everything whose change calls for another look, and sums it up.
-    async fn sight(
-        &self,
-        cilium: &CiliumSettings,
-        default: Profile,
-        context: &Context,
-    ) -> Result<String> {
+    async fn sight(&self, cilium: &CiliumSettings, default: Profile) -> Result<String> {
         let key = |name| Key::new(&cilium.release.namespace, name);
-        let sets = context.read(&self.sources.daemon_sets).await?;
+        let sets = self.sources.daemon_sets.read().await?;
         let set = |role: Role| {
             let found = sets.get(key(role.app()));
             found.map(|it| it.map(|it| (it.uid().to_owned(), it.generation, it.stamp.clone())))
         };
-        let operator = context.read(&self.sources.operators).await?.get(key("cilium-operator"))?;
+        let operator = self.sources.operators.get(key("cilium-operator")).await?;
         let record = match &cilium.config_map {
-            Some(key) => json!(
-                context
-                    .read(&stored::source::<ConfigMap>(key))
-                    .await?
-                    .get(key)?
-                    .map(|it| it.data.clone())
-            ),
-            None => revisions::sight(&cilium.release, context).await?,
+            Some(key) => json!(self.values_maps.cached(key).await?.map(|it| it.data.clone())),
+            None => self.revisions.sight(&cilium.release).await?,
         };
         let all = json!([
             [cilium.stamp(default), format!("{:?} {}", cilium.release, cilium.keeps_listeners)],
             [set(Role::Agent)?, set(Role::Envoy)?],
             operator.map(|it| (it.generation, it.stamp.clone())),
-            LiveConfig::cached(cilium, context).await?.map(|it| it.data.clone()),
+            LiveConfig::cached(&self.sources, cilium).await?.map(|it| it.data.clone()),
             record,
         ]);
         Ok(crate::digest(&all.to_string()))
@@ -134,7 +155,7 @@ impl Delivery {
         context: &Context,
     ) -> Result<Outcome> {
         let (client, default, version) =
-            (context.client(), plan.stage.default_profile(), cilium.version.to_string());
+            (self.release.client(), plan.stage.default_profile(), cilium.version.to_string());
         let installation =
             Installation::read(&client, &*self.helm, &cilium.release, cilium.config_map.is_some())
                 .await?;
@@ -147,11 +168,15 @@ impl Delivery {
             },
         );
         if let Some(key) = &cilium.config_map {
-            stored = context.fetch(&stored::source::<ConfigMap>(key), key).await?;
+            stored = self.values_maps.fetch(key).await?;
             past.handed =
                 stored.as_ref().map(|it| flux::handed(it, key, &version)).transpose()?.flatten();
         } else if let Some(pending) = installation.revision.as_ref().filter(|it| it.is_pending()) {
-            return revisions::clear_if_abandoned(&cilium.release, pending, custody, context).await;
+            let custody = (custody, &self.sources.custody);
+            return self
+                .revisions
+                .clear_if_abandoned(&cilium.release, pending, custody, context)
+                .await;
         }
         let review = Review {
             client: &client,
@@ -161,7 +186,7 @@ impl Delivery {
             installation: &installation,
             past,
         };
-        let (is_recorded, is_live) = (review.is_recorded(), self.is_live(&review, context).await?);
+        let (is_recorded, is_live) = (review.is_recorded(), self.is_live(&review).await?);
         if let Some(key) = cilium
             .config_map
             .as_ref()
@@ -184,10 +209,9 @@ impl Delivery {
             context.recheck_after(Duration::from_secs(1));
             return Ok(Outcome::waiting("ReleasePending", "the release has just changed"));
         }
-        plan.confirm(context).await?;
         ports::wait_until_free(&self.sources, plan, &review, context).await?;
         if verdict.objections.stand(network.annotations().get(OVERWRITE_ANNOTATION)) {
-            restore_routing(&review, &verdict, context).await?;
+            self.restore_routing(&review, &verdict, context).await?;
             context.recheck_after(RECHECK);
             let reason = if verdict.is_ours || custody.is_ours { "Drifted" } else { "Refused" };
             return Ok(Outcome::blocked(reason, verdict.objections.summary()));
@@ -222,14 +246,14 @@ impl Delivery {
         }
         match review.last().is_some_and(|it| it.version == cilium.version.to_string()) {
             true => Ok(()),
-            false => version_change::wait_for_nodes(&self.sources, cilium, context).await,
+            false => version_change::wait_for_nodes(&self.sources, cilium).await,
         }
     }
 
     async fn write(
         &self,
         review: &Review<'_>,
-        stored: Option<&Found<Data>>,
+        stored: Option<&Found<ConfigMap>>,
         verdict: Verdict,
         context: &Context,
     ) -> Result<Outcome> {
@@ -238,12 +262,11 @@ impl Delivery {
         if let Some(key) = &cilium.config_map {
             // Flux removes no key that someone else has added.
             let given_up = verdict.objections.differences.iter().filter(|it| it.wanted.is_none());
-            let data: Map<_, _> =
-                given_up.filter_map(|it| Some((it.setting()?.into(), Value::Null))).collect();
-            if let Some(config) =
-                LiveConfig::cached(cilium, context).await?.filter(|_| !data.is_empty())
-            {
-                context.patch(&config, Patch::Merge(json!({"data": data}))).await?;
+            if let Some(config) = LiveConfig::cached(&self.sources, cilium).await? {
+                let keys = given_up.filter_map(Difference::setting);
+                let edit =
+                    self.config.edit(&config, |it| keys.for_each(|key| drop(it.data.remove(key))));
+                context.commit(edit).await?;
             }
             if review
                 .past
@@ -251,16 +274,18 @@ impl Delivery {
                 .as_ref()
                 .is_none_or(|(old, values)| (old, values) != (&version, &verdict.values))
             {
-                flux::hand(key, stored, (&version, &verdict.values), context).await?;
+                self.values_maps.hand(key, stored, (&version, &verdict.values), context).await?;
             }
             return Ok(handed(key, &version));
         }
-        inherit(review.client, &verdict.live).await?;
-        context.ensure_leading()?;
         let takes_ownership = installation.exists() && installation.revision.is_none();
-        self.helm
-            .upgrade(&Upgrade { takes_ownership, ..cilium.upgrade(&version, &verdict.values) })
-            .await?;
+        let upgrade = Upgrade { takes_ownership, ..cilium.upgrade(&version, &verdict.values) };
+        let (helm, live) = (&self.helm, &verdict.live);
+        let run = self.release.effect(move |client| async move {
+            inherit(&client, live).await?;
+            helm.upgrade(&upgrade).await
+        });
+        context.commit(run).await?;
         let (number, default) =
             (installation.revision.as_ref().map_or(1, |it| it.number + 1), review.default.label());
         let note = format!(
@@ -272,15 +297,37 @@ impl Delivery {
         Ok(Outcome::waiting("Upgrading", "Helm has made a new revision"))
     }
 
+    /// Who routes Services cannot wait for an administrator's word on the rest.
+    async fn restore_routing(
+        &self,
+        review: &Review<'_>,
+        verdict: &Verdict,
+        context: &Context,
+    ) -> Result<()> {
+        let undone: Vec<_> = verdict.undone.iter().filter(|it| it.is_routing()).cloned().collect();
+        let config = LiveConfig::fetch(&self.sources, review.cilium).await?;
+        let is_wrong = |it: &Found<LiveConfig>| {
+            !undone.is_empty() && !it.has_default(review.cilium, review.default)
+        };
+        if let Some(config) = config.filter(is_wrong) {
+            warn_of(&undone, context).await;
+            let data = review.cilium.profile_keys(review.default);
+            context.commit(self.config.edit(&config, |it| it.data.extend(data))).await?;
+        }
+        Ok(())
+    }
+
     /// Whether the cluster has what the plan wants. It has not while a killed Helm's objects remain.
-    async fn is_live(&self, review: &Review<'_>, context: &Context) -> Result<bool> {
+    async fn is_live(&self, review: &Review<'_>) -> Result<bool> {
         let Review { cilium, default, installation, .. } = review;
         let (stamp, operator) =
             (cilium.stamp(*default), Key::new(&cilium.release.namespace, "cilium-operator"));
         Ok(installation.config.as_ref().is_some_and(|it| it.has_default(cilium, *default))
             && installation.stamp() == Some(&stamp)
-            && context
-                .fetch(&self.sources.operators, operator)
+            && self
+                .sources
+                .operators
+                .fetch(operator)
                 .await?
                 .is_none_or(|it| it.stamp == Some(stamp)))
     }
@@ -320,19 +367,4 @@ async fn warn_of(undone: &[Difference], context: &Context) {
     let note =
         format!("the ClusterNetwork steers these, so they are put back: {}", named.join("; "));
     context.warn("Drifted", &note).await;
-}
-
-/// Who routes Services cannot wait for an administrator's word on the rest.
-async fn restore_routing(review: &Review<'_>, verdict: &Verdict, context: &Context) -> Result<()> {
-    let undone: Vec<_> = verdict.undone.iter().filter(|it| it.is_routing()).cloned().collect();
-    let config = LiveConfig::fetch(review.cilium, context).await?;
-    let is_wrong = |it: &Found<LiveConfig>| {
-        !undone.is_empty() && !it.has_default(review.cilium, review.default)
-    };
-    if let Some(config) = config.filter(is_wrong) {
-        warn_of(&undone, context).await;
-        let data = review.cilium.profile_keys(review.default);
-        context.patch(&config, Patch::Merge(json!({"data": data}))).await?;
-    }
-    Ok(())
 }

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::ConfigMap;
-use reconvoy::{Context, Found, Key, Result, Source};
-use serde::Deserialize;
+use reconvoy::{Editable, Found, Key, Result, Source};
+use serde::{Deserialize, Serialize};
 
 use super::{CiliumSettings, Profile};
+use crate::{observe::Sources, stored::Data};
 
 pub(crate) const NAME: &str = "cilium-config";
 /// The keys by which a profile steers Service routing.
@@ -16,39 +17,44 @@ pub(super) const ROUTING: [&str; 3] = [
     "enable-health-check-nodeport",
 ];
 
-#[derive(PartialEq, Deserialize)]
+#[derive(Clone, PartialEq, Deserialize)]
 pub(crate) struct LiveConfig {
     #[serde(default)]
     pub(super) data: BTreeMap<String, String>,
     metadata: Metadata,
 }
 
-#[derive(PartialEq, Deserialize)]
+#[derive(Clone, PartialEq, Deserialize)]
 struct Metadata {
     #[serde(default)]
     annotations: BTreeMap<String, String>,
 }
 
-fn source(cilium: &CiliumSettings) -> (Source<LiveConfig>, Key) {
-    let key = Key::new(&cilium.release.namespace, NAME);
-    (Source::<ConfigMap>::all().only(&key).decoded_as(), key)
+impl Editable for LiveConfig {
+    fn fields(&self) -> impl Serialize {
+        Data { data: self.data.clone() }
+    }
 }
 
 impl LiveConfig {
+    /// In whatever namespace.
+    pub(crate) fn source() -> Source<Self> {
+        Source::<ConfigMap>::all().only(NAME).decoded_as()
+    }
+
     pub(crate) async fn cached(
+        sources: &Sources,
         cilium: &CiliumSettings,
-        context: &Context,
     ) -> Result<Option<Found<Self>>> {
-        let (source, key) = source(cilium);
-        context.read(&source).await?.get(key)
+        let namespace = &cilium.release.namespace;
+        sources.cilium_config.namespace(namespace).get(Key::new(namespace, NAME)).await
     }
 
     pub(crate) async fn fetch(
+        sources: &Sources,
         cilium: &CiliumSettings,
-        context: &Context,
     ) -> Result<Option<Found<Self>>> {
-        let (source, key) = source(cilium);
-        context.fetch(&source, key).await
+        sources.cilium_config.fetch(Key::new(&cilium.release.namespace, NAME)).await
     }
 
     #[cfg(test)]

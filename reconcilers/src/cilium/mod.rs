@@ -18,6 +18,7 @@ mod ports;
 mod profile;
 mod review;
 mod revisions;
+mod rights;
 mod settings;
 pub(crate) mod stamps;
 pub(crate) mod values;
@@ -26,8 +27,7 @@ pub(crate) mod version_change;
 
 use std::{sync::Arc, time::Duration};
 
-use k8s_openapi::api::rbac::v1::PolicyRule;
-use reconvoy::{Graph, GraphBuilder};
+use reconvoy::{GraphBuilder, Output};
 
 pub(crate) use self::{
     comparison::Difference,
@@ -35,60 +35,37 @@ pub(crate) use self::{
     live_config::LiveConfig,
     objections::OVERWRITE_ANNOTATION,
     owner::Owner,
-    profile::{Profile, profiles_exist, rival_profile},
+    profile::{NodeConfigs, Profile, profiles_exist, rival_profile},
     review::{Past, Review},
-    settings::{CiliumSettings, OWN_CHARTS, SecretValues},
+    settings::{CiliumSettings, OWN_CHARTS, add_secret_values},
     stamps::STAMP,
     version::Version,
 };
+use self::{delivery::Delivery, profile::Profiles};
 pub use self::{
     helm::{Helm, Release, Revision, Upgrade},
     helm_program::HelmProgram,
 };
 use crate::{
     ClusterNetwork,
-    observe::{Role, Sources},
-    rbac::rule,
+    handover::Plan,
+    observe::{Kinds, Role},
     restarts::Restarts,
 };
 
 /// Long enough to download a chart and apply it to a slow API server.
 const HELM_DEADLINE: Duration = Duration::from_secs(300);
 
-pub(crate) fn graph(helm: Arc<dyn Helm>, sources: &Sources) -> GraphBuilder<ClusterNetwork> {
-    Graph::builder()
-        .add(delivery::Delivery { helm, sources: sources.clone() })
-        .deadline(HELM_DEADLINE)
-        .add(profile::Profiles)
-        .for_each(Restarts { sources: sources.clone(), roles: &[Role::Agent, Role::Envoy] })
-}
-
-/// The cluster-wide rights that it needs besides the handover's, Helm's among them. The chart
-/// makes roles and privileged pods, so these amount to cluster-admin.
-pub fn rules() -> Vec<PolicyRule> {
-    let all = "get list watch create update patch delete";
-    vec![
-        rule(
-            "",
-            "configmaps endpoints namespaces resourcequotas secrets serviceaccounts services",
-            all,
-        ),
-        rule("", "pods", "delete"),
-        rule("apps", "daemonsets deployments statefulsets", all),
-        rule("batch", "cronjobs jobs", all),
-        rule("cert-manager.io", "certificates", all),
-        rule("cilium.io", "ciliumnodeconfigs", all),
-        rule("discovery.k8s.io", "endpointslices", all),
-        rule("gateway.networking.k8s.io", "gatewayclasses", all),
-        rule("helm.cattle.io", "helmcharts", "list"),
-        rule("helm.toolkit.fluxcd.io", "helmreleases", "get"),
-        rule("monitoring.coreos.com", "podmonitors servicemonitors", all),
-        rule("networking.k8s.io", "ingressclasses ingresses", all),
-        rule("policy", "poddisruptionbudgets", all),
-        rule(
-            "rbac.authorization.k8s.io",
-            "clusterrolebindings clusterroles rolebindings roles",
-            &format!("{all} bind escalate"),
-        ),
-    ]
+pub(crate) fn add_to(
+    graph: &mut GraphBuilder<ClusterNetwork>,
+    kinds: &Kinds,
+    plan: &Output<Plan>,
+    helm: Arc<dyn Helm>,
+) -> Output<()> {
+    graph
+        .add("delivery", Delivery::declare(kinds, plan, helm), Delivery::reconcile)
+        .deadline(HELM_DEADLINE);
+    graph.add("profiles", Profiles::declare(kinds, plan), Profiles::reconcile);
+    let restarts = Restarts::declare(kinds, plan, &kinds.pods, &[Role::Agent, Role::Envoy]);
+    graph.for_each("restarts", [kinds.nodes.clone()], restarts, Restarts::reconcile).output()
 }

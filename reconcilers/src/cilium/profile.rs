@@ -1,19 +1,23 @@
 //! How an agent routes Services, set per node by a `CiliumNodeConfig` or for all by Helm.
 
+use std::{collections::BTreeMap, sync::Arc};
+
 use kube::{
-    api::{ApiResource, GroupVersionKind},
+    api::{ApiResource, DynamicObject, GroupVersionKind},
     core::discovery::Scope,
 };
 use reconvoy::{
-    Context, ErrorKind, Key, Outcome, Patch, Result, Source, SubReconciler, async_trait,
+    Context, Creates, Deletes, Editable, Edits, ErrorKind, Input, Inputs, Key, Output, Reader,
+    Result, Source, Watched,
 };
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{CiliumSettings, live_config::ROUTING};
 use crate::{
     ClusterNetwork,
     handover::{PROFILE_LABEL, Plan},
+    observe::{Kinds, Sources},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -60,10 +64,10 @@ impl CiliumSettings {
     }
 
     /// A profile as keys of `cilium-config`.
-    pub(super) fn profile_keys(&self, profile: Profile) -> Value {
+    pub(super) fn profile_keys(&self, profile: Profile) -> BTreeMap<String, String> {
         let (replaces, healthz, node_port_checks) = self.switches(profile);
         let values = [replaces.to_string(), healthz.into(), node_port_checks.to_string()];
-        ROUTING.into_iter().zip(values).collect()
+        ROUTING.into_iter().map(String::from).zip(values).collect()
     }
 
     fn node_config(&self, profile: Profile) -> Value {
@@ -74,46 +78,58 @@ impl CiliumSettings {
     }
 }
 
-/// Goes on a profile before it is deleted. A handover that needs the profile again takes the mark
-/// off first, and so makes a deposed leader's late deletion conflict.
-const RETIRED: &str = "reconvoy.dev/retired";
-
-#[derive(PartialEq, Deserialize)]
-#[serde(from = "Value")]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct NodeConfig {
+    #[serde(default)]
     spec: Value,
-    is_retired: bool,
 }
 
-impl From<Value> for NodeConfig {
-    fn from(object: Value) -> Self {
-        let is_retired = object["metadata"]["annotations"].get(RETIRED).is_some();
-        Self { spec: object["spec"].clone(), is_retired }
+impl Editable for NodeConfig {
+    fn fields(&self) -> impl Serialize {
+        self
     }
 }
 
-fn retiring(is_retired: bool) -> Patch {
-    Patch::Merge(json!({"metadata": {"annotations": {RETIRED: is_retired.then_some("true")}}}))
+/// The kind before Cilium 1.16, and since.
+fn versions() -> [Source<DynamicObject>; 2] {
+    ["v2alpha1", "v2"].map(|version| {
+        let kind = GroupVersionKind::gvk("cilium.io", version, "CiliumNodeConfig");
+        Source::dynamic(ApiResource::from_gvk(&kind), Scope::Namespaced)
+    })
 }
 
-fn source(cilium: &CiliumSettings) -> Source<NodeConfig> {
-    let version = if cilium.version.minor >= 16 { "v2" } else { "v2alpha1" };
-    let resource =
-        ApiResource::from_gvk(&GroupVersionKind::gvk("cilium.io", version, "CiliumNodeConfig"));
-    Source::dynamic(resource, Scope::Namespaced).namespace(&cilium.release.namespace).decoded_as()
+fn for_version<'a, T>((earlier, later): &'a (T, T), cilium: &CiliumSettings) -> &'a T {
+    if cilium.version.minor >= 16 { later } else { earlier }
+}
+
+/// Everyone's `CiliumNodeConfig`s.
+pub(crate) struct NodeConfigs((Watched<NodeConfig>, Watched<NodeConfig>));
+
+impl NodeConfigs {
+    pub(crate) fn declare() -> Input<Self> {
+        <(_, _)>::from(versions().map(|it| Watched::on_demand(it.decoded_as()))).given_as(Self)
+    }
+
+    async fn read(&self, cilium: &CiliumSettings) -> Result<Reader<NodeConfig>> {
+        for_version(&self.0, cilium).namespace(&cilium.release.namespace).read().await
+    }
+
+    /// `None` until Cilium's operator has registered the kind.
+    async fn if_served(&self, cilium: &CiliumSettings) -> Result<Option<Reader<NodeConfig>>> {
+        match self.read(cilium).await {
+            Err(error) if error.kind() == ErrorKind::NotServed => Ok(None),
+            configs => configs.map(Some),
+        }
+    }
 }
 
 /// Whether every profile's `CiliumNodeConfig` is as it should be.
-pub(crate) async fn profiles_exist(cilium: &CiliumSettings, context: &Context) -> Result<bool> {
-    let configs = match context.read(&source(cilium)).await {
-        // Cilium's operator registers the kind.
-        Err(error) if error.kind() == ErrorKind::NotServed => return Ok(false),
-        configs => configs?,
-    };
+pub(crate) async fn profiles_exist(sources: &Sources, cilium: &CiliumSettings) -> Result<bool> {
+    let Some(configs) = sources.node_configs.if_served(cilium).await? else { return Ok(false) };
     let is_right = |profile: Profile| {
         Ok(configs
             .get(profile.key(cilium))?
-            .is_some_and(|it| !it.is_retired && it.spec == cilium.node_config(profile)))
+            .is_some_and(|it| it.spec == cilium.node_config(profile)))
     };
     Profile::ALL
         .into_iter()
@@ -123,14 +139,12 @@ pub(crate) async fn profiles_exist(cilium: &CiliumSettings, context: &Context) -
 /// Why our profiles would not count, if someone else's `CiliumNodeConfig` sets one of their keys.
 /// Where the default is final, one that only says the same does no harm.
 pub(crate) async fn rival_profile(
+    sources: &Sources,
     cilium: &CiliumSettings,
     is_final: bool,
-    context: &Context,
 ) -> Result<Option<String>> {
-    let configs = match context.read(&source(cilium)).await {
-        Err(error) if error.kind() == ErrorKind::NotServed => return Ok(None),
-        configs => configs?.list(),
-    };
+    let configs =
+        sources.node_configs.if_served(cilium).await?.map(|it| it.list()).unwrap_or_default();
     let full = cilium.profile_keys(Profile::Full);
     let mut others =
         configs.iter().filter(|it| Profile::ALL.iter().all(|ours| ours.key(cilium) != *it.key()));
@@ -142,40 +156,58 @@ pub(crate) async fn rival_profile(
 }
 
 /// Keeps the `CiliumNodeConfig`s while a handover needs them.
-pub(super) struct Profiles;
+pub(super) struct Profiles {
+    sources: Sources,
+    plan: Arc<Plan>,
+    creates: (Creates<DynamicObject>, Creates<DynamicObject>),
+    edits: Edits<NodeConfig>,
+    deletes: Deletes<NodeConfig>,
+}
 
-#[async_trait]
-impl SubReconciler<ClusterNetwork> for Profiles {
-    async fn reconcile(&self, _: &ClusterNetwork, context: &Context) -> Result<Outcome> {
-        let plan = context.input::<Plan>()?;
-        let Some(cilium) = &plan.cilium else { return Ok(Outcome::ready()) };
-        let is_needed = plan.stage.is_under_way() && plan.switches_agents();
-        if is_needed && !profiles_exist(cilium, context).await? {
-            plan.confirm(context).await?;
-        }
-        let source = source(cilium);
-        for profile in Profile::ALL {
-            let key = profile.key(cilium);
-            let present = match context.read(&source).await {
-                Err(error) if error.kind() == ErrorKind::NotServed => None,
-                configs => configs?.get(key.clone())?,
+impl Profiles {
+    pub(super) fn declare(kinds: &Kinds, plan: &Output<Plan>) -> Input<Self> {
+        // RBAC knows no versions.
+        let [_, any] = versions().map(Source::decoded_as);
+        let creates = <(_, _)>::from(versions().map(Creates::declare));
+        (kinds.sources(), plan, creates, Edits::declare(&any), Deletes::declare(&any)).given_as(
+            |(sources, plan, creates, edits, deletes)| Self {
+                sources,
+                plan,
+                creates,
+                edits,
+                deletes,
+            },
+        )
+    }
+
+    pub(super) async fn reconcile(self, _: Arc<ClusterNetwork>, context: Context) -> Result<()> {
+        let Some(cilium) = &self.plan.cilium else { return Ok(()) };
+        if !(self.plan.stage.is_under_way() && self.plan.switches_agents()) {
+            let Some(configs) = self.sources.node_configs.if_served(cilium).await? else {
+                return Ok(());
             };
-            if is_needed {
-                if let Some(config) = present.filter(|it| it.is_retired) {
-                    context.patch(&config, retiring(false)).await?;
+            let ours =
+                Profile::ALL.into_iter().filter_map(|it| configs.get(it.key(cilium)).transpose());
+            let ours: Vec<_> = ours.collect::<Result<_>>()?;
+            return context.commit(self.deletes.delete_all(&ours)).await;
+        }
+        let configs = self.sources.node_configs.read(cilium).await?;
+        for profile in Profile::ALL {
+            let (key, spec) = (profile.key(cilium), cilium.node_config(profile));
+            match configs.get(&key)? {
+                Some(config) => {
+                    context.commit(self.edits.edit(&config, |it| it.spec = spec)).await?
                 }
-                let spec = cilium.node_config(profile);
-                context
-                    .apply_in(&source, json!({"metadata": {"name": key.name()}, "spec": spec}))
-                    .await?;
-            } else if let Some(config) = present {
-                plan.confirm(context).await?;
-                match config.is_retired {
-                    true => context.delete_unchanged(&config).await?,
-                    false => context.patch(&config, retiring(true)).await?,
+                None => {
+                    let config = DynamicObject {
+                        types: None,
+                        metadata: Default::default(),
+                        data: json!({"spec": spec}),
+                    };
+                    context.commit(for_version(&self.creates, cilium).create(key, &config)).await?;
                 }
             }
         }
-        Ok(Outcome::ready())
+        Ok(())
     }
 }

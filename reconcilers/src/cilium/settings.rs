@@ -1,9 +1,8 @@
 //! `spec.cilium`.
 
-use std::net::SocketAddr;
+use std::{net::SocketAddr, sync::Arc};
 
-use k8s_openapi::api::core::v1::Secret;
-use reconvoy::{Context, Key, Outcome, Result, SubReconciler, async_trait};
+use reconvoy::{Context, Key, Outcome, Result};
 use serde_json::Value;
 
 use super::{Release, Upgrade, Version, paths, values};
@@ -12,7 +11,8 @@ use crate::{
     fields::{Checked, Problem, Ranges, reference},
     handover::{Endpoint, NetworkSettings},
     resource::Cilium,
-    stored, yaml,
+    stored::References,
+    yaml,
 };
 
 /// Where Cilium's makers publish the chart. The first is the default.
@@ -172,21 +172,19 @@ impl NetworkSettings {
     }
 }
 
-/// Publishes the settings again, with the values of `valuesSecretRef` in them.
-pub(crate) struct SecretValues;
-
-#[async_trait]
-impl SubReconciler<ClusterNetwork> for SecretValues {
-    async fn reconcile(&self, _: &ClusterNetwork, context: &Context) -> Result<Outcome> {
-        let mut settings = NetworkSettings::clone(&*context.input()?);
-        let key = settings.cilium.as_ref().and_then(|it| it.secret.clone());
-        if let Some(key) = key.filter(|_| !settings.frozen) {
-            let secret = stored::required::<Secret>(SECRET_FIELD, &key, context).await?;
-            settings
-                .add_secret_values(&secret.text("values.yaml")?, secret.uid())
-                .map_err(|problem| Outcome::blocked("Invalid", problem.to_string()))?;
-        }
-        context.publish(settings);
-        Ok(Outcome::ready())
+/// The settings again, with the values of `valuesSecretRef` in them.
+pub(crate) async fn add_secret_values(
+    (settings, secrets): (Arc<NetworkSettings>, References),
+    _: Arc<ClusterNetwork>,
+    _: Context,
+) -> Result<(Outcome, NetworkSettings)> {
+    let mut settings = Arc::unwrap_or_clone(settings);
+    let key = settings.cilium.as_ref().and_then(|it| it.secret.clone());
+    if let Some(key) = key.filter(|_| !settings.frozen) {
+        let secret = secrets.required(SECRET_FIELD, &key).await?;
+        settings
+            .add_secret_values(&secret.text("values.yaml")?, secret.uid())
+            .map_err(|problem| Outcome::blocked("Invalid", problem.to_string()))?;
     }
+    Ok((Outcome::ready(), settings))
 }

@@ -1,9 +1,12 @@
 //! When the chart's version may change: by one minor at a time, and not while a node is switching.
 
-use reconvoy::{Context, Outcome, Result};
+use reconvoy::{Outcome, Result};
 
 use super::{CiliumSettings, Installation};
-use crate::observe::{Role, Sources, term};
+use crate::observe::{
+    Sources,
+    terms::{AgentMinor, NodeFact},
+};
 
 fn skips(cilium: &CiliumSettings, minor: u32) -> Option<String> {
     (minor.abs_diff(cilium.version.minor) > 1).then(|| {
@@ -17,29 +20,15 @@ pub(crate) fn skipped(cilium: &CiliumSettings, installation: &Installation) -> O
 }
 
 /// Fails while agents of an earlier upgrade remain, or nodes are in transit.
-pub(super) async fn wait_for_nodes(
-    sources: &Sources,
-    cilium: &CiliumSettings,
-    context: &Context,
-) -> Result<()> {
-    let running = context.read(&sources.pods).await?.terms(&term(
-        &cilium.release.namespace,
-        Role::Agent,
-        "minor:",
-    ));
-    if let Some(message) = running.iter().find_map(|it| skips(cilium, it.parse().ok()?)) {
+pub(super) async fn wait_for_nodes(sources: &Sources, cilium: &CiliumSettings) -> Result<()> {
+    let mut running = sources.pods.read().await?.terms().into_iter();
+    let skipped = running.find_map(|AgentMinor((namespace, minor))| {
+        skips(cilium, minor).filter(|_| namespace == cilium.release.namespace)
+    });
+    if let Some(message) = skipped {
         return Err(Outcome::blocked("SkippedVersion", message).into());
     }
-    let mut is_switching = context.read(&sources.nodes).await?.has("switching");
-    for holder in context.slot_holders("handover/nodes").await? {
-        // One that holds a slot and is still at rest is about to begin.
-        let node = context.fetch(&sources.nodes, holder.as_str()).await?;
-        is_switching |= node
-            .map(|it| it.machine(context))
-            .transpose()?
-            .is_some_and(|it| it.state().is_switching() || it.state().is_at_rest());
-    }
-    match is_switching {
+    match sources.nodes.read().await?.has(&NodeFact::Switching) {
         true => Err(Outcome::waiting(
             "NodesInTransit",
             "the chart changes once the nodes have come to rest",

@@ -1,6 +1,8 @@
 //! The sub-reconciler that checks each section, and remembers the last valid one.
 
-use reconvoy::{Context, Outcome, Result, SubReconciler, async_trait};
+use std::sync::Arc;
+
+use reconvoy::{Context, Input, Inputs, Machine, Outcome, Result, Stored};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -11,7 +13,17 @@ use crate::{
 };
 
 /// A section that is invalid runs on as it was last accepted, and does not affect the others.
-pub(crate) struct Config;
+pub(crate) struct Config {
+    accepted: Stored<Accepted>,
+    stage: Stored<Machine<Stage>>,
+}
+
+/// Each is `None` while it has never been valid.
+#[derive(PartialEq)]
+pub(crate) struct Sections {
+    pub(crate) proxy: Option<Arc<Section>>,
+    pub(crate) network: Option<Arc<NetworkSettings>>,
+}
 
 #[derive(Default, Serialize, Deserialize)]
 struct Accepted {
@@ -25,20 +37,26 @@ struct Accepted {
     goal: Option<bool>,
 }
 
-#[async_trait]
-impl SubReconciler<ClusterNetwork> for Config {
-    async fn reconcile(&self, network: &ClusterNetwork, context: &Context) -> Result<Outcome> {
+impl Config {
+    pub(crate) fn declare() -> Input<Self> {
+        (Stored::declare("accepted"), Stored::machine())
+            .given_as(|(accepted, stage)| Self { accepted, stage })
+    }
+
+    pub(crate) async fn reconcile(
+        self,
+        network: Arc<ClusterNetwork>,
+        _: Context,
+    ) -> Result<(Outcome, Sections)> {
         if network.metadata.name.as_deref() != Some(resource::NAME) {
-            return Ok(Outcome::blocked(
-                "Invalid",
-                "metadata.name: must be \"cluster\"; this one is ignored",
-            ));
+            let message = "metadata.name: must be \"cluster\"; this one is ignored";
+            return Err(Outcome::blocked("Invalid", message).into());
         }
-        let mut accepted: Accepted = context.recall("accepted").await?.unwrap_or_default();
+        let mut accepted = self.accepted.recall().await?.unwrap_or_default();
         let (mut problems, mut warnings) = (Vec::new(), Vec::new());
         let section = accepted.proxy(&network.spec, &mut warnings, &mut problems);
         // A stage that we do not know is for the handover to report.
-        let stage = context.machine::<Stage>().await.map_or(Stage::Unknown, |it| *it.state());
+        let stage = self.stage.read().await.map_or(Stage::Unknown, |it| *it.state());
         let (spec, deferred) = accepted.without_untimely_edits(&network.spec, stage);
         let mut settings = accepted.network(&spec, &mut warnings, &mut problems);
         let is_deleting = network.metadata.deletion_timestamp.is_some();
@@ -48,11 +66,9 @@ impl SubReconciler<ClusterNetwork> for Config {
             });
             settings.iter_mut().for_each(|it| (it.frozen, it.kube_proxy.mode) = (true, None));
         }
-        context.remember("accepted", Some(&accepted)).await?;
-        section.into_iter().for_each(|section| context.publish(section));
-        settings.into_iter().for_each(|settings| context.publish(settings));
+        self.accepted.remember(Some(&accepted)).await?;
         problems.dedup();
-        Ok(match problems.is_empty() || is_deleting {
+        let outcome = match problems.is_empty() || is_deleting {
             true if !deferred.is_empty() && !is_deleting => Outcome::waiting(
                 "Deferred",
                 format!(
@@ -62,7 +78,8 @@ impl SubReconciler<ClusterNetwork> for Config {
             ),
             true => Outcome::ready_with("Valid", warnings.join("; ")),
             false => Outcome::blocked("Invalid", problems.join("; ")),
-        })
+        };
+        Ok((outcome, Sections { proxy: section.map(Arc::new), network: settings.map(Arc::new) }))
     }
 }
 

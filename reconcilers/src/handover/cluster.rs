@@ -1,37 +1,53 @@
 //! Advancing the cluster's stage, and publishing the plan.
 
-use reconvoy::{Context, Machine, Outcome, Result, SubReconciler, async_trait};
+use std::sync::Arc;
 
-use super::{
-    NetworkSettings, Plan, Stage, evidence, facts, plan::Course, preflight, setbacks, stage::Facts,
-};
+use reconvoy::{Context, Input, Inputs, Key, Machine, Outcome, Output, Result, Stored};
+
+use super::{NetworkSettings, Plan, Stage, facts, plan::Course, preflight, setbacks, stage::Facts};
 use crate::{
     ClusterNetwork,
     cilium::LiveConfig,
     kube_proxy::{self, Reconfiguration},
     node_report::Placement,
-    observe::Sources,
+    observe::{Kinds, Sources},
 };
 
 pub(super) struct Cluster {
-    pub(super) sources: Sources,
-    pub(super) image: Option<String>,
+    sources: Sources,
+    settings: Arc<NetworkSettings>,
+    stage: Stored<Machine<Stage>>,
+    course: Stored<Course>,
+    image: Option<String>,
 }
 
-#[async_trait]
-impl SubReconciler<ClusterNetwork> for Cluster {
-    async fn reconcile(&self, network: &ClusterNetwork, context: &Context) -> Result<Outcome> {
-        // A new leader's cache may be behind. From then on we read our own writes.
-        if !context.memo(|confirmed: &mut bool| *confirmed) {
-            context.confirm_primary().await?;
-            context.memo(|confirmed: &mut bool| *confirmed = true);
-        }
-        let (settings, machine) =
-            (context.input::<NetworkSettings>()?, context.machine::<Stage>().await?);
+impl Cluster {
+    pub(super) fn declare(
+        kinds: &Kinds,
+        settings: Output<NetworkSettings>,
+        image: Option<String>,
+    ) -> Input<Self> {
+        (kinds.sources(), settings, Stored::machine(), Stored::declare(Course::NAME)).given_as(
+            move |(sources, settings, stage, course)| Self {
+                sources,
+                settings,
+                stage,
+                course,
+                image: image.clone(),
+            },
+        )
+    }
+
+    pub(super) async fn reconcile(
+        self,
+        network: Arc<ClusterNetwork>,
+        context: Context,
+    ) -> Result<(Outcome, Plan)> {
+        let (machine, course) = (self.stage.read().await?, self.course.recall().await?);
         let mut plan = Plan::new(
             *machine.state(),
-            context.recall(Course::NAME).await?.unwrap_or_default(),
-            &settings,
+            course.unwrap_or_default(),
+            &self.settings,
             self.image.clone(),
         );
         let generation = network.metadata.generation.unwrap_or(0);
@@ -48,20 +64,19 @@ impl SubReconciler<ClusterNetwork> for Cluster {
             (plan.cilium, plan.settings.cilium) = (None, None);
             (plan.settings.external, plan.settings.frozen) = (false, is_deleting);
         }
-        let outcome = match self.decide(&mut plan, &machine, generation, context).await {
+        let outcome = match self.decide(&mut plan, &machine, generation, &context).await {
             Err(_) if is_deleting && !needs_cni => Outcome::ready(),
             outcome => outcome?,
         };
-        if *machine.state() == plan.stage {
-            context.report("kubeProxyEnabled", self.is_enabled(&plan, context).await?)?;
-            context.report("stage", plan.stage)?;
-            context.publish(plan);
+        let outcome = if is_deleting { Outcome::ready() } else { outcome };
+        if *machine.state() != plan.stage {
+            return Err(outcome.into());
         }
-        Ok(if is_deleting { Outcome::ready() } else { outcome })
+        context.report("kubeProxyEnabled", self.is_enabled(&plan).await?)?;
+        context.report("stage", plan.stage)?;
+        Ok((outcome, plan))
     }
-}
 
-impl Cluster {
     /// It moves `plan.stage` on if it can, and the pass then runs again.
     async fn decide(
         &self,
@@ -70,20 +85,20 @@ impl Cluster {
         generation: i64,
         context: &Context,
     ) -> Result<Outcome> {
-        self.follow_kube_proxy(plan, context).await?;
-        setbacks::abandon_failed_settings(&self.sources, plan, generation, context).await?;
+        self.follow_kube_proxy(plan).await?;
+        setbacks::abandon_failed_settings(&self.sources, plan, generation, &self.course).await?;
         let is_managed = plan.cilium.is_some() || plan.settings.external;
         let (next, facts) = match plan.stage {
             Stage::Unknown if is_managed => {
-                (preflight::adopt(&self.sources, &plan.settings, context).await?, Facts::default())
+                (preflight::adopt(&self.sources, &plan.settings).await?, Facts::default())
             }
-            Stage::Proxy | Stage::Replaced if self.is_misjudged(plan, context).await? => {
+            Stage::Proxy | Stage::Replaced if self.is_misjudged(plan).await? => {
                 (Stage::Unknown, Facts::default())
             }
             _ => {
-                let facts = facts::gather(&self.sources, plan, context).await?;
+                let facts = facts::gather(&self.sources, plan).await?;
                 if let Some(outcome) =
-                    setbacks::hindrance(&self.sources, plan, facts, generation, context).await?
+                    setbacks::hindrance(&self.sources, plan, facts, generation).await?
                 {
                     return Ok(outcome);
                 }
@@ -105,11 +120,8 @@ impl Cluster {
             }
             _ => {}
         }
-        if !evidence::confirm_stage(&self.sources, plan, next, context).await? {
-            return Ok(evidence::unconfirmed(context));
-        }
-        plan.store(course, context).await?;
-        context.advance(machine, next).await?;
+        plan.store(course, &self.course).await?;
+        self.stage.advance(machine, next).await?;
         if next.is_under_way() || plan.stage.is_under_way() {
             context
                 .tell(
@@ -147,16 +159,17 @@ impl Cluster {
             Stage::Both => wanted.is_none(),
             _ => stage == Stage::Reconfiguring,
         };
-        if reconfigures
-            && let Some(change) = Reconfiguration::needed(&self.sources, plan, context).await?
-        {
+        if reconfigures && let Some(change) = Reconfiguration::needed(&self.sources, plan).await? {
             if let Some(refusal) =
                 preflight::of_reconfiguration(&self.sources, plan, &change, context).await?
             {
                 return Ok(Err(refusal));
             }
-            plan.store(Course { reconfiguration: Some(change), ..plan.course.clone() }, context)
-                .await?;
+            plan.store(
+                Course { reconfiguration: Some(change), ..plan.course.clone() },
+                &self.course,
+            )
+            .await?;
             plan.may_start = false;
             return Ok(if stage == Stage::Reconfiguring {
                 Err(waiting("kube-proxy's configuration"))
@@ -171,18 +184,16 @@ impl Cluster {
             } else {
                 plan.course.clone()
             };
-            plan.store(Course { reconfiguration: None, ..kept }, context).await?;
+            plan.store(Course { reconfiguration: None, ..kept }, &self.course).await?;
         }
         if !is_managed && stage != Stage::Reconfiguring {
-            return Ok(Err(
-                match wanted == Some(true) && !self.is_enabled(plan, context).await? {
-                    true => Outcome::blocked(
-                        "Unmanaged",
-                        "kube-proxy does not run; to bring it back, say in spec.cilium what routes Services now",
-                    ),
-                    false => Outcome::ready_with("Unmanaged", "there is no spec.cilium"),
-                },
-            ));
+            return Ok(Err(match wanted == Some(true) && !self.is_enabled(plan).await? {
+                true => Outcome::blocked(
+                    "Unmanaged",
+                    "kube-proxy does not run; to bring it back, say in spec.cilium what routes Services now",
+                ),
+                false => Outcome::ready_with("Unmanaged", "there is no spec.cilium"),
+            }));
         }
         // With the goal turned, a late node's only business in these stages is to wait.
         plan.may_start &=
@@ -210,48 +221,33 @@ impl Cluster {
     }
 
     /// Counts each time that kube-proxy's DaemonSet loses our affinity, before anything repairs it.
-    async fn follow_kube_proxy(&self, plan: &mut Plan, context: &Context) -> Result<()> {
+    async fn follow_kube_proxy(&self, plan: &mut Plan) -> Result<()> {
         if plan.stage.placement() == Placement::Everywhere || plan.settings.kube_proxy.on_host {
             return Ok(());
         }
-        let is_steered = |set: Option<reconvoy::Found<crate::observe::DaemonSetView>>| {
-            set.is_none_or(|it| it.placement != Placement::Everywhere)
-        };
-        let steered =
-            is_steered(context.read(&self.sources.daemon_sets).await?.get(kube_proxy::KEY)?);
-        if steered != plan.course.steered
-            && is_steered(context.fetch(&self.sources.daemon_sets, kube_proxy::KEY).await?)
-                == steered
-        {
+        let set = self.sources.daemon_sets.get(kube_proxy::KEY).await?;
+        let steered = set.is_none_or(|it| it.placement != Placement::Everywhere);
+        if steered != plan.course.steered {
             let round = plan.course.round + u32::from(!steered);
-            plan.store(Course { steered, round, ..plan.course.clone() }, context).await?;
+            plan.store(Course { steered, round, ..plan.course.clone() }, &self.course).await?;
         }
         Ok(())
     }
 
     /// Whether someone else has installed a Cilium whose default contradicts the stage. The cluster is
     /// then taken over anew, which brings a parked kube-proxy back where nothing else routes.
-    async fn is_misjudged(&self, plan: &Plan, context: &Context) -> Result<bool> {
+    async fn is_misjudged(&self, plan: &Plan) -> Result<bool> {
         let Some(cilium) = &plan.cilium else { return Ok(false) };
-        let contradicts = |config: Option<reconvoy::Found<LiveConfig>>| {
-            config.is_some_and(|it| it.replaces() != (plan.stage == Stage::Replaced))
-        };
-        if !contradicts(LiveConfig::cached(cilium, context).await?) {
-            return Ok(false);
-        }
-        let agents = context
-            .fetch(
-                &self.sources.daemon_sets,
-                reconvoy::Key::new(&cilium.release.namespace, "cilium"),
-            )
-            .await?;
-        Ok(agents.is_some_and(|set| set.stamp.is_none())
-            && contradicts(LiveConfig::fetch(cilium, context).await?))
+        let config = LiveConfig::cached(&self.sources, cilium).await?;
+        let agents =
+            self.sources.daemon_sets.get(Key::new(&cilium.release.namespace, "cilium")).await?;
+        Ok(config.is_some_and(|it| it.replaces() != (plan.stage == Stage::Replaced))
+            && agents.is_some_and(|set| set.stamp.is_none()))
     }
 
-    async fn is_enabled(&self, plan: &Plan, context: &Context) -> Result<bool> {
+    async fn is_enabled(&self, plan: &Plan) -> Result<bool> {
         match plan.is_idle() {
-            true => preflight::has_kube_proxy(&self.sources, &plan.settings, context).await,
+            true => preflight::has_kube_proxy(&self.sources, &plan.settings).await,
             false => Ok(plan.stage.enables_kube_proxy()),
         }
     }

@@ -7,7 +7,7 @@ use kube::{
     Api, Client, ResourceExt,
     api::{DeleteParams, EvictParams, ListParams, Preconditions},
 };
-use reconvoy::{Context, Key, Result};
+use reconvoy::{Access, Context, Key, Result};
 
 use super::{Risk, settings::Pace};
 use crate::pages;
@@ -109,25 +109,42 @@ pub(crate) async fn obstacles(
 struct Balanced(Option<(String, bool)>);
 
 /// Whether any Service has a load balancer. It is asked once in each drain, which `drain` names.
-pub(super) async fn has_load_balancers(drain: &str, context: &Context) -> Result<bool> {
+pub(super) async fn has_load_balancers(
+    access: &Access,
+    drain: &str,
+    context: &Context,
+) -> Result<bool> {
     if let Some((_, known)) =
         context.memo(|it: &mut Balanced| it.0.clone()).filter(|it| it.0 == drain)
     {
         return Ok(known);
     }
     let pick = |service: Service| service.spec?.type_.filter(|it| it == "LoadBalancer");
-    let found = pages::collect(&Api::all(context.client()), ListParams::default(), 1, pick).await?;
+    let found = pages::collect(&Api::all(access.client()), ListParams::default(), 1, pick).await?;
     context.memo(|it| *it = Balanced(Some((drain.into(), !found.is_empty()))));
     Ok(!found.is_empty())
 }
 
 /// Evicts what it may, and returns what the node still waits for.
-pub(super) async fn evict(node: &Key, pace: &Pace, context: &Context) -> Result<Option<String>> {
-    let pods = leaving(&context.client(), Some(node)).await?;
-    let due = pods
-        .iter()
-        .filter(|pod| pod.metadata.deletion_timestamp.is_none() && risk(pod, pace).is_none());
-    let guarded = futures::future::try_join_all(due.map(|pod| evict_one(pod, context))).await?;
+pub(super) async fn evict(
+    access: &Access,
+    node: &Key,
+    pace: &Pace,
+    context: &Context,
+) -> Result<Option<String>> {
+    let pods = leaving(&access.client(), Some(node)).await?;
+    let is_due =
+        |pod: &&Pod| pod.metadata.deletion_timestamp.is_none() && risk(pod, pace).is_none();
+    let (due, mut guarded): (Vec<_>, _) = (pods.iter().filter(is_due).collect(), Vec::new());
+    if !due.is_empty() {
+        let (due, guarded) = (&due, &mut guarded);
+        let evictions = access.effect(move |client| async move {
+            *guarded = futures::future::try_join_all(due.iter().map(|pod| evict_one(&client, pod)))
+                .await?;
+            Ok(())
+        });
+        context.commit(evictions).await?;
+    }
     let objection =
         objections(&pods, pace, NAMED).pop().map(|why| format!("your word, since {why}"));
     let awaited = objection
@@ -142,13 +159,13 @@ pub(super) async fn evict(node: &Key, pace: &Pace, context: &Context) -> Result<
 }
 
 /// Returns its key if a budget guards it.
-async fn evict_one(pod: &Pod, context: &Context) -> Result<Option<Key>> {
+async fn evict_one(client: &Client, pod: &Pod) -> Result<Option<Key>> {
     let preconditions = Some(Preconditions { uid: pod.uid(), resource_version: None });
     let options = EvictParams {
         delete_options: Some(DeleteParams { preconditions, ..DeleteParams::default() }),
         ..EvictParams::default()
     };
-    let pods = Api::<Pod>::namespaced(context.client(), &pod.namespace().unwrap_or_default());
+    let pods = Api::<Pod>::namespaced(client.clone(), &pod.namespace().unwrap_or_default());
     match tokio::time::timeout(PATIENCE, pods.evict(&pod.name_any(), &options)).await {
         Ok(Err(kube::Error::Api(status))) if [404, 409].contains(&status.code) => Ok(None),
         // A pod under two budgets gets a 500.

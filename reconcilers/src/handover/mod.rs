@@ -8,7 +8,7 @@ pub(crate) mod drain;
 mod evidence;
 mod facts;
 mod gate;
-mod intruder;
+pub(crate) mod intruder;
 pub(crate) mod losses;
 mod node_outcome;
 mod node_state;
@@ -18,6 +18,7 @@ mod nodes;
 mod plan;
 mod preflight;
 mod probe;
+mod probe_objects;
 mod risk;
 mod setbacks;
 mod settings;
@@ -29,10 +30,11 @@ mod transit;
 
 use std::sync::Arc;
 
-use k8s_openapi::api::rbac::v1::PolicyRule;
-use reconvoy::{Graph, GraphBuilder, Machine, Transition};
+use k8s_openapi::api::core::v1::Secret;
+use reconvoy::{GraphBuilder, Machine, Output, Source, Transition};
 
 pub use self::gate::HealthGate;
+use self::{cluster::Cluster, nodes::Nodes};
 pub(crate) use self::{
     node_state::{Failure, NodeState},
     plan::Plan,
@@ -40,11 +42,7 @@ pub(crate) use self::{
     settings::{Endpoint, NetworkSettings},
     stage::Stage,
 };
-use crate::{
-    ClusterNetwork, cilium,
-    observe::Sources,
-    rbac::{READ, named, rule},
-};
+use crate::{ClusterNetwork, cilium, observe::Kinds, stored::References};
 
 /// Selects a node's `CiliumNodeConfig`. It is apart from the label that keeps kube-proxy off, so
 /// that the two need not change together.
@@ -55,48 +53,35 @@ pub(crate) const CLEANING_LABEL: &str = "reconvoy.dev/cleaning";
 pub(crate) const CORDON_ANNOTATION: &str = "reconvoy.dev/cordoned";
 /// Marks the label that keeps load balancers away as ours to remove.
 pub(crate) const UNBALANCED_ANNOTATION: &str = "reconvoy.dev/unbalanced";
-/// Comes and goes only so that a late write to the node conflicts.
-pub(crate) const FENCE_ANNOTATION: &str = "reconvoy.dev/fence";
 /// An administrator's word to try a node's present step again.
 pub(crate) const RETRY_ANNOTATION: &str = "reconvoy.dev/retry";
 /// An administrator's word to leave a node as it is, and go on with the others.
 pub(crate) const SKIP_ANNOTATION: &str = "reconvoy.dev/skip";
 
-pub(crate) fn graph(
-    sources: &Sources,
+pub(crate) fn add_to(
+    graph: &mut GraphBuilder<ClusterNetwork>,
+    kinds: &Kinds,
+    settings: Output<NetworkSettings>,
     gate: Option<Arc<dyn HealthGate>>,
     image: Option<String>,
-) -> GraphBuilder<ClusterNetwork> {
-    Graph::builder()
-        .warm(&sources.pods)
-        .warm(&sources.daemon_sets)
-        .warm(&sources.operators)
-        .add(cilium::SecretValues)
-        .add(cluster::Cluster { sources: sources.clone(), image })
-        .needs::<NetworkSettings>("secret-values")
-        .for_each(nodes::Nodes { sources: sources.clone(), probes: probe::source(), gate })
-        .needs::<Plan>("cluster")
-        .durable_slots()
+) -> Output<Plan> {
+    let secrets = References::declare(Source::<Secret>::all());
+    let settings =
+        graph.add("secret-values", (settings, secrets), cilium::add_secret_values).output();
+    let cluster =
+        graph.add("cluster", Cluster::declare(kinds, settings, image), Cluster::reconcile);
+    // It counts all nodes and pods, and what a node's step rests on is its stage and course.
+    let plan = cluster.output().shallow();
+    graph
+        .for_each(
+            "nodes",
+            [kinds.nodes.clone()],
+            Nodes::declare(kinds, &plan, gate),
+            Nodes::reconcile,
+        )
         .tally("nodes")
-        .remarks("nodeRemarks")
-}
-
-/// The cluster-wide rights that the handover needs.
-pub fn rules() -> Vec<PolicyRule> {
-    vec![
-        rule("", "nodes", "get list watch patch"),
-        rule("", "pods", READ),
-        rule("", "pods/eviction", "create"),
-        rule("", "persistentvolumes services", "list"),
-        named(rule("", "configmaps", READ), "cilium-config kube-proxy kubeadm-config"),
-        rule("apps", "daemonsets deployments", READ),
-        rule("cilium.io", "ciliumnodeconfigs", READ),
-    ]
-}
-
-/// The rights in `kube-system` that its probes need.
-pub fn probe_rules() -> Vec<PolicyRule> {
-    vec![rule("", "services", "get list watch create delete"), rule("", "pods", "create")]
+        .remarks("nodeRemarks");
+    plan
 }
 
 /// Every transition of the handover's machines.

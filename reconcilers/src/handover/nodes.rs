@@ -2,20 +2,24 @@
 
 use std::{sync::Arc, time::Duration};
 
-use reconvoy::{Claim, Context, FanOut, Found, Outcome, Result, Source, async_trait};
+use reconvoy::{
+    Access, Context, Edits, Input, Inputs, Item, Machine, Outcome, Output, Result, Rights, Turn,
+    Verb,
+};
 
 use super::{
     Failure, HealthGate, NodeState, Plan, SKIP_ANNOTATION, drain, evidence,
     node_outcome::Account,
     node_step::{Seen, Step},
     node_writes,
-    probe::{ProbeService, Prober},
+    probe::{Prober, Probes},
     sight,
     transit::{Detail, Transit},
 };
 use crate::{
     ClusterNetwork,
-    observe::{NodeView, Sources},
+    node_report::KUBELET_LABEL,
+    observe::{Kinds, NodeView, Sources},
 };
 
 /// A kubelet reports a new boot before its pods. After this long it has reported those too, or the
@@ -24,36 +28,46 @@ const BOOT: Duration = Duration::from_secs(60);
 /// The pods that keep a node from being drained are not watched.
 const RECHECK: Duration = Duration::from_secs(20);
 
-/// Whether the node has been written since it last needed its slot, by a fence or with a state.
-#[derive(Default)]
-struct IsFenced(bool);
-
 pub(super) struct Nodes {
-    pub(super) sources: Sources,
-    pub(super) probes: Source<ProbeService>,
-    pub(super) gate: Option<Arc<dyn HealthGate>>,
+    sources: Sources,
+    plan: Arc<Plan>,
+    edits: Edits<NodeView>,
+    probes: Probes,
+    evictions: Access,
+    gate: Option<Arc<dyn HealthGate>>,
 }
 
-#[async_trait]
-impl FanOut<ClusterNetwork> for Nodes {
-    type Item = NodeView;
-
-    fn items(&self) -> Vec<Source<NodeView>> {
-        vec![self.sources.nodes.clone()]
+impl Nodes {
+    pub(super) fn declare(
+        kinds: &Kinds,
+        plan: &Output<Plan>,
+        gate: Option<Arc<dyn HealthGate>>,
+    ) -> Input<Self> {
+        let evictions = Access::declare(Rights::on("", &["pods/eviction"], &[Verb::Create]));
+        (kinds.sources(), plan, Edits::declare(&kinds.nodes), Probes::declare(), evictions)
+            .given_as(move |(sources, plan, edits, probes, evictions)| Self {
+                sources,
+                plan,
+                edits,
+                probes,
+                evictions,
+                gate: gate.clone(),
+            })
     }
 
-    async fn reconcile(
-        &self,
-        network: &ClusterNetwork,
-        node: &Found<NodeView>,
-        context: &Context,
+    pub(super) async fn reconcile(
+        self,
+        network: Arc<ClusterNetwork>,
+        node: Item<NodeView>,
+        context: Context,
     ) -> Result<Outcome> {
-        let plan = context.input::<Plan>()?;
+        let (plan, node, context) = (&*self.plan, &node, &context);
         let machine = match node.machine(context) {
             Ok(machine) if !node.skipped => machine,
             // A newer release has it somewhere on the way, so it keeps its slot.
             Err(unknown) if !node.skipped => {
-                return context.claim(Claim::InFlight).await.and(Err(unknown));
+                node.keep_slot();
+                return Err(unknown);
             }
             _ => {
                 let message = format!(
@@ -62,22 +76,12 @@ impl FanOut<ClusterNetwork> for Nodes {
                 return Ok(Outcome::ready_with("Skipped", message));
             }
         };
-        let (state, pods) =
-            (machine.state(), &self.sources.pods_on(node.key(), &plan, context).await?);
-        let prober = Prober { sources: &self.sources, services: &self.probes, node, pods, context };
-        let (seen, detail) = self.look(network, &plan, state, &prober).await?;
+        let state = machine.state();
+        let pods = &self.sources.pods_on(node.key(), plan).await?;
+        let prober = Prober { probes: &self.probes, node, pods, context };
+        let (seen, detail) = self.look(&network, state, &prober).await?;
         let step = state.step(&seen);
-        let needs_slot = state.holds_slot() || matches!(step, Step::Begin(_));
-        if needs_slot || !context.has_durable_slot().await? {
-            context.memo(|it| *it = IsFenced(false));
-        } else if !context.memo(|it: &mut IsFenced| it.0) {
-            node_writes::fence(node, context).await?;
-            // Once is enough, however many tries it takes to free the slot.
-            context.memo(|it| *it = IsFenced(true));
-            return Ok(Outcome::waiting("Held", "gives back a turn that it did not take"));
-        }
-
-        let account = Account { plan: &plan, state, node, pods, seen: &seen, detail: &detail };
+        let account = Account { plan, state, node, pods, seen: &seen, detail: &detail };
         let has_failed = matches!(step, Step::FallBack(_) | Step::Abandon);
         let failure = has_failed.then(|| Failure {
             state: state.name().into(),
@@ -91,54 +95,75 @@ impl FanOut<ClusterNetwork> for Nodes {
                 .filter(|_| step == Step::Abandon)
                 .map(|it| it.stamp.clone()),
         });
-        if has_failed && !evidence::confirm_failure(&self.sources, &plan, pods, context).await? {
+        if has_failed && !evidence::confirm_failure(&self.sources, plan, pods).await? {
             return Ok(evidence::unconfirmed(context));
         }
-        let next = match step {
+        let (next, turn) = match step {
             Step::Begin(next) => {
-                context.claim(Claim::Start(plan.settings.pace.limit)).await?;
-                may_begin(&plan, node, &next, context).await.map(|()| next)?
+                let turn = node.turn(plan.settings.pace.limit)?;
+                self.may_begin(node, &next, context).await?;
+                (next, Some(turn))
             }
-            Step::Move(next) | Step::FallBack(next) => next,
+            Step::Move(next) | Step::FallBack(next) => (next, None),
             Step::Abandon => {
-                if let Some(failure) = failure.filter(|new| {
-                    node.failure.as_ref().is_none_or(|it| it.configuration != new.configuration)
-                }) {
-                    node_writes::record(node, &failure, context).await?;
+                let stamp = |it: &Option<Failure>| it.as_ref().map(|it| it.configuration.clone());
+                if stamp(&node.failure) != stamp(&failure) {
+                    self.edits.edit(node, |it| it.failure = failure).await?;
                 }
                 return Ok(account.outcome(&Step::Await("kube-proxy's earlier settings")));
             }
             step => {
-                node_writes::tidy(&plan, node, state, context).await?;
+                if node.retry || node.labels.contains_key(KUBELET_LABEL) {
+                    self.edits.edit(node, |it| node_writes::tidy(it, plan, state)).await?;
+                }
                 return Ok(account.outcome(&step));
             }
         };
-        if !evidence::confirm_node(
-            &self.sources,
-            &plan,
-            (node.key(), pods),
-            (state, &next),
-            context,
-        )
-        .await?
-        {
+        if !evidence::confirm_node(&self.sources, plan, (node.key(), pods), (state, &next)).await? {
             return Ok(evidence::unconfirmed(context));
         }
-        let outcome = Outcome::waiting(next.name(), "has just begun");
-        node_writes::advance(node, &machine, next, failure, context).await?;
-        context.memo(|it| *it = IsFenced(true));
-        Ok(outcome)
+        self.advance(node, (&machine, &next), failure, turn, context).await?;
+        Ok(Outcome::waiting(next.name(), "has just begun"))
     }
-}
 
-impl Nodes {
+    /// Stores a state together with its labels and its cordon, in one write.
+    async fn advance(
+        &self,
+        node: &Item<NodeView>,
+        (machine, next): (&Machine<NodeState>, &NodeState),
+        failure: Option<Failure>,
+        turn: Option<Turn>,
+        context: &Context,
+    ) -> Result<()> {
+        use NodeState::{AtRest, Kpr, Retreating};
+        let (state, stored) = (machine.state(), Some(next.clone()).filter(|it| *it != AtRest));
+        let edit = self
+            .edits
+            .advance(node, (machine, stored), |it| node_writes::enter(it, state, next, failure));
+        match (turn, state, next) {
+            (Some(turn), ..) => context.commit(turn.begin(edit)).await?,
+            // Without its labels a node follows the default, which must still be that of the plan.
+            (_, Retreating { .. }, AtRest) | (_, AtRest, Kpr { .. }) => {
+                context.commit(edit).await?
+            }
+            _ => edit.await?,
+        }
+        let (from, to) = (state.name(), next.name());
+        if from != to {
+            // The time keeps it apart from the same move in an earlier switch.
+            let at = humantime::format_rfc3339_seconds(context.now());
+            context.event(node, to, &format!("goes from {from} to {to} at {at}")).await;
+        }
+        Ok(())
+    }
+
     async fn look(
         &self,
         network: &ClusterNetwork,
-        plan: &Plan,
         state: &NodeState,
         prober: &Prober<'_>,
     ) -> Result<(Seen, Detail)> {
+        let plan = &*self.plan;
         let Prober { node, pods, context, .. } = *prober;
         let mut seen = Seen {
             generation: network.metadata.generation.unwrap_or(0),
@@ -148,9 +173,15 @@ impl Nodes {
             ..sight::see(plan, state, node, pods)
         };
         if state.holds_slot() {
-            let detail = Transit { plan, state, prober, gate: self.gate.as_deref() }
-                .follow(&mut seen, context)
-                .await?;
+            let detail = Transit {
+                plan,
+                state,
+                prober,
+                evictions: &self.evictions,
+                gate: self.gate.as_deref(),
+            }
+            .follow(&mut seen, context)
+            .await?;
             return Ok((seen, detail));
         }
         if plan.image.is_some() && !plan.is_idle() {
@@ -162,27 +193,28 @@ impl Nodes {
             && (seen.outdated.is_empty() || plan.reconfiguration().is_some());
         seen.eligible &= !(is_last
             && seen.kubelet_due.is_none()
-            && sight::workers_have_work(&self.sources, plan, context).await?);
+            && sight::workers_have_work(&self.sources, plan).await?);
         Ok((seen, Detail::default()))
     }
-}
 
-/// Fails if the node is about to be cordoned for a drain that could not end.
-async fn may_begin(
-    plan: &Plan,
-    node: &Found<NodeView>,
-    next: &NodeState,
-    context: &Context,
-) -> Result<()> {
-    if !matches!(next, NodeState::Draining { .. }) {
-        return Ok(());
-    }
-    match drain::obstacles(&context.client(), Some(node.key()), &plan.settings.pace).await?.first()
-    {
-        Some(why) => {
-            context.recheck_after(RECHECK);
-            Err(Outcome::blocked("Undrainable", format!("cannot be drained, since {why}")).into())
+    /// Fails if the node is about to be cordoned for a drain that could not end.
+    async fn may_begin(
+        &self,
+        node: &Item<NodeView>,
+        next: &NodeState,
+        context: &Context,
+    ) -> Result<()> {
+        if !matches!(next, NodeState::Draining { .. }) {
+            return Ok(());
         }
-        None => Ok(()),
+        let pace = &self.plan.settings.pace;
+        match drain::obstacles(&self.sources.client(), Some(node.key()), pace).await?.first() {
+            Some(why) => {
+                context.recheck_after(RECHECK);
+                Err(Outcome::blocked("Undrainable", format!("cannot be drained, since {why}"))
+                    .into())
+            }
+            None => Ok(()),
+        }
     }
 }

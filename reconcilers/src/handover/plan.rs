@@ -1,6 +1,6 @@
 //! What the cluster's machine tells the nodes, Cilium and kube-proxy.
 
-use reconvoy::{Context, Outcome, Result};
+use reconvoy::{Result, Stored};
 use serde::{Deserialize, Serialize};
 
 use super::{NetworkSettings, Risk, Stage};
@@ -14,7 +14,7 @@ pub(crate) struct Plan {
     pub(crate) settings: NetworkSettings,
     /// Cilium's settings without the features that have to wait for the replacement.
     pub(crate) cilium: Option<CiliumSettings>,
-    /// Cilium's settings while the `ClusterNetwork` is being deleted.
+    /// Cilium's settings while the `ClusterNetwork` is being deleted, even if they are frozen.
     pub(crate) leaving: Option<CiliumSettings>,
     pub(crate) is_deleting: bool,
     /// The template generations of the agent and of Envoy, once the wanted ones are delivered.
@@ -34,8 +34,6 @@ pub(crate) struct Plan {
     pub(super) lacks_operator: bool,
     /// Whether no worker has shown yet that the new agent works.
     pub(super) workers_first: bool,
-    /// Whether taking kube-proxy off the nodes now could leave one that is starting with nothing.
-    pub(crate) delays_repair: bool,
 }
 
 /// How a node shows that it routes.
@@ -97,7 +95,6 @@ impl Plan {
             may_start: false,
             lacks_operator: false,
             workers_first: false,
-            delays_repair: false,
         }
     }
 
@@ -106,10 +103,8 @@ impl Plan {
         self.course.reconfiguration.as_ref().filter(|_| self.stage == Stage::Reconfiguring)
     }
 
-    pub(super) async fn store(&mut self, course: Course, context: &Context) -> Result<()> {
-        context
-            .remember(Course::NAME, Some(&course).filter(|it| **it != Course::default()))
-            .await?;
+    pub(super) async fn store(&mut self, course: Course, record: &Stored<Course>) -> Result<()> {
+        record.remember(Some(&course).filter(|it| **it != Course::default())).await?;
         self.course = course;
         Ok(())
     }
@@ -123,14 +118,5 @@ impl Plan {
     /// Whether nothing is ours to steer: no replacement is named, and no change is under way.
     pub(crate) fn is_idle(&self) -> bool {
         self.stage == Stage::Unknown
-    }
-
-    /// Asks the server whether this is still the plan, before a step that cannot be undone.
-    pub(crate) async fn confirm(&self, context: &Context) -> Result<()> {
-        context.confirm_primary().await?;
-        match *context.machine::<Stage>().await?.state() == self.stage {
-            true => Ok(()),
-            false => Err(Outcome::waiting("Replanning", "the handover has moved on").into()),
-        }
     }
 }

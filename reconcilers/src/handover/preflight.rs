@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::{ConfigMap, Node};
+use k8s_openapi::api::core::v1::Node;
 use kube::{Api, api::ListParams};
 use reconvoy::{Context, Key, Outcome, Result};
 
@@ -11,8 +11,10 @@ use crate::{
     cilium::{self, CiliumSettings, LiveConfig},
     kube_proxy::{self, Mode, Reconfiguration},
     node_report::Placement,
-    observe::{Sources, major_minor, split_image},
-    stored,
+    observe::{
+        Sources, major_minor, split_image,
+        terms::{Distribution, KubeletMinor, NodeFact},
+    },
 };
 
 const RECHECK: Duration = Duration::from_secs(60);
@@ -21,52 +23,41 @@ fn refused(why: impl Into<String>) -> Outcome {
     Outcome::blocked("Refused", why)
 }
 
-pub(super) async fn has_kube_proxy(
-    sources: &Sources,
-    settings: &NetworkSettings,
-    context: &Context,
-) -> Result<bool> {
-    let nodes = context.read(&sources.nodes).await?;
+pub(super) async fn has_kube_proxy(sources: &Sources, settings: &NetworkSettings) -> Result<bool> {
+    let nodes = sources.nodes.read().await?;
     if settings.kube_proxy.on_host {
-        return Ok(nodes.has("silent") || nodes.has("runs-kube-proxy"));
+        return Ok(nodes.has(&NodeFact::Silent) || nodes.has(&NodeFact::RunsKubeProxy));
     }
-    let set = context.read(&sources.daemon_sets).await?.get(kube_proxy::KEY)?;
+    let set = sources.daemon_sets.get(kube_proxy::KEY).await?;
     // AKS shows its kube-proxy as a DaemonSet; the others may run theirs out of sight.
     let is_hidden = set.is_none()
-        && nodes.terms("managed:").iter().any(|it| it != "AKS")
+        && nodes.terms().into_iter().any(|Distribution(name)| name != "AKS")
         && settings.kube_proxy.enabled != Some(false);
     match set {
         Some(set) => Ok(set.placement != Placement::Parked),
-        None => Ok(is_hidden || kube_proxy::other_pod(&context.client()).await?.is_some()),
+        None => Ok(is_hidden || kube_proxy::other_pod(&sources.client()).await?.is_some()),
     }
 }
 
 /// The stage of a cluster that is taken over.
-pub(super) async fn adopt(
-    sources: &Sources,
-    settings: &NetworkSettings,
-    context: &Context,
-) -> Result<Stage> {
-    context.fetch(&sources.daemon_sets, kube_proxy::KEY).await?;
+pub(super) async fn adopt(sources: &Sources, settings: &NetworkSettings) -> Result<Stage> {
     let mut found = Found {
-        has_kube_proxy: has_kube_proxy(sources, settings, context).await?,
+        has_kube_proxy: has_kube_proxy(sources, settings).await?,
         replaces: None,
-        any_pinned: context.read(&sources.nodes).await?.has("pinned"),
+        any_pinned: sources.nodes.read().await?.has(&NodeFact::Pinned),
     };
     if let Some(cilium) = &settings.cilium {
-        LiveConfig::cached(cilium, context).await?;
-        let config = LiveConfig::fetch(cilium, context).await?;
+        let config = LiveConfig::cached(sources, cilium).await?;
         found.replaces = config.as_ref().map(|it| it.replaces());
-        check_cni(sources, cilium, config.as_deref(), context).await?;
+        check_cni(sources, cilium, config.as_deref()).await?;
     } else if !found.has_kube_proxy {
         found.replaces = Some(true);
     }
     let stage = Stage::adopt(found, settings.kube_proxy.enabled).map_err(refused)?;
     // With a DaemonSet that was only deleted, its ConfigMap is still there.
     if !found.has_kube_proxy && found.replaces == Some(false) && !settings.kube_proxy.on_host {
-        let source = stored::source::<ConfigMap>(&kube_proxy::KEY.into());
-        let is_unseen = context.fetch(&source, kube_proxy::KEY).await?.is_none();
-        context.remember(kube_proxy::UNSEEN_ROUTER, is_unseen.then_some(&true)).await?;
+        let is_unseen = sources.proxy_config.get(kube_proxy::KEY).await?.is_none();
+        sources.unseen_router.remember(is_unseen.then_some(&true)).await?;
     }
     if settings.cilium.is_some()
         && found.replaces.is_none()
@@ -82,7 +73,6 @@ async fn check_cni(
     sources: &Sources,
     cilium: &CiliumSettings,
     config: Option<&LiveConfig>,
-    context: &Context,
 ) -> Result<()> {
     let release = &cilium.release.name;
     let refusal = match config.map(LiveConfig::release) {
@@ -93,7 +83,7 @@ async fn check_cni(
         }
         Some(_) => return Ok(()),
         None => {
-            let sets = context.read(&sources.daemon_sets).await?.list();
+            let sets = sources.daemon_sets.read().await?.list();
             match sets.iter().find(|set| {
                 set.key().name() == "cilium" || (set.is_other_cni && !cilium.is_chained())
             }) {
@@ -117,9 +107,9 @@ async fn unsteerable(sources: &Sources, plan: &Plan, context: &Context) -> Resul
     if plan.settings.kube_proxy.on_host {
         return Ok(None);
     }
-    let set = context.read(&sources.daemon_sets).await?.get(kube_proxy::KEY)?;
-    let distribution = context.read(&sources.nodes).await?.terms("managed:").pop();
-    let other = kube_proxy::other_pod(&context.client()).await?;
+    let set = sources.daemon_sets.get(kube_proxy::KEY).await?;
+    let distribution = sources.distribution().await?;
+    let other = kube_proxy::other_pod(&sources.client()).await?;
     let why = match (distribution, set.as_ref().and_then(|it| it.manager), other) {
         (Some(name), ..) => format!("{name} runs kube-proxy by its own means, so we cannot steer it; configure it there"),
         (_, Some(manager), _) => format!("{manager} owns kube-proxy's DaemonSet, and would undo our edits; configure it there"),
@@ -149,7 +139,7 @@ pub(super) async fn of_stage(
         return Ok(Some(refusal));
     }
     let Some(cilium) = &plan.cilium else { return Ok(None) };
-    if !plan.stage.is_under_way() && !sources.agents_read_profiles(cilium, context).await? {
+    if !plan.stage.is_under_way() && !sources.agents_read_profiles(cilium).await? {
         return Ok(Some(refused(
             "Cilium's agents have no build-config init container, so they cannot be switched node by node",
         )));
@@ -158,13 +148,13 @@ pub(super) async fn of_stage(
         return Ok(Some(refused(problem.to_string())));
     }
     if !plan.stage.is_under_way() && next != Stage::DefaultFull {
-        let rival = cilium::rival_profile(cilium, false, context).await?.map(refused);
-        if let Some(refusal) = rival.or(crowded_operator(sources, plan, context).await?) {
+        let rival = cilium::rival_profile(sources, cilium, false).await?.map(refused);
+        if let Some(refusal) = rival.or(crowded_operator(sources, plan).await?) {
             return Ok(Some(refusal));
         }
     }
     if next == Stage::Preparing {
-        let lost = losses::of_replacing(&context.client(), cilium, &plan.settings.pace).await?;
+        let lost = losses::of_replacing(&sources.client(), cilium, &plan.settings.pace).await?;
         if !lost.is_empty() {
             context.recheck_after(RECHECK);
             return Ok(Some(refused(lost.join("; also, "))));
@@ -178,12 +168,12 @@ pub(super) async fn of_stage(
             ))));
         }
         if let Some(why) =
-            losses::of_going_back(&context.client(), cilium, &plan.settings.pace).await?
+            losses::of_going_back(&sources.client(), cilium, &plan.settings.pace).await?
         {
             context.recheck_after(RECHECK);
             return Ok(Some(refused(why)));
         }
-        return unsupported_mode(sources, plan, context).await;
+        return unsupported_mode(sources, plan).await;
     }
     Ok(None)
 }
@@ -203,29 +193,20 @@ pub(super) async fn of_reconfiguration(
     let gap = has_gap.then(|| {
         refused("spec.kubeProxy.mode: a node routes no Services while its mode changes, so it must be drained; remove spec.rollout.drain, or set spec.cilium and spec.apiServer for Cilium to stand in")
     });
-    let refusal = unsteerable(sources, plan, context)
-        .await?
-        .or(unsupported_mode(sources, plan, context).await?);
+    let refusal =
+        unsteerable(sources, plan, context).await?.or(unsupported_mode(sources, plan).await?);
     Ok(refusal.or(gap).or(without_probe(plan).filter(|_| change.cleans)))
 }
 
-async fn unsupported_mode(
-    sources: &Sources,
-    plan: &Plan,
-    context: &Context,
-) -> Result<Option<Outcome>> {
-    let nodes = context.read(&sources.nodes).await?;
-    let set = context
-        .read(&sources.daemon_sets)
-        .await?
-        .get(kube_proxy::KEY)?
-        .filter(|_| plan.stage != Stage::Replaced);
+async fn unsupported_mode(sources: &Sources, plan: &Plan) -> Result<Option<Outcome>> {
+    let nodes = sources.nodes.read().await?;
+    let set =
+        sources.daemon_sets.get(kube_proxy::KEY).await?.filter(|_| plan.stage != Stage::Replaced);
     let own = set.and_then(|it| major_minor(split_image(&it.image).1)).map(|(_, minor)| minor);
-    let mut minors =
-        nodes.terms("kubelet:").into_iter().filter_map(|it| it.parse::<u32>().ok()).chain(own);
+    let mut minors = nodes.terms().into_iter().map(|KubeletMinor(minor)| minor).chain(own);
     let why = match plan.settings.kube_proxy.mode {
-        Some(Mode::Nftables) if nodes.has("kernel-before-nftables") => {
-            let old = nodes.find("kernel-before-nftables");
+        Some(Mode::Nftables) if nodes.has(&NodeFact::KernelBeforeNftables) => {
+            let old = nodes.find(&NodeFact::KernelBeforeNftables);
             old.first().map(|node| {
                 format!("NFTABLES needs Linux 5.13, and {} has an older kernel", node.key())
             })
@@ -243,21 +224,15 @@ async fn unsupported_mode(
 
 /// Why Cilium's operator can never roll, if it cannot. Its replicas may not share a node, and the
 /// chart replaces only half of them at a time.
-pub(super) async fn crowded_operator(
-    sources: &Sources,
-    plan: &Plan,
-    context: &Context,
-) -> Result<Option<Outcome>> {
+pub(super) async fn crowded_operator(sources: &Sources, plan: &Plan) -> Result<Option<Outcome>> {
     let Some(cilium) = &plan.cilium else { return Ok(None) };
-    let operator = context
-        .read(&sources.operators)
-        .await?
-        .get(Key::new(&cilium.release.namespace, "cilium-operator"))?;
+    let operator =
+        sources.operators.get(Key::new(&cilium.release.namespace, "cilium-operator")).await?;
     let Some(replicas) = operator.and_then(|it| it.short_of).filter(|it| *it > 1) else {
         return Ok(None);
     };
     let kept = replicas - replicas / 2;
-    let nodes = Api::<Node>::all(context.client())
+    let nodes = Api::<Node>::all(sources.client())
         .list_metadata(&ListParams::default().limit(kept + 1))
         .await?
         .items

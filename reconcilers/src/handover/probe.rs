@@ -4,30 +4,63 @@
 
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::Service;
+use k8s_openapi::api::core::v1::{Pod, Service};
 use kube::core::Selector;
-use reconvoy::{Context, Found, Result, Source};
-use serde_json::{Value, json};
+use reconvoy::{
+    Context, Creates, Deletes, Found, Index, Input, Inputs, Item, Result, Source, Watched,
+};
+use serde_json::json;
 
+use super::probe_objects;
 use crate::{
     SYSTEM,
-    observe::{NodeView, PodView, Role, Sources},
-    on_node::{Probe, Router},
+    observe::{NodeView, PodView, Role, terms::OnNode},
+    on_node::Router,
 };
 
-/// On the Service and its backend.
-const LABEL: &str = "reconvoy.dev/probe";
 /// How long a failed probe stays, so that its log can be read.
 const KEEP_FAILED: Duration = Duration::from_secs(5);
 
 #[derive(PartialEq)]
 pub(super) struct ProbeService {
     node: String,
-    cluster_ip: String,
-    node_port: i32,
+    pub(super) cluster_ip: String,
+    pub(super) node_port: i32,
 }
 
-pub(super) fn source() -> Source<ProbeService> {
+impl Index<ProbeService> for OnNode {
+    fn terms(service: &ProbeService) -> Vec<Self> {
+        vec![Self(service.node.clone())]
+    }
+}
+
+pub(super) struct Probes {
+    services: Watched<ProbeService>,
+    old_services: Deletes<ProbeService>,
+    new_services: Creates<Service>,
+    new_pods: Creates<Pod>,
+}
+
+impl Probes {
+    pub(super) fn declare() -> Input<Self> {
+        let (services, pods) = (source(), Source::all().namespace(SYSTEM));
+        let writes = (
+            Deletes::declare(&services),
+            Creates::declare(Source::all().namespace(SYSTEM)),
+            Creates::declare(pods),
+        );
+        (Watched::on_demand(services), writes).given_as(
+            |(services, (old_services, new_services, new_pods))| Self {
+                services,
+                old_services,
+                new_services,
+                new_pods,
+            },
+        )
+    }
+}
+
+fn source() -> Source<ProbeService> {
     let project = |service: Service| {
         let (spec, owners) = (service.spec?, service.metadata.owner_references?);
         let node_port = spec.ports?.first()?.node_port?;
@@ -38,11 +71,7 @@ pub(super) fn source() -> Source<ProbeService> {
         })
     };
     let ours = Selector::from_iter([("k8s-app".to_owned(), Role::Probe.app().to_owned())]);
-    Source::<Service>::all()
-        .namespace(SYSTEM)
-        .labels(ours)
-        .project(project)
-        .index(|it| vec![it.node.clone()])
+    Source::<Service>::all().namespace(SYSTEM).labels(ours).project(project)
 }
 
 pub(super) enum Verdict {
@@ -58,9 +87,8 @@ pub(super) enum Verdict {
 struct Failures(String, Vec<String>, String);
 
 pub(super) struct Prober<'a> {
-    pub(super) sources: &'a Sources,
-    pub(super) services: &'a Source<ProbeService>,
-    pub(super) node: &'a Found<NodeView>,
+    pub(super) probes: &'a Probes,
+    pub(super) node: &'a Item<NodeView>,
     pub(super) pods: &'a [Found<PodView>],
     pub(super) context: &'a Context,
 }
@@ -77,24 +105,23 @@ impl Prober<'_> {
 
     /// Removes the node's probes, but for the one that is wanted. Their pods go with them.
     pub(super) async fn clear(&self, is_wanted: bool) -> Result<Option<Found<ProbeService>>> {
-        let mut wanted = None;
-        for service in self.context.read(self.services).await?.find(self.node.key().name()) {
-            match is_wanted && service.key().name() == self.name() {
-                true => wanted = Some(service),
-                false => self.context.delete(&service).await?,
-            }
-        }
-        Ok(wanted)
+        let mut all =
+            self.probes.services.read().await?.find(&OnNode(self.node.key().name().into()));
+        let wanted = all.extract_if(.., |it| is_wanted && it.key().name() == self.name()).next();
+        self.context.commit(self.probes.old_services.delete_all(&all)).await.map(|()| wanted)
     }
 
     pub(super) async fn run(&self, image: &str, router: Router) -> Result<Verdict> {
         let (context, name) = (self.context, self.name());
         let verdict = match self.clear(true).await? {
             Some(service) => self.follow(&service, image, router).await?,
-            None => context
-                .create(self.services, self.service(&name))
-                .await
-                .map(|()| Verdict::Running("its probe to start".into()))?,
+            None => {
+                self.probes
+                    .new_services
+                    .create(&*name, &probe_objects::service(&name, self.node))
+                    .await?;
+                Verdict::Running("its probe to start".into())
+            }
         };
         Ok(context.memo(|Failures(of, uids, why): &mut Failures| match verdict {
             Verdict::Running(_) if *of == name && !uids.is_empty() => {
@@ -110,13 +137,16 @@ impl Prober<'_> {
         image: &str,
         router: Router,
     ) -> Result<Verdict> {
-        let (context, mut awaited) = (self.context, None);
+        let mut awaited = None;
         for (half, place) in [("pod", "a pod"), ("host", "the host")] {
             let name = format!("{}-{half}", crate::digest(service.uid()));
             let name = format!("{}-{name}", Role::Probe.app());
             let Some(pod) = self.pods.iter().find(|it| it.key().name() == name) else {
                 let router = (half == "host").then_some(router);
-                context.create(&self.sources.pods, self.pod(&name, service, image, router)).await?;
+                self.probes
+                    .new_pods
+                    .create(name, &probe_objects::pod(self.node, service, image, router))
+                    .await?;
                 return Ok(Verdict::Running("its probe to start".into()));
             };
             match (pod.phase.as_str(), &pod.trouble) {
@@ -160,63 +190,9 @@ impl Prober<'_> {
             failures.1.len()
         });
         if self.context.has_lasted(service.uid(), KEEP_FAILED) {
-            self.context.delete(service).await?;
+            self.context.commit(self.probes.old_services.delete(service)).await?;
             self.context.recheck_after(Duration::ZERO);
         }
         Ok(Verdict::Failed(why, count))
-    }
-
-    fn service(&self, name: &str) -> Value {
-        let owner = json!({"apiVersion": "v1", "kind": "Node", "name": self.node.key().name(), "uid": self.node.uid()});
-        json!({
-            "metadata": {"name": name, "labels": {"k8s-app": Role::Probe.app()}, "ownerReferences": [owner]},
-            "spec": {"type": "NodePort", "selector": {LABEL: name}, "ports": [{"port": Probe::PORT}], "publishNotReadyAddresses": true},
-        })
-    }
-
-    /// With a router to look for, it is the host's half.
-    fn pod(
-        &self,
-        name: &str,
-        service: &Found<ProbeService>,
-        image: &str,
-        router: Option<Router>,
-    ) -> Value {
-        let mut arguments = vec![
-            "probe".into(),
-            format!("--cluster-ip={}", service.cluster_ip),
-            "--node-ip=$(NODE_IP)".into(),
-            format!("--node-port={}", service.node_port),
-            format!("--token={}", service.uid()),
-        ];
-        arguments.extend(router.map(|router| match router {
-            Router::Any => "--from-host=any".into(),
-            Router::Replacement => "--from-host=replacement".into(),
-            Router::KubeProxy => "--from-host=kube-proxy".into(),
-        }));
-        let security = match router {
-            Some(Router::KubeProxy) => json!({"privileged": true, "runAsUser": 0}),
-            _ => {
-                json!({"runAsNonRoot": true, "allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}})
-            }
-        };
-        let container = json!({
-            "name": "probe", "image": image, "args": arguments, "securityContext": security,
-            "env": [{"name": "NODE_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.hostIP"}}}],
-            "terminationMessagePolicy": "FallbackToLogsOnError",
-        });
-        let mut labels = json!({"k8s-app": Role::Probe.app(), "sidecar.istio.io/inject": "false"});
-        if router.is_none() {
-            labels[LABEL] = service.key().name().into();
-        }
-        let owner = json!({"apiVersion": "v1", "kind": "Service", "name": service.key().name(), "uid": service.uid()});
-        json!({
-            "metadata": {"name": name, "namespace": SYSTEM, "labels": labels, "ownerReferences": [owner]},
-            "spec": {
-                "nodeName": self.node.key().name(), "hostNetwork": router.is_some(), "containers": [container],
-                "restartPolicy": "Never", "terminationGracePeriodSeconds": 0, "tolerations": [{"operator": "Exists"}],
-                "automountServiceAccountToken": false, "enableServiceLinks": false,
-            },
-        })
     }
 }

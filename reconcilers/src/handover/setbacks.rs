@@ -1,9 +1,13 @@
 //! What stops the whole cluster's stage, or turns it round.
 
-use reconvoy::{Context, Outcome, Result};
+use reconvoy::{Outcome, Result, Stored};
 
 use super::{Plan, Stage, plan::Course, preflight, stage::Facts};
-use crate::{cilium, kube_proxy::Abandoned, observe::Sources};
+use crate::{
+    cilium,
+    kube_proxy::Abandoned,
+    observe::{Sources, terms::NodeFact},
+};
 
 /// What keeps the stage from ending, until someone acts.
 pub(super) async fn hindrance(
@@ -11,7 +15,6 @@ pub(super) async fn hindrance(
     plan: &Plan,
     facts: Facts,
     generation: i64,
-    context: &Context,
 ) -> Result<Option<Outcome>> {
     if plan.settings.frozen {
         return Ok(None);
@@ -29,12 +32,12 @@ pub(super) async fn hindrance(
     let Some(cilium) = &plan.cilium else { return Ok(None) };
     let is_final = plan.stage == Stage::Replaced;
     if (is_final || (plan.stage.is_under_way() && !plan.has_profiles))
-        && let Some(why) = cilium::rival_profile(cilium, is_final, context).await?
+        && let Some(why) = cilium::rival_profile(sources, cilium, is_final).await?
     {
         return Ok(Some(Outcome::blocked("Refused", why)));
     }
     match plan.templates.is_some() && !facts.rolled_out {
-        true => preflight::crowded_operator(sources, plan, context).await,
+        true => preflight::crowded_operator(sources, plan).await,
         false => Ok(None),
     }
 }
@@ -44,17 +47,17 @@ pub(super) async fn abandon_failed_settings(
     sources: &Sources,
     plan: &mut Plan,
     generation: i64,
-    context: &Context,
+    course: &Stored<Course>,
 ) -> Result<()> {
     let Some(change) = plan.reconfiguration() else { return Ok(()) };
-    let failed = context.read(&sources.nodes).await?.find(&format!("failed-with:{}", change.stamp));
+    let failed = sources.nodes.read().await?.find(&NodeFact::FailedWith(change.stamp.clone()));
     let why = failed.iter().find_map(|node| {
         Some(format!("its settings failed on {}, where {}", node.key(), node.failure.as_ref()?.why))
     });
     if let Some(back) = why.and_then(|why| change.reversed(Abandoned { why, generation })) {
         plan.settings.kube_proxy.configuration =
             back.settings_instead(generation).cloned().unwrap_or_default();
-        plan.store(Course { reconfiguration: Some(back), ..plan.course.clone() }, context).await?;
+        plan.store(Course { reconfiguration: Some(back), ..plan.course.clone() }, course).await?;
     }
     Ok(())
 }

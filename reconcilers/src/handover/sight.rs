@@ -1,7 +1,7 @@
 //! Turning a node, its pods and the plan into what the decision needs.
 
 use kube::core::SelectorExt;
-use reconvoy::{Context, Found, Result};
+use reconvoy::{Found, Result};
 
 use super::{
     NodeState, Plan, Stage,
@@ -9,9 +9,11 @@ use super::{
     plan::Proof,
 };
 use crate::{
-    SYSTEM,
     node_report::{HostProxy, Placement},
-    observe::{NodeView, PodView, Role, Sources, term},
+    observe::{
+        NodeView, PodView, Role, Sources,
+        terms::{Configuration, Standing, Worker},
+    },
 };
 
 /// What takes time or a request to find out is left false.
@@ -58,7 +60,7 @@ pub(super) fn see(
                 is_on_host: true,
                 present: runs,
                 serves: runs && follows && node.ready,
-                is_stray: runs && if report.excluded { follows } else { node.has_rebooted },
+                is_stray: runs && if report.excluded { follows } else { node.has_rebooted() },
                 cleaned: follows && report.kube_proxy == HostProxy::Stopped,
                 ..KubeProxy::default()
             }
@@ -138,28 +140,25 @@ pub(super) fn see(
 }
 
 /// Whether a worker has yet to finish this stage's switch. The control plane goes last.
-pub(super) async fn workers_have_work(
-    sources: &Sources,
-    plan: &Plan,
-    context: &Context,
-) -> Result<bool> {
-    let nodes = context.read(&sources.nodes).await?;
-    let unfinished: &[_] = match plan.stage {
-        Stage::Nodes => &["AtRest", "Moving"],
-        Stage::NodesBack => &["Kpr", "Late", "Moving"],
-        Stage::Reconfiguring => &["Moving"],
-        _ => &[],
+pub(super) async fn workers_have_work(sources: &Sources, plan: &Plan) -> Result<bool> {
+    let nodes = sources.nodes.read().await?;
+    let is_unfinished = |Worker(standing)| match standing {
+        Standing::Moving => {
+            matches!(plan.stage, Stage::Nodes | Stage::NodesBack | Stage::Reconfiguring)
+        }
+        Standing::AtRest => plan.stage == Stage::Nodes,
+        Standing::Kpr(_) | Standing::Late => plan.stage == Stage::NodesBack,
     };
-    if unfinished.iter().any(|state| nodes.has(&format!("worker:{state}"))) {
+    if plan.stage.is_under_way() && nodes.terms().into_iter().any(is_unfinished) {
         return Ok(true);
     }
     let Some(change) = plan.reconfiguration() else {
         return Ok(false);
     };
-    let (pods, filed) =
-        (context.read(&sources.pods).await?, term(SYSTEM, Role::KubeProxy, "config:"));
-    for configuration in pods.terms(&filed).iter().filter(|it| !change.is_met_by(it)) {
-        for pod in pods.find(&format!("{filed}{configuration}")) {
+    let pods = sources.pods.read().await?;
+    for configuration in pods.terms::<Configuration>().iter().filter(|it| !change.is_met_by(&it.0))
+    {
+        for pod in pods.find(configuration) {
             if nodes.get(pod.node.as_str())?.is_some_and(|it| it.is_ready_worker()) {
                 return Ok(true);
             }

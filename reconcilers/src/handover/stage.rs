@@ -208,9 +208,10 @@ impl Stage {
             (Both, true) => (&[release], Unparking),
             (Both, false) => (&[release], DefaultOverlap),
             (Unparking, false) => (&[placed], DefaultOverlap),
-            (Reconfiguring, _) => {
-                (&[(facts.reconfigured && facts.all_at_rest, "the nodes")], Proxy)
-            }
+            (Reconfiguring, _) => (
+                &[(facts.reconfigured && facts.all_at_rest && !facts.any_pinned, "the nodes")],
+                Proxy,
+            ),
             (Proxy, false) => (&[release], Preparing),
             (NodesBack, false) => (&[], Preparing),
             (Preparing | Nodes, true) => (&[], NodesBack),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use reconvoy::{Claim, Context, Found, Outcome, Result};
+use reconvoy::{Access, Context, Found, Outcome, Result};
 
 use super::{
     HealthGate, NodeState, Plan, drain,
@@ -31,6 +31,7 @@ pub(super) struct Transit<'a> {
     pub(super) plan: &'a Plan,
     pub(super) state: &'a NodeState,
     pub(super) prober: &'a Prober<'a>,
+    pub(super) evictions: &'a Access,
     pub(super) gate: Option<&'a dyn HealthGate>,
 }
 
@@ -59,7 +60,11 @@ impl Transit<'_> {
         let limit =
             pace.timeout.saturating_add(if is_soaking { pace.soak } else { Duration::ZERO });
         seen.timed_out = !node.retry && context.has_lasted(&format!("{state:?}"), limit);
-        context.claim(if halts(state, seen) { Claim::Failed } else { Claim::InFlight }).await?;
+        if halts(state, seen) {
+            node.halt_rollout()
+        } else {
+            node.keep_slot()
+        }
 
         detail.awaited = node
             .report
@@ -68,8 +73,13 @@ impl Transit<'_> {
             .map(|it| format!("its node agent, which says: {it}"));
         if matches!(state, NodeState::Draining { .. }) && seen.drains && seen.may_start {
             let is_unbalanced = context.has_lasted("unbalancing", UNBALANCING)
-                || !drain::has_load_balancers(&format!("{:?}", node.states), context).await?;
-            let evicted = drain::evict(node.key(), pace, context).await?;
+                || !drain::has_load_balancers(
+                    self.evictions,
+                    &format!("{:?}", node.states),
+                    context,
+                )
+                .await?;
+            let evicted = drain::evict(self.evictions, node.key(), pace, context).await?;
             detail.awaited =
                 evicted.or((!is_unbalanced).then(|| "load balancers to take it out".into()));
             seen.drained = detail.awaited.is_none();

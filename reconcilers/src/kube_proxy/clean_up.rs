@@ -1,114 +1,134 @@
 //! The pod that removes kube-proxy's rules from a node, since they outlive it.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use reconvoy::{Context, FanOut, Found, Outcome, Result, Source, async_trait};
-use serde_json::{Value, json};
+use k8s_openapi::{
+    api::core::v1::{Container, Pod, PodSecurityContext, PodSpec},
+    apimachinery::pkg::apis::meta::v1::ObjectMeta,
+};
+use reconvoy::{Context, Creates, Deletes, Input, Inputs, Item, Output, Result, Source};
+use serde::Deserialize;
 
-use super::{manifests, steering};
+use super::{
+    manifests::{self, one_entry},
+    steering,
+};
 use crate::{
     ClusterNetwork, SYSTEM,
     handover::{CLEANING_LABEL, Plan},
-    observe::{NodeView, Role, Sources},
+    observe::{Kinds, NodeView, PodView, Role, Sources},
 };
 
 /// How long a failed pod stays, so that its log can be read and it is not retried in a loop.
 const KEEP_FAILED: Duration = Duration::from_secs(20);
+const CONTAINER: &str = "cleanup";
 
-pub(super) struct CleanUp(pub(super) Sources);
+pub(super) struct CleanUp {
+    sources: Sources,
+    plan: Arc<Plan>,
+    old_pods: Deletes<PodView>,
+    new_pods: Creates<Pod>,
+}
 
-#[async_trait]
-impl FanOut<ClusterNetwork> for CleanUp {
-    type Item = NodeView;
-
-    fn items(&self) -> Vec<Source<NodeView>> {
-        vec![self.0.nodes.clone()]
+impl CleanUp {
+    pub(super) fn declare(
+        kinds: &Kinds,
+        plan: &Output<Plan>,
+        pods: &Source<PodView>,
+    ) -> Input<Self> {
+        (
+            kinds.sources(),
+            plan,
+            Deletes::declare(pods),
+            Creates::declare(Source::all().namespace(SYSTEM)),
+        )
+            .given_as(|(sources, plan, old_pods, new_pods)| Self {
+                sources,
+                plan,
+                old_pods,
+                new_pods,
+            })
     }
 
-    async fn reconcile(
-        &self,
-        _: &ClusterNetwork,
-        node: &Found<NodeView>,
-        context: &Context,
-    ) -> Result<Outcome> {
-        let plan = context.input::<Plan>()?;
+    pub(super) async fn reconcile(
+        self,
+        _: Arc<ClusterNetwork>,
+        node: Item<NodeView>,
+        context: Context,
+    ) -> Result<()> {
         let (pods, wanted) = (
-            self.0.pods_on(node.key(), &plan, context).await?,
+            self.sources.pods_on(node.key(), &self.plan).await?,
             node.labels.contains_key(CLEANING_LABEL),
         );
-        let is_wanted_now = async || {
-            Ok::<_, reconvoy::Error>(
-                context
-                    .fetch(&self.0.nodes, node.key())
-                    .await?
-                    .is_some_and(|it| it.labels.contains_key(CLEANING_LABEL)),
-            )
-        };
-        let is_clear =
-            pods.iter().all(|pod| pod.role != Role::KubeProxy) && !plan.settings.kube_proxy.on_host;
+        let is_clear = pods.iter().all(|pod| pod.role != Role::KubeProxy)
+            && !self.plan.settings.kube_proxy.on_host;
         match pods.iter().find(|pod| pod.role == Role::CleanUp) {
-            Some(pod) if pod.deleting => {}
+            Some(pod) if pod.deleting => Ok(()),
             Some(pod)
-                if pod.phase == "Failed"
-                    && wanted
-                    && context.has_lasted(pod.uid(), KEEP_FAILED) =>
+                if !wanted
+                    || (pod.phase == "Failed" && context.has_lasted(pod.uid(), KEEP_FAILED)) =>
             {
-                context.delete(pod).await?
+                context.commit(self.old_pods.delete(pod)).await
             }
-            // If our view of the node is the stale one, the pod is still needed.
-            Some(pod) if !wanted && !is_wanted_now().await? => context.delete(pod).await?,
-            None if wanted && is_clear && is_wanted_now().await? => {
-                let spec = match &plan.image {
+            None if wanted && is_clear => {
+                let spec = match &self.plan.image {
                     Some(image) => own_pod(image),
-                    None => self.kube_proxys_pod(context).await?,
+                    None => self.kube_proxys_pod().await?,
                 };
-                context.create(&self.0.pods, pod(node.key().name(), spec)).await?;
+                let name = format!("{}-{}", Role::CleanUp.app(), crate::digest(node.key().name()));
+                context.commit(self.new_pods.create(name, &pod(node.key().name(), spec))).await
             }
-            _ => {}
+            _ => Ok(()),
         }
-        Ok(Outcome::ready())
+    }
+
+    /// Without an image of ours, `kube-proxy --cleanup` has to be taken at its word.
+    async fn kube_proxys_pod(&self) -> Result<PodSpec> {
+        let set = self.sources.daemon_sets.get(super::KEY).await?;
+        let theirs =
+            set.map(|it| PodSpec::deserialize(&it.pod_spec)).transpose()?.unwrap_or_default();
+        let Container { image, command, .. } =
+            theirs.containers.into_iter().next().unwrap_or_default();
+        let image = match image {
+            None => steering::newer_image(&self.sources, manifests::REPOSITORY).await?,
+            image => image,
+        };
+        let program = command.into_iter().flatten().next().filter(|it| it.ends_with("kube-proxy"));
+        let command = Some(vec![program.unwrap_or("kube-proxy".into()), "--cleanup".into()]);
+        let container =
+            Container { name: CONTAINER.into(), image, command, ..Container::default() };
+        Ok(PodSpec {
+            image_pull_secrets: theirs.image_pull_secrets,
+            ..manifests::host_pod(container)
+        })
     }
 }
 
 /// It succeeds only once it has seen that the rules are gone.
-fn own_pod(image: &str) -> Value {
-    let container = json!({"name": "cleanup", "image": image, "args": ["clean-up"], "terminationMessagePolicy": "FallbackToLogsOnError"});
-    let mut spec = manifests::host_pod(container);
-    spec["securityContext"] = json!({"runAsUser": 0});
-    spec
-}
-
-impl CleanUp {
-    /// Without an image of ours, `kube-proxy --cleanup` has to be taken at its word.
-    async fn kube_proxys_pod(&self, context: &Context) -> Result<Value> {
-        let kube_proxy = match context.read(&self.0.daemon_sets).await?.get(super::KEY)? {
-            Some(set) => set.pod_spec.clone(),
-            None => {
-                json!({"containers": [{"image": steering::newer_image(manifests::REPOSITORY, context).await?}]})
-            }
-        };
-        let container = &kube_proxy["containers"][0];
-        let program = container["command"][0]
-            .as_str()
-            .filter(|it| it.ends_with("kube-proxy"))
-            .unwrap_or("kube-proxy");
-        let mut spec = manifests::host_pod(
-            json!({"name": "cleanup", "image": container["image"], "command": [program, "--cleanup"]}),
-        );
-        json_patch::merge(&mut spec, &json!({"imagePullSecrets": kube_proxy["imagePullSecrets"]}));
-        Ok(spec)
+fn own_pod(image: &str) -> PodSpec {
+    let spec = manifests::host_pod(Container {
+        name: CONTAINER.into(),
+        image: Some(image.into()),
+        args: Some(vec!["clean-up".into()]),
+        termination_message_policy: Some("FallbackToLogsOnError".into()),
+        ..Container::default()
+    });
+    PodSpec {
+        security_context: Some(PodSecurityContext { run_as_user: Some(0), ..Default::default() }),
+        ..spec
     }
 }
 
-fn pod(node: &str, mut spec: Value) -> Value {
-    let app = Role::CleanUp.app();
-    let own = json!({
-        "nodeName": node,
+fn pod(node: &str, spec: PodSpec) -> Pod {
+    let spec = PodSpec {
+        node_name: Some(node.into()),
         // A creation cannot be guarded, and may land late. The kubelet then refuses the pod.
-        "nodeSelector": {CLEANING_LABEL: "true"},
-        "restartPolicy": "Never",
-        "automountServiceAccountToken": false,
-    });
-    json_patch::merge(&mut spec, &own);
-    json!({"metadata": {"name": format!("{app}-{}", crate::digest(node)), "namespace": SYSTEM, "labels": {"k8s-app": app}}, "spec": spec})
+        node_selector: one_entry(CLEANING_LABEL, "true"),
+        restart_policy: Some("Never".into()),
+        automount_service_account_token: Some(false),
+        ..spec
+    };
+    let metadata =
+        ObjectMeta { labels: one_entry("k8s-app", Role::CleanUp.app()), ..ObjectMeta::default() };
+    Pod { metadata, spec: Some(spec), status: None }
 }

@@ -1,7 +1,7 @@
 //! Merging our settings into the live `KubeProxyConfiguration`.
 
 use k8s_openapi::api::core::v1::ConfigMap;
-use reconvoy::{Context, Found, Outcome, Result, Source};
+use reconvoy::{Editable, Found, Outcome, Result, Source};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -47,21 +47,30 @@ pub(crate) struct Abandoned {
     pub(crate) generation: i64,
 }
 
-/// kube-proxy's ConfigMap; null if its file is missing or is no configuration.
-#[derive(PartialEq, Deserialize)]
+/// kube-proxy's ConfigMap.
+#[derive(Clone, PartialEq, Deserialize)]
 #[serde(from = "Data")]
-pub(super) struct Live(Value);
+pub(crate) struct ProxyConfig {
+    pub(super) text: String,
+    /// Null if its file is missing or is no configuration.
+    parsed: Value,
+}
 
-impl From<Data> for Live {
-    fn from(stored: Data) -> Self {
-        let parsed =
-            stored.data.get(FILE).and_then(|text| serde_saphyr::from_str::<Value>(text).ok());
-        Self(parsed.filter(|it| it["kind"] == "KubeProxyConfiguration").unwrap_or_default())
+impl From<Data> for ProxyConfig {
+    fn from(mut stored: Data) -> Self {
+        let text = stored.data.remove(FILE).unwrap_or_default();
+        let parsed = serde_saphyr::from_str::<Value>(&text).ok();
+        Self {
+            text,
+            parsed: parsed.filter(|it| it["kind"] == "KubeProxyConfiguration").unwrap_or_default(),
+        }
     }
 }
 
-pub(super) fn source() -> Source<Live> {
-    Source::<ConfigMap>::all().only(super::KEY).decoded_as()
+impl Editable for ProxyConfig {
+    fn fields(&self) -> impl Serialize {
+        Data { data: [(FILE.into(), self.text.clone())].into() }
+    }
 }
 
 fn mode(configuration: &Value) -> &str {
@@ -74,17 +83,21 @@ fn means_the_same(a: &Value, b: &Value) -> bool {
     a == b || span(a).is_some_and(|a| Some(a) == span(b))
 }
 
-impl Live {
+impl ProxyConfig {
+    pub(crate) fn source() -> Source<Self> {
+        Source::<ConfigMap>::all().only(super::KEY).decoded_as()
+    }
+
     /// The settings that would turn `other` into this again.
     fn settings_like(&self, other: &Value) -> Value {
         let changed = other["ipvs"]
             .as_object()
             .into_iter()
             .flatten()
-            .filter(|(name, it)| self.0["ipvs"][name] != **it);
+            .filter(|(name, it)| self.parsed["ipvs"][name] != **it);
         let ipvs: serde_json::Map<_, _> =
-            changed.map(|(name, _)| (name.clone(), self.0["ipvs"][name].clone())).collect();
-        let mut settings = serde_json::json!({"mode": mode(&self.0)});
+            changed.map(|(name, _)| (name.clone(), self.parsed["ipvs"][name].clone())).collect();
+        let mut settings = serde_json::json!({"mode": mode(&self.parsed)});
         if !ipvs.is_empty() {
             settings["ipvs"] = ipvs.into();
         }
@@ -93,12 +106,12 @@ impl Live {
 
     /// The configuration with our settings in it, unless it has them.
     pub(super) fn merged(&self, settings: &Value) -> Option<Value> {
-        let has_mode = settings["mode"].is_null() || mode(settings) == mode(&self.0);
+        let has_mode = settings["mode"].is_null() || mode(settings) == mode(&self.parsed);
         let mut ipvs = settings["ipvs"].as_object().into_iter().flatten();
-        if has_mode && ipvs.all(|(name, value)| means_the_same(value, &self.0["ipvs"][name])) {
+        if has_mode && ipvs.all(|(name, value)| means_the_same(value, &self.parsed["ipvs"][name])) {
             return None;
         }
-        let mut merged = self.0.clone();
+        let mut merged = self.parsed.clone();
         json_patch::merge(&mut merged, settings);
         Some(merged)
     }
@@ -147,16 +160,16 @@ pub(crate) fn why_unconfigurable(pod_spec: &Value, settings: &Value) -> Option<S
 
 /// The ConfigMap and its new content, if it has yet to get our settings.
 pub(super) async fn pending(
+    sources: &Sources,
     set: &DaemonSetView,
     plan: &Plan,
-    context: &Context,
-) -> Result<Option<(Found<Live>, Value)>> {
+) -> Result<Option<(Found<ProxyConfig>, Value)>> {
     let settings = &plan.settings.kube_proxy;
     if settings.mode.is_none() || !reads_our_file(&set.pod_spec) {
         return Ok(None);
     }
-    match context.read(&source()).await?.get(super::KEY)? {
-        Some(live) if live.0.is_null() => {
+    match sources.proxy_config.get(super::KEY).await? {
+        Some(live) if live.parsed.is_null() => {
             let message = format!(
                 "the ConfigMap {} has no KubeProxyConfiguration under the key {FILE}, so we cannot set a mode",
                 super::KEY
@@ -171,32 +184,25 @@ pub(super) async fn pending(
 
 impl Reconfiguration {
     /// The change to store as our intent, unless that is done or there is none.
-    pub(crate) async fn needed(
-        sources: &Sources,
-        plan: &Plan,
-        context: &Context,
-    ) -> Result<Option<Self>> {
+    pub(crate) async fn needed(sources: &Sources, plan: &Plan) -> Result<Option<Self>> {
         let stamp = crate::digest(&plan.settings.kube_proxy.configuration.to_string());
         let earlier = plan.reconfiguration();
         // A DaemonSet that has to be rebuilt starts with our settings.
-        let Some(set) = context.read(&sources.daemon_sets).await?.get(super::KEY)? else {
+        let Some(set) = sources.daemon_sets.get(super::KEY).await? else {
             return Ok(None);
         };
-        if earlier.is_some_and(|it| it.stamp == stamp)
-            || pending(&set, plan, context).await?.is_none()
-        {
+        if earlier.is_some_and(|it| it.stamp == stamp) {
             return Ok(None);
         }
-        context.fetch(&source(), super::KEY).await?;
-        let Some((live, merged)) = pending(&set, plan, context).await? else { return Ok(None) };
-        let cleans = mode(&live.0) != mode(&merged) || earlier.is_some_and(|it| it.cleans);
+        let Some((live, merged)) = pending(sources, &set, plan).await? else { return Ok(None) };
+        let cleans = mode(&live.parsed) != mode(&merged) || earlier.is_some_and(|it| it.cleans);
         let can_bridge = match plan.cilium.as_ref().filter(|_| plan.settings.can_bridge()) {
-            Some(cilium) => sources.agents_read_profiles(cilium, context).await?,
+            Some(cilium) => sources.agents_read_profiles(cilium).await?,
             None => false,
         };
         let bridged = earlier.filter(|it| it.cleans).map_or(cleans && can_bridge, |it| it.bridged);
         let self_cleaning = earlier.is_none_or(|it| !it.cleans)
-            && [mode(&live.0), mode(&merged)].contains(&"nftables");
+            && [mode(&live.parsed), mode(&merged)].contains(&"nftables");
         let before =
             || Earlier { settings: live.settings_like(&merged), stamp: set.config.clone() };
         let earlier = Some(earlier.and_then(|it| it.earlier.clone()).unwrap_or_else(before));

@@ -1,33 +1,63 @@
 //! A kube-proxy for a cluster that has none, under the names that kubeadm uses.
 
-use serde_json::{Value, json};
+use std::collections::BTreeMap;
 
-use super::configuration::FILE;
+use k8s_openapi::{
+    api::{
+        apps::v1::{DaemonSet, DaemonSetSpec, DaemonSetUpdateStrategy},
+        core::v1::{
+            ConfigMap, ConfigMapVolumeSource, Container, EnvVar, EnvVarSource,
+            HostPathVolumeSource, ObjectFieldSelector, PodSpec, PodTemplateSpec, SecurityContext,
+            ServiceAccount, Toleration, Volume, VolumeMount,
+        },
+        rbac::v1::{ClusterRoleBinding, RoleRef, Subject},
+    },
+    apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta},
+};
+use reconvoy::Result;
+use serde_json::json;
+
+use super::{WAS_ROLLING, configuration::FILE, placement::place};
 use crate::{
     SYSTEM,
     handover::{Endpoint, NetworkSettings},
+    node_report::Placement,
 };
 
+const NAME: &str = "kube-proxy";
 const FOLDER: &str = "/var/lib/kube-proxy";
 pub(super) const REPOSITORY: &str = "registry.k8s.io/kube-proxy";
+pub(super) const ROLE: &str = "system:node-proxier";
+pub(super) const BINDING: &str = "reconvoy:node-proxier";
 
-fn metadata() -> Value {
-    json!({"name": "kube-proxy", "namespace": SYSTEM, "labels": {"k8s-app": "kube-proxy"}})
+pub(super) fn one_entry(key: &str, value: &str) -> Option<BTreeMap<String, String>> {
+    Some([(key.into(), value.into())].into())
 }
 
-pub(super) fn service_account() -> Value {
-    json!({"metadata": metadata()})
+fn metadata() -> ObjectMeta {
+    ObjectMeta { labels: one_entry("k8s-app", NAME), ..ObjectMeta::default() }
 }
 
-pub(super) fn binding() -> Value {
-    json!({
-        "metadata": {"name": "reconvoy:node-proxier"},
-        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "system:node-proxier"},
-        "subjects": [{"kind": "ServiceAccount", "name": "kube-proxy", "namespace": SYSTEM}],
-    })
+pub(super) fn service_account() -> ServiceAccount {
+    ServiceAccount { metadata: metadata(), ..ServiceAccount::default() }
 }
 
-pub(super) fn config_map(settings: &NetworkSettings, endpoint: &Endpoint) -> Value {
+pub(super) fn binding() -> ClusterRoleBinding {
+    let (api_group, kind) = ("rbac.authorization.k8s.io".into(), "ClusterRole".into());
+    let account = Subject {
+        kind: "ServiceAccount".into(),
+        name: NAME.into(),
+        namespace: Some(SYSTEM.into()),
+        api_group: None,
+    };
+    ClusterRoleBinding {
+        metadata: ObjectMeta::default(),
+        role_ref: RoleRef { api_group, kind, name: ROLE.into() },
+        subjects: Some(vec![account]),
+    }
+}
+
+pub(super) fn config_map(settings: &NetworkSettings, endpoint: &Endpoint) -> ConfigMap {
     let account = "/var/run/secrets/kubernetes.io/serviceaccount";
     let kubeconfig = json!({
         "apiVersion": "v1", "kind": "Config", "current-context": "default",
@@ -43,47 +73,87 @@ pub(super) fn config_map(settings: &NetworkSettings, endpoint: &Endpoint) -> Val
     };
     configuration["clusterCIDR"] =
         [false, true].into_iter().filter_map(first).collect::<Vec<_>>().join(",").into();
-    json!({"metadata": metadata(), "data": {FILE: format!("{configuration:#}"), "kubeconfig.conf": format!("{kubeconfig:#}")}})
+    let files = [(FILE, configuration), ("kubeconfig.conf", kubeconfig)];
+    let data =
+        files.into_iter().map(|(name, content)| (name.into(), format!("{content:#}"))).collect();
+    ConfigMap { metadata: metadata(), data: Some(data), ..ConfigMap::default() }
+}
+
+fn mount(name: &str, path: &str) -> VolumeMount {
+    VolumeMount { name: name.into(), mount_path: path.into(), ..VolumeMount::default() }
 }
 
 /// What kube-proxy and its clean-up both need of their host.
-pub(super) fn host_pod(mut container: Value) -> Value {
-    let host_path = |name: &str, path: &str, kind: &str| json!({"name": name, "hostPath": {"path": path, "type": kind}});
-    container["securityContext"] = json!({"privileged": true});
-    container["volumeMounts"] = json!([
-        {"name": "xtables-lock", "mountPath": "/run/xtables.lock"},
-        {"name": "modules", "mountPath": "/lib/modules", "readOnly": true},
-    ]);
-    json!({
-        "hostNetwork": true,
-        "priorityClassName": "system-node-critical",
-        "tolerations": [{"operator": "Exists"}],
-        "containers": [container],
-        "volumes": [host_path("xtables-lock", "/run/xtables.lock", "FileOrCreate"), host_path("modules", "/lib/modules", "")],
-    })
+pub(super) fn host_pod(mut container: Container) -> PodSpec {
+    let (lock, modules) =
+        (mount("xtables-lock", "/run/xtables.lock"), mount("modules", "/lib/modules"));
+    let volume = |mount: &VolumeMount, kind: &str| Volume {
+        name: mount.name.clone(),
+        host_path: Some(HostPathVolumeSource {
+            path: mount.mount_path.clone(),
+            type_: Some(kind.into()),
+        }),
+        ..Volume::default()
+    };
+    let volumes = vec![volume(&lock, "FileOrCreate"), volume(&modules, "")];
+    let mounts = container.volume_mounts.get_or_insert_default();
+    mounts.splice(..0, [lock, VolumeMount { read_only: Some(true), ..modules }]);
+    container.security_context =
+        Some(SecurityContext { privileged: Some(true), ..Default::default() });
+    PodSpec {
+        host_network: Some(true),
+        priority_class_name: Some("system-node-critical".into()),
+        tolerations: Some(vec![Toleration {
+            operator: Some("Exists".into()),
+            ..Toleration::default()
+        }]),
+        containers: vec![container],
+        volumes: Some(volumes),
+        ..PodSpec::default()
+    }
 }
 
-pub(super) fn daemon_set(image: &str) -> Value {
-    let mut pod = host_pod(json!({
-        "name": "kube-proxy",
-        "image": image,
-        "command": ["/usr/local/bin/kube-proxy", format!("--config={FOLDER}/{FILE}"), "--hostname-override=$(NODE_NAME)"],
-        "env": [{"name": "NODE_NAME", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}}],
-    }));
-    let additions = [
-        ("/volumes", json!({"name": "kube-proxy", "configMap": {"name": "kube-proxy"}})),
-        ("/containers/0/volumeMounts", json!({"name": "kube-proxy", "mountPath": FOLDER})),
+fn pod(image: &str) -> PodSpec {
+    let field_ref =
+        Some(ObjectFieldSelector { field_path: "spec.nodeName".into(), api_version: None });
+    let value_from = Some(EnvVarSource { field_ref, ..EnvVarSource::default() });
+    let command = [
+        "/usr/local/bin/kube-proxy",
+        &format!("--config={FOLDER}/{FILE}"),
+        "--hostname-override=$(NODE_NAME)",
     ];
-    for (list, item) in additions {
-        pod.pointer_mut(list)
-            .and_then(Value::as_array_mut)
-            .into_iter()
-            .for_each(|list| list.push(item.clone()));
+    let mut pod = host_pod(Container {
+        name: NAME.into(),
+        image: Some(image.into()),
+        command: Some(command.map(String::from).into()),
+        env: Some(vec![EnvVar { name: "NODE_NAME".into(), value: None, value_from }]),
+        volume_mounts: Some(vec![mount(NAME, FOLDER)]),
+        ..Container::default()
+    });
+    let config_map = Some(ConfigMapVolumeSource { name: NAME.into(), ..Default::default() });
+    pod.volumes.get_or_insert_default().push(Volume {
+        name: NAME.into(),
+        config_map,
+        ..Volume::default()
+    });
+    PodSpec {
+        service_account_name: Some(NAME.into()),
+        node_selector: one_entry("kubernetes.io/os", "linux"),
+        ..pod
     }
-    json_patch::merge(
-        &mut pod,
-        &json!({"serviceAccountName": "kube-proxy", "nodeSelector": {"kubernetes.io/os": "linux"}}),
-    );
-    let labels = json!({"k8s-app": "kube-proxy"});
-    json!({"metadata": metadata(), "spec": {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}}})
+}
+
+pub(super) fn daemon_set(image: &str, placement: Placement) -> Result<DaemonSet> {
+    let (mut set, mut spec, mut pod) =
+        (metadata(), DaemonSetSpec::default(), serde_json::to_value(pod(image))?);
+    if placement != Placement::Everywhere {
+        place(&mut pod, placement);
+        set.annotations = one_entry(WAS_ROLLING, "true");
+        spec.update_strategy =
+            Some(DaemonSetUpdateStrategy { type_: Some("OnDelete".into()), rolling_update: None });
+    }
+    spec.selector = LabelSelector { match_labels: metadata().labels, match_expressions: None };
+    spec.template =
+        PodTemplateSpec { metadata: Some(metadata()), spec: serde_json::from_value(pod)? };
+    Ok(DaemonSet { metadata: set, spec: Some(spec), status: None })
 }

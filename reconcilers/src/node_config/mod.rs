@@ -9,17 +9,18 @@ pub(crate) mod signed;
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::api::rbac::v1::PolicyRule;
+use k8s_openapi::api::core::v1::ConfigMap;
+use reconvoy::{Key, Rights, Source, Verb};
 use serde::Serialize;
 
 pub(crate) use self::kubelet::{KubeletSection, KubeletSettings};
 #[cfg(feature = "handover")]
-pub(crate) use self::publisher::{graph, k8sd_is_told_off};
+pub(crate) use self::publisher::{add_to, k8sd_is_told_off};
 pub use self::{
     k8sd::{K8sdShape, K8sdSigner},
     keys::{PublicKeys, SigningKey},
 };
-use crate::rbac::{READ, named, rule};
+use crate::{SYSTEM, stored};
 
 /// Our ConfigMap in `kube-system`.
 pub const CONFIG_MAP: &str = "reconvoy-node-config";
@@ -60,20 +61,13 @@ pub fn verify(data: &Data, keys: &PublicKeys) -> Result<Verified, Refusal> {
     Ok(Verified { format, signed: shape.signed_bytes(data)? })
 }
 
-/// The publisher's rights in `kube-system`. A k8sd key elsewhere needs one more: to read it.
-pub fn rules() -> Vec<PolicyRule> {
-    vec![
-        rule("", "configmaps secrets", "create"),
-        rule("", "secrets", READ),
-        named(
-            rule("", "configmaps", "get list watch patch"),
-            &format!("{CONFIG_MAP} {K8SD_CONFIG_MAP}"),
-        ),
-        named(rule("", "namespaces", "get"), crate::SYSTEM),
-    ]
+/// One of the two ConfigMaps.
+pub(crate) fn source(name: &str) -> Source<stored::Data> {
+    stored::source::<ConfigMap>(&Key::new(SYSTEM, name))
 }
 
-/// What a node agent needs in `kube-system` besides its kubelet's own rights.
-pub fn agent_rules() -> Vec<PolicyRule> {
-    vec![named(rule("", "configmaps", READ), &format!("{CONFIG_MAP} {K8SD_CONFIG_MAP}"))]
+/// What a node agent needs besides its kubelet's own rights.
+pub fn agent_rights() -> Rights {
+    let read = |name| Rights::of(&source(name), &[Verb::Get, Verb::List, Verb::Watch]);
+    read(CONFIG_MAP).and(read(K8SD_CONFIG_MAP))
 }

@@ -1,23 +1,23 @@
-//! A node, and the terms by which nodes are counted without a scan.
+//! A node, and what can be written to it.
 
 use std::collections::BTreeMap;
 
-use reconvoy::{Context, Machine, Result, State};
-use serde::Deserialize;
+use reconvoy::{Context, Editable, Machine, Result, State};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::{Condition, Metadata, is_ready, major_minor};
 use crate::{
     handover::{
-        CORDON_ANNOTATION, FENCE_ANNOTATION, Failure, NodeState, RETRY_ANNOTATION, SKIP_ANNOTATION,
+        CORDON_ANNOTATION, Failure, NodeState, RETRY_ANNOTATION, SKIP_ANNOTATION,
         UNBALANCED_ANNOTATION,
     },
     node_report::{
-        EXCLUDED, HostProxy, KUBE_PROXY_LABEL, NodeReport, REPORT_ANNOTATION,
-        SEEN_IN_BOOT_ANNOTATION,
+        EXCLUDED, KUBE_PROXY_LABEL, NodeReport, REPORT_ANNOTATION, SEEN_IN_BOOT_ANNOTATION,
     },
 };
 
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub(crate) struct NodeView {
     pub(crate) labels: BTreeMap<String, String>,
     pub(crate) states: BTreeMap<String, String>,
@@ -26,15 +26,14 @@ pub(crate) struct NodeView {
     pub(crate) cordoned_by_us: bool,
     pub(crate) unbalanced_by_us: bool,
     pub(crate) failure: Option<Failure>,
-    pub(crate) fenced: bool,
     pub(crate) retry: bool,
     pub(crate) skipped: bool,
     pub(crate) report: Option<NodeReport>,
     pub(crate) boot: String,
-    /// It has rebooted since the replacement was seen to run on it.
-    pub(crate) has_rebooted: bool,
+    /// The boot in which the replacement was seen to run on it.
+    pub(crate) seen_in_boot: Option<String>,
     kubelet: String,
-    kernel: Option<(u32, u32)>,
+    pub(super) kernel: Option<(u32, u32)>,
 }
 
 #[derive(Default, Deserialize)]
@@ -67,6 +66,20 @@ struct Info {
     boot: String,
 }
 
+impl Editable for NodeView {
+    fn fields(&self) -> impl Serialize {
+        let annotations = json!({
+            CORDON_ANNOTATION: self.cordoned_by_us.then_some("true"),
+            UNBALANCED_ANNOTATION: self.unbalanced_by_us.then_some("true"),
+            RETRY_ANNOTATION: self.retry.then_some("true"),
+            SEEN_IN_BOOT_ANNOTATION: self.seen_in_boot,
+            Failure::ANNOTATION: self.failure.as_ref().map(|it| json!(it).to_string()),
+        });
+        let spec = json!({"unschedulable": self.cordoned.then_some(true)});
+        json!({"metadata": {"labels": self.labels, "annotations": annotations}, "spec": spec})
+    }
+}
+
 impl NodeView {
     pub(super) fn project(Shape { metadata, spec, status }: Shape) -> Option<Self> {
         let Metadata { labels, annotations, .. } = metadata;
@@ -86,13 +99,10 @@ impl NodeView {
             failure: annotations
                 .get(Failure::ANNOTATION)
                 .and_then(|it| serde_json::from_str(it).ok()),
-            fenced: annotations.contains_key(FENCE_ANNOTATION),
             retry: annotations.contains_key(RETRY_ANNOTATION),
             skipped: annotations.get(SKIP_ANNOTATION).is_some_and(|it| it != "false"),
             report: report.filter(|it| it.version == NodeReport::VERSION),
-            has_rebooted: annotations
-                .get(SEEN_IN_BOOT_ANNOTATION)
-                .is_some_and(|it| *it != status.node_info.boot),
+            seen_in_boot: annotations.get(SEEN_IN_BOOT_ANNOTATION).cloned(),
             states: annotations.into_iter().filter(|(key, _)| is_state(key)).collect(),
             boot: status.node_info.boot,
             kubelet: status.node_info.kubelet_version,
@@ -100,57 +110,23 @@ impl NodeView {
         })
     }
 
-    pub(super) fn terms(&self) -> Vec<String> {
-        let machine =
-            Machine::<NodeState>::read(self.states.values().next().map(String::as_str)).ok();
-        let state = machine.as_ref().map(Machine::state);
-        let mut terms = vec![match state {
-            Some(NodeState::Kpr { round }) => format!("state:Kpr{round}"),
-            Some(state) if state.is_at_rest() => format!("state:{}", state.name()),
-            _ => "state:Moving".into(),
-        }];
-        let minor = major_minor(&self.kubelet).map(|(_, minor)| minor);
-        let facts = [
-            ("pinned", state.is_none_or(|it| it.pins().profile.is_some())),
-            ("unpinned", state.is_some_and(|it| it.pins().profile.is_none())),
-            ("moving", !self.skipped && state.is_none_or(|it| !it.is_at_rest())),
-            ("switching", !self.skipped && state.is_none_or(NodeState::is_switching)),
-            ("ready-worker", self.is_ready_worker()),
-            ("kernel-before-nftables", self.kernel.is_some_and(|it| it < (5, 13))),
-            ("silent", self.report.is_none()),
-            ("no-agent", self.report.is_none() && !self.skipped),
-            ("unacknowledged", self.report.is_some() && !self.has_acknowledged()),
-            (
-                "runs-kube-proxy",
-                self.report.as_ref().is_some_and(|it| it.kube_proxy == HostProxy::Running),
-            ),
-        ];
-        terms.extend(facts.into_iter().filter(|(_, holds)| *holds).map(|(term, _)| term.into()));
-        if self.is_ready_worker() {
-            terms.push(format!(
-                "worker:{}",
-                state.filter(|it| it.is_at_rest()).map_or("Moving", NodeState::name)
-            ));
-        }
-        terms.extend(
-            self.failure
-                .iter()
-                .filter_map(|it| Some(format!("failed-with:{}", it.configuration.as_ref()?))),
-        );
-        terms.extend(minor.map(|minor| format!("kubelet:{minor}")));
-        terms
-            .extend(minor.filter(|_| self.report.is_none()).map(|minor| format!("silent:{minor}")));
-        terms.extend(self.distribution().map(|name| format!("managed:{name}")));
-        if let Some(report) = &self.report {
-            terms.push(format!("placement:{:?}", report.placement));
-            terms.push(format!("settings:{}", report.kubelet.as_deref().unwrap_or_default()));
-            terms.push(format!("keys:{}", report.keys.join(",")));
-        }
-        terms
+    /// `None` if only a newer release knows it.
+    pub(super) fn state(&self) -> Option<NodeState> {
+        let machine = Machine::<NodeState>::read(self.states.values().next().map(String::as_str));
+        machine.ok().map(|it| it.state().clone())
+    }
+
+    pub(super) fn kubelet_minor(&self) -> Option<u32> {
+        major_minor(&self.kubelet).map(|(_, minor)| minor)
+    }
+
+    /// Whether it has rebooted since the replacement was seen to run on it.
+    pub(crate) fn has_rebooted(&self) -> bool {
+        self.seen_in_boot.as_ref().is_some_and(|it| *it != self.boot)
     }
 
     /// A distribution that runs kube-proxy by its own means.
-    fn distribution(&self) -> Option<&'static str> {
+    pub(super) fn distribution(&self) -> Option<&'static str> {
         let by_label =
             [("kubernetes.azure.com/cluster", "AKS"), ("cloud.google.com/gke-nodepool", "GKE")];
         let by_version = [("+k3s", "k3s"), ("+rke2", "RKE2")];

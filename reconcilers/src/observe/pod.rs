@@ -3,10 +3,10 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Condition, Metadata, is_ready, major_minor, split_image};
+use super::{Condition, Metadata, is_ready};
 use crate::kube_proxy::CONFIG_STAMP;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Role {
     Agent,
     Envoy,
@@ -18,7 +18,7 @@ pub(crate) enum Role {
 #[derive(PartialEq)]
 pub(crate) struct PodView {
     pub(crate) role: Role,
-    namespace: String,
+    pub(super) namespace: String,
     pub(crate) node: String,
     ready: bool,
     pub(crate) deleting: bool,
@@ -121,11 +121,6 @@ impl Role {
     }
 }
 
-/// The index term under which the pods of a role are filed, with a detail after it.
-pub(crate) fn term(namespace: &str, role: Role, detail: &str) -> String {
-    [namespace, "/", role.app(), ":", detail].concat()
-}
-
 impl PodView {
     pub(super) fn project(Shape { mut metadata, spec, status }: Shape) -> Option<Self> {
         // Until it is bound, a DaemonSet's pod names its node in its affinity.
@@ -149,21 +144,6 @@ impl PodView {
             config: metadata.annotations.remove(CONFIG_STAMP).unwrap_or_default(),
             namespace: metadata.namespace,
         })
-    }
-
-    pub(super) fn terms(&self) -> Vec<String> {
-        let details = [
-            Some(format!("template:{}", self.template)),
-            match self.role {
-                Role::Agent => major_minor(split_image(&self.image).1)
-                    .map(|(_, minor)| format!("minor:{minor}")),
-                Role::KubeProxy => Some(format!("config:{}", self.configuration())),
-                _ => None,
-            },
-        ];
-        let terms =
-            details.into_iter().flatten().map(|detail| term(&self.namespace, self.role, &detail));
-        terms.chain([format!("node:{}", self.node)]).collect()
     }
 
     /// For kube-proxy: its stamp, with a `+` if it has read its ConfigMap again since it was made.

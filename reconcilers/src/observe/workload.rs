@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
-use serde_json::{Value, value::RawValue};
+use reconvoy::Editable;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json, value::RawValue};
 
 use super::{Metadata, Role};
 use crate::{
@@ -28,7 +29,7 @@ const OTHER_CNIS: [&str; 12] = [
     "weave-net",
 ];
 
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub(crate) struct DaemonSetView {
     pub(crate) is_other_cni: bool,
     /// The Helm values that it came from.
@@ -129,6 +130,19 @@ pub(crate) fn add_on_manager(labels: &BTreeMap<String, String>) -> Option<&'stat
     let is_reconciled =
         labels.get("addonmanager.kubernetes.io/mode").is_some_and(|it| it == "Reconcile");
     by_label.or(is_reconciled.then_some("the add-on manager"))
+}
+
+impl Editable for DaemonSetView {
+    fn fields(&self) -> impl Serialize {
+        let annotations = json!({
+            STAMP: self.stamp,
+            WAS_ON_DELETE: self.was_on_delete.then_some("true"),
+            WAS_ROLLING: self.was_rolling.then_some("true"),
+        });
+        let strategy = json!({"type": if self.on_delete { "OnDelete" } else { "RollingUpdate" }});
+        let template = json!({"metadata": {"annotations": {CONFIG_STAMP: self.config}}, "spec": self.pod_spec});
+        json!({"metadata": {"annotations": annotations}, "spec": {"updateStrategy": strategy, "template": template}})
+    }
 }
 
 impl DaemonSetView {

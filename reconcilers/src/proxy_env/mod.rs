@@ -3,7 +3,6 @@
 mod copies;
 mod edit;
 mod history;
-mod inputs;
 mod managed;
 mod manifest;
 mod no_proxy;
@@ -15,6 +14,7 @@ mod route;
 mod settings;
 mod shape;
 pub(crate) mod source;
+mod surroundings;
 mod url;
 mod workload;
 mod write;
@@ -24,18 +24,22 @@ use std::sync::Arc;
 use k8s_openapi::api::{
     apps::v1::{DaemonSet, Deployment, StatefulSet},
     batch::v1::{CronJob, Job},
-    rbac::v1::PolicyRule,
 };
 use kube::core::Selector;
-use reconvoy::{Graph, GraphBuilder, Kind, Source};
+use reconvoy::{Entry, GraphBuilder, Item, Kind, Output, Source};
 
-use self::{copies::Copies, inputs::Inputs, rollout::Workloads, shape::Shape, workload::Workload};
+use self::{
+    copies::{Copies, Sweeper},
+    rollout::Injector,
+    shape::Shape,
+    workload::Workload,
+};
 pub use self::{
     manifest::ManifestError,
     route::Route,
     settings::{InvalidProxy, ProxySettings, ProxySettingsBuilder, WriteMode},
+    source::OpenShift,
 };
-use crate::rbac::{READ, rule};
 
 const PROXY_NAMES: [&str; 3] = ["HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"];
 /// Where OpenSSL and Go, Python's requests, and Node.js look for a CA bundle.
@@ -46,23 +50,25 @@ const ADD_ANNOTATION: &str = "reconvoy.dev/no-proxy";
 const OMIT_ANNOTATION: &str = "reconvoy.dev/no-proxy-omit";
 
 /// The injector. It works for any primary, and takes the [`ProxySettings`] that a sub-reconciler
-/// before it publishes.
+/// before it ends with.
 ///
 /// A workload opts in with an annotation, on itself or its pod template, that lists container names
 /// or `*`. Healthy workloads change under the rollout budget; the others change at once.
 ///
 /// ```
 /// # use k8s_openapi::api::core::v1::ConfigMap as Installation;
-/// use reconvoy::{Graph, Outcome, from_fn};
-/// use reconvoy_reconcilers::proxy_env::{ProxyEnv, ProxySettings};
+/// use reconvoy::{Graph, Outcome};
+/// use reconvoy_reconcilers::proxy_env::{OpenShift, ProxyEnv, ProxySettings};
 ///
-/// let source = from_fn("source", |_, context| async move {
-///     let settings = ProxySettings::builder().from_openshift(&context).await?.build();
-///     context.publish(settings.map_err(|why| Outcome::blocked("Invalid", why.to_string()))?);
-///     Ok(Outcome::ready())
+/// let mut graph = Graph::<Installation>::builder();
+/// let source = graph.add("source", OpenShift::declare(), |openshift, _, _| async move {
+///     let settings = ProxySettings::builder().from_openshift(&openshift).await?.build();
+///     Ok((Outcome::ready(), settings.map_err(|why| Outcome::blocked("Invalid", why.to_string()))?))
 /// });
+/// let settings = source.output();
 /// let proxy = ProxyEnv::new("example.com/proxy").annotations(["example.com/inject-proxy"]);
-/// Graph::<Installation>::builder().add(source).nest("proxy", proxy.graph()).after("source").build()?;
+/// graph.nest("proxy", |graph| proxy.add_to(graph, &settings).output());
+/// graph.build()?;
 /// # Ok::<(), reconvoy::GraphError>(())
 /// ```
 #[derive(Clone, Debug)]
@@ -127,21 +133,36 @@ impl ProxyEnv {
         self
     }
 
-    /// Its sub-reconcilers, to [`nest`](GraphBuilder::nest) after the one that publishes the settings.
-    pub fn graph<P: Kind>(&self) -> GraphBuilder<P> {
+    /// Adds its sub-reconcilers, best within a [`nest`](GraphBuilder::nest). Returns the fan-out over
+    /// the workloads.
+    ///
+    /// Its rights in the core API group include reading every Secret. They are needed only for
+    /// credentials, a trusted CA, and containers that use `envFrom`.
+    pub fn add_to<'g, P: Kind>(
+        &self,
+        graph: &'g mut GraphBuilder<P>,
+        settings: &Output<ProxySettings>,
+    ) -> Entry<'g, P, (), Item<impl Send + Sync + 'static + use<P>>> {
         let identity = Arc::new(self.0.clone());
-        let sources = vec![
+        let mutable = [
             workloads::<Deployment>(&identity),
             workloads::<DaemonSet>(&identity),
             workloads::<StatefulSet>(&identity),
             workloads::<CronJob>(&identity),
-            workloads::<Job>(&identity),
         ];
-        let copies = Copies::new(&identity, &sources);
-        Graph::builder()
-            .add(copies.clone())
-            .for_each(Workloads { identity, sources, copies, inputs: Inputs::new() })
-            .durable_slots()
+        let all: Vec<_> = mutable.iter().cloned().chain([workloads::<Job>(&identity)]).collect();
+        let copies = Copies::declare(&identity);
+        let sweeper = Sweeper::declare(&copies, &all);
+        // It takes the settings only so as to be torn down with them.
+        graph
+            .add("copies", (&sweeper, settings), |(sweeper, _), _, context| {
+                sweeper.reconcile(context)
+            })
+            .teardown(&sweeper, |sweeper, _, context| sweeper.teardown(context));
+        let injector = Injector::declare(&identity, &mutable, &copies);
+        graph
+            .for_each("workloads", all, (&injector, settings), rollout::reconcile)
+            .teardown((&injector, settings.if_any()), rollout::teardown)
     }
 }
 
@@ -150,26 +171,4 @@ fn workloads<K: Kind>(identity: &Arc<Identity>) -> Source<Workload> {
     Source::<K>::all()
         .with_managed_fields()
         .project(move |shape: Shape| Workload::project(&shape, is_job, &identity))
-        .index(Workload::copies)
-}
-
-/// The cluster-wide rights that the injector always needs.
-pub fn rules() -> Vec<PolicyRule> {
-    vec![
-        rule("apps", "daemonsets deployments statefulsets", "get list watch patch"),
-        rule("batch", "cronjobs", "get list watch patch"),
-        rule("batch", "jobs", READ),
-        rule("config.openshift.io", "proxies", READ),
-        rule("events.k8s.io", "events", "create"),
-    ]
-}
-
-/// The further rights for credentials, a trusted CA, and containers that use `envFrom`. They
-/// include reading every Secret.
-pub fn secret_rules() -> Vec<PolicyRule> {
-    vec![
-        rule("", "configmaps secrets", "get list watch create delete"),
-        rule("", "namespaces", READ),
-        rule("", "pods", "list"),
-    ]
 }

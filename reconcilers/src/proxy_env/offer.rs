@@ -1,6 +1,12 @@
 //! The entries that the settings stand for in one workload, before the user's own are considered.
 
+use std::collections::BTreeMap;
+
 use base64::{Engine, prelude::BASE64_STANDARD};
+use k8s_openapi::{
+    ByteString,
+    api::core::v1::{ConfigMap, Secret},
+};
 use kube::core::SelectorExt;
 use serde_json::{Value, json};
 
@@ -8,7 +14,7 @@ use super::{
     ADD_ANNOTATION, CA_FOLDER, CA_NAMES, CA_VOLUME, Identity, OMIT_ANNOTATION, PROXY_NAMES,
     ProxySettings, shape::Texts,
 };
-use crate::{fields::Problem, stored};
+use crate::fields::Problem;
 
 const CA_FILE: &str = "ca-bundle.crt";
 
@@ -58,7 +64,7 @@ impl Offer {
                 .fold(format!("{stem}-"), |name, byte| format!("{name}{byte:02x}"))
         };
         let login = (trusted && settings.has_credentials())
-            .then(|| name("proxy-login", &format!("{}{}", delivery.salt, logins(settings))));
+            .then(|| name("proxy-login", &format!("{}{}", delivery.salt, json!(logins(settings)))));
 
         // Kubernetes would expand $(NAME) and collapse $$.
         let literal = |text: &str| json!({"value": text.replace('$', "$$")});
@@ -109,14 +115,19 @@ impl Offer {
     }
 }
 
-/// The data of the Secret with the credentials.
-pub(super) fn logins(settings: &ProxySettings) -> Value {
+fn logins(settings: &ProxySettings) -> BTreeMap<String, ByteString> {
     let urls = PROXY_NAMES.into_iter().zip(&settings.urls);
-    urls.filter_map(|(key, url)| Some((key, stored::encode(&url.as_ref()?.secret()?)))).collect()
+    urls.filter_map(|(key, url)| Some((key.into(), ByteString(url.as_ref()?.secret()?.into()))))
+        .collect()
 }
 
-/// The data of the ConfigMap with the private CA, followed by Mozilla's roots.
-pub(super) fn certificates(settings: &ProxySettings) -> Value {
+/// The Secret with the credentials.
+pub(super) fn login(settings: &ProxySettings) -> Secret {
+    Secret { immutable: Some(true), data: Some(logins(settings)), ..Secret::default() }
+}
+
+/// The ConfigMap with the private CA, followed by Mozilla's roots.
+pub(super) fn bundle(settings: &ProxySettings) -> ConfigMap {
     let mut pem = settings.delivery.trusted_ca.clone().unwrap_or_default();
     for root in webpki_root_certs::TLS_SERVER_ROOT_CERTS {
         pem += "-----BEGIN CERTIFICATE-----\n";
@@ -126,5 +137,9 @@ pub(super) fn certificates(settings: &ProxySettings) -> Value {
         }
         pem += "-----END CERTIFICATE-----\n";
     }
-    json!({CA_FILE: pem})
+    ConfigMap {
+        immutable: Some(true),
+        data: Some([(CA_FILE.into(), pem)].into()),
+        ..ConfigMap::default()
+    }
 }

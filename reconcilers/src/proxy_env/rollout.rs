@@ -2,64 +2,68 @@
 
 use std::sync::Arc;
 
-use reconvoy::{
-    Claim, Context, ErrorKind, FanOut, Found, Key, Outcome, Patch, Result, Source, async_trait,
-};
+use reconvoy::{Context, Edits, Input, Inputs, Item, Key, Outcome, Result, Source, Turn};
 
 use super::{
     Identity, ProxySettings,
     copies::Copies,
     edit::Edit,
     history::History,
-    inputs::Inputs,
     offer::{self, Offer},
     shape::{Health, Texts},
+    surroundings::Surroundings,
     workload::Workload,
     write::Write,
 };
 
-pub(super) struct Workloads {
-    pub(super) identity: Arc<Identity>,
-    pub(super) sources: Vec<Source<Workload>>,
-    pub(super) copies: Copies,
-    pub(super) inputs: Inputs,
+pub(super) struct Injector {
+    identity: Arc<Identity>,
+    workloads: Edits<Workload>,
+    copies: Copies,
+    surroundings: Surroundings,
 }
 
-#[async_trait]
-impl<P: Sync> FanOut<P> for Workloads {
-    type Item = Workload;
-
-    fn items(&self) -> Vec<Source<Workload>> {
-        self.sources.clone()
+impl Injector {
+    pub(super) fn declare(
+        identity: &Arc<Identity>,
+        workloads: &[Source<Workload>],
+        copies: &Input<Copies>,
+    ) -> Input<Self> {
+        let (identity, manager) = (identity.clone(), Arc::<str>::from(identity.manager.as_str()));
+        (Edits::declare_all(workloads), copies, Surroundings::declare()).given_as(
+            move |(edits, copies, surroundings)| Self {
+                identity: identity.clone(),
+                workloads: edits.writing_as(manager.clone()),
+                copies,
+                surroundings,
+            },
+        )
     }
+}
 
-    async fn reconcile(
-        &self,
-        _: &P,
-        workload: &Found<Workload>,
-        context: &Context,
-    ) -> Result<Outcome> {
-        let settings = context.input::<ProxySettings>()?;
-        Pass::new(self, workload, &settings, context).run().await
-    }
+pub(super) async fn reconcile<P>(
+    (injector, settings): (Injector, Arc<ProxySettings>),
+    _: Arc<P>,
+    workload: Item<Workload>,
+    context: Context,
+) -> Result<Outcome> {
+    Pass::new(&injector, &workload, &settings, context).run().await
+}
 
-    async fn teardown(
-        &self,
-        _: &P,
-        workload: &Found<Workload>,
-        context: &Context,
-    ) -> Result<Outcome> {
-        let mut settings = context
-            .input::<ProxySettings>()
-            .map_or_else(|_| ProxySettings::none(), Arc::unwrap_or_clone);
-        settings.urls = [None, None];
-        Pass::new(self, workload, &settings, context).run().await
-    }
+pub(super) async fn teardown<P>(
+    (injector, settings): (Injector, Option<Arc<ProxySettings>>),
+    _: Arc<P>,
+    workload: Item<Workload>,
+    context: Context,
+) -> Result<Outcome> {
+    let mut settings = settings.map_or_else(ProxySettings::none, Arc::unwrap_or_clone);
+    settings.urls = [None, None];
+    Pass::new(&injector, &workload, &settings, context).run().await
 }
 
 struct Pass<'a> {
-    injector: &'a Workloads,
-    workload: &'a Found<Workload>,
+    injector: &'a Injector,
+    workload: &'a Item<Workload>,
     settings: &'a ProxySettings,
     context: Context,
     /// Set on a workload that was healthy when we changed it: only such a one can halt the rollout.
@@ -68,13 +72,18 @@ struct Pass<'a> {
 
 impl<'a> Pass<'a> {
     fn new(
-        injector: &'a Workloads,
-        workload: &'a Found<Workload>,
+        injector: &'a Injector,
+        workload: &'a Item<Workload>,
         settings: &'a ProxySettings,
-        context: &Context,
+        context: Context,
     ) -> Self {
-        let (identity, mark) = (&injector.identity, workload.notes.get(&injector.identity.mark()));
-        Self { injector, workload, settings, context: context.writing_as(&identity.manager), mark }
+        Self {
+            injector,
+            workload,
+            settings,
+            context,
+            mark: workload.notes.get(&injector.identity.mark()),
+        }
     }
 
     async fn run(&self) -> Result<Outcome> {
@@ -82,38 +91,27 @@ impl<'a> Pass<'a> {
         if workload.is_unknown {
             let message = format!(
                 "its annotation {} is a newer release's, so it is left alone",
-                context.manager()
+                self.injector.identity.manager
             );
             return Ok(Outcome::blocked("UnknownState", message));
         }
         let in_flight = self.is_in_flight();
-        if let Some(mark) = self.mark.filter(|_| in_flight) {
-            // Before anything that could end the pass early and so free its slot.
-            let failed = context.has_lasted(mark, self.settings.delivery.timeout);
-            context.claim(if failed { Claim::Failed } else { Claim::InFlight }).await?;
+        match self.mark.filter(|_| in_flight) {
+            Some(mark) if context.has_lasted(mark, self.settings.delivery.timeout) => {
+                workload.halt_rollout()
+            }
+            Some(_) => workload.keep_slot(),
+            None => {}
         }
-        let (mut offer, mut edit) = self.plan(false).await?;
+        let (offer, edit) = self.plan().await?;
         if workload.is_job && edit.restarts() {
             let message =
                 "a Job's pod template cannot change; inject before creating it, or use a CronJob";
             return Ok(self.told(Outcome::ready_with("Immutable", message)).await);
         }
-        if edit.restarts() {
-            self.await_turn(&edit, in_flight).await?;
-            let has_imports = workload.containers.iter().any(|it| !it.imports.is_empty());
-            if has_imports || self.settings.has_credentials() {
-                (offer, edit) = self.plan(true).await?;
-            }
-        }
-        let written = self.carry_out(&offer, &edit, in_flight).await;
-        // A write that has timed out may yet land, so only a refusal gives the slot back.
-        let is_refused = |error: &reconvoy::Error| {
-            ![ErrorKind::Conflict, ErrorKind::Unavailable].contains(&error.kind())
-        };
-        if edit.restarts() && !in_flight && written.as_ref().is_err_and(is_refused) {
-            context.claim(Claim::Withdraw).await?;
-        }
-        written?;
+        let turn = if edit.restarts() { self.await_turn(&edit, in_flight).await? } else { None };
+        self.make_copies(&offer, &edit).await?;
+        self.write(&edit, turn, in_flight).await?;
         Ok(self.outcome(&edit, in_flight).await)
     }
 
@@ -134,26 +132,21 @@ impl<'a> Pass<'a> {
         if self.mark == Some(&usual) { other } else { usual }
     }
 
-    /// With `live`, whatever it rests on besides the workload is read from the server itself.
-    async fn plan(&self, live: bool) -> Result<(Offer, Edit<'a>)> {
-        let (workload, context, inputs) = (self.workload, &self.context, &self.injector.inputs);
+    async fn plan(&self) -> Result<(Offer, Edit<'a>)> {
+        let (workload, surroundings) = (self.workload, &self.injector.surroundings);
         let namespace = workload.key().namespace().unwrap_or_default();
         if workload.opted_in.is_empty() || !self.settings.has_proxy() {
             return Ok((Offer::default(), Edit::new(workload, &Offer::default(), &Vec::new())));
         }
         let labels = if self.settings.has_credentials() {
-            inputs.labels(namespace, live, context).await?
+            surroundings.labels(namespace).await?
         } else {
             Texts::new()
         };
         let offer =
             Offer::new(self.settings, &self.injector.identity, &workload.adjustments, &labels);
         let offer = offer.map_err(|why| Outcome::blocked("InvalidAnnotation", why))?;
-        let edit = Edit::new(
-            workload,
-            &offer,
-            &inputs.imported(workload, namespace, live, context).await?,
-        );
+        let edit = Edit::new(workload, &offer, &surroundings.imported(workload, namespace).await?);
         Ok((offer, edit))
     }
 
@@ -161,32 +154,29 @@ impl<'a> Pass<'a> {
     fn is_paced(&self, in_flight: bool) -> bool {
         let workload = self.workload;
         // To a leader whose cache was behind, one that its predecessor has injected seems new too.
-        let is_new = self.context.is_new_item() && !workload.has_our_entries();
+        let is_new = workload.is_new() && !workload.has_our_entries();
         in_flight || (!workload.opted_in.is_empty() && workload.health == Health::Sound && !is_new)
     }
 
-    async fn await_turn(&self, edit: &Edit<'_>, in_flight: bool) -> Result<()> {
+    async fn await_turn(&self, edit: &Edit<'_>, in_flight: bool) -> Result<Option<Turn>> {
         let context = &self.context;
         if let Some(pause) = context.memo(|history: &mut History| history.pause(edit.stamp())) {
             context.recheck_after(pause);
             let message = format!(
                 "our entries keep being undone, last by {:?}; have it ignore the field manager {}",
-                self.workload.last_writer,
-                context.manager()
+                self.workload.last_writer, self.injector.identity.manager
             );
             return Err(Outcome::blocked("Contested", message).into());
         }
-        if !self.is_paced(in_flight) {
-            return Ok(());
+        if in_flight {
+            // A correction waits for nobody, and is given its own time to work.
+            self.workload.keep_slot();
         }
-        let turn = context
-            .claim(if in_flight {
-                Claim::Revert
-            } else {
-                Claim::Start(self.settings.delivery.limit)
-            })
-            .await;
-        if turn.as_ref().is_err_and(|it| it.kind() == ErrorKind::Other) {
+        if in_flight || !self.is_paced(in_flight) {
+            return Ok(None);
+        }
+        let turn = self.workload.turn(self.settings.delivery.limit);
+        if turn.is_err() {
             context
                 .event(
                     self.workload,
@@ -195,22 +185,26 @@ impl<'a> Pass<'a> {
                 )
                 .await;
         }
-        turn
+        turn.map(Some)
     }
 
-    async fn carry_out(&self, offer: &Offer, edit: &Edit<'_>, in_flight: bool) -> Result<()> {
-        let (workload, context, copies) = (self.workload, &self.context, &self.injector.copies);
-        let contents = [
-            (&offer.login, &copies.secrets, offer::logins as fn(&_) -> _),
-            (&offer.bundle, &copies.config_maps, offer::certificates),
-        ];
-        for (name, source, data) in contents {
-            let Some(name) = name.as_ref().filter(|name| edit.uses(name)) else { continue };
-            let key = Key::new(workload.key().namespace().unwrap_or_default(), name);
-            if !Copies::exists(source, &key, context).await? {
-                copies.create(source, &key, data(self.settings), context).await?;
-            }
+    async fn make_copies(&self, offer: &Offer, edit: &Edit<'_>) -> Result<()> {
+        let (Copies { secrets, config_maps }, context) = (&self.injector.copies, &self.context);
+        let key = |name: &Option<String>| {
+            let name = name.as_ref().filter(|name| edit.uses(name))?;
+            Some(Key::new(self.workload.key().namespace()?, name))
+        };
+        if let Some(key) = key(&offer.login) {
+            secrets.ensure(key, || offer::login(self.settings), context).await?;
         }
+        if let Some(key) = key(&offer.bundle) {
+            config_maps.ensure(key, || offer::bundle(self.settings), context).await?;
+        }
+        Ok(())
+    }
+
+    async fn write(&self, edit: &Edit<'_>, turn: Option<Turn>, in_flight: bool) -> Result<()> {
+        let (workload, context) = (self.workload, &self.context);
         let mark = match edit.restarts() {
             true => self.is_paced(in_flight).then(|| self.next_mark(edit)),
             // Left in place while it can mislead nobody, which saves a write.
@@ -221,10 +215,18 @@ impl<'a> Pass<'a> {
                 })
                 .cloned(),
         };
-        let request: Option<Patch> =
+        let request =
             Write::new(edit, &self.injector.identity, mark).request(self.settings.delivery.write);
         let Some(request) = request.filter(|_| !workload.is_job) else { return Ok(()) };
-        context.patch(workload, request).await?;
+        let change = self.injector.workloads.patch(workload, request);
+        // One that is not paced has nothing to lose by a restart, unless more than the spec decides its entries.
+        let reads_more = self.settings.has_credentials()
+            || workload.containers.iter().any(|it| !it.imports.is_empty());
+        match turn {
+            Some(turn) => context.commit(turn.begin(change)).await?,
+            None if edit.restarts() && (in_flight || reads_more) => context.commit(change).await?,
+            None => change.await?,
+        }
         if edit.restarts() {
             context.memo(|history: &mut History| history.wrote(edit.stamp()));
             context.event(workload, "Applied", &format!("changed to {}", self.goal(edit))).await;

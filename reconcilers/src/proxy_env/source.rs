@@ -1,20 +1,20 @@
 //! Where settings come from: a `ClusterNetwork`, the objects that it names, and OpenShift's `Proxy`.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::{
     api::{ApiResource, GroupVersionKind},
     core::discovery::Scope,
 };
-use reconvoy::{Context, Key, Limit, Outcome, Result, Source, SubReconciler, async_trait};
+use reconvoy::{Context, Input, Inputs, Key, Limit, Outcome, Output, Result, Source, Watched};
 use serde::Deserialize;
 
 use super::{ProxySettings, ProxySettingsBuilder, WriteMode};
 use crate::{
     ClusterNetwork, ClusterNetworkSpec,
     fields::{Checked, Problem, budget, choice, reference, selector, timeout},
-    stored::{self, current},
+    stored::{References, current},
 };
 
 const CA_KEY: &str = "ca-bundle.crt";
@@ -38,16 +38,25 @@ pub(crate) fn openshift_resource() -> ApiResource {
     ApiResource::from_gvk(&GroupVersionKind::gvk("config.openshift.io", "v1", "Proxy"))
 }
 
+/// OpenShift's `Proxy`, for [`ProxySettingsBuilder::from_openshift`].
+pub struct OpenShift(Watched<OpenShiftProxy>);
+
+impl OpenShift {
+    /// Declares it as an input. The kind need not be installed until it is read.
+    pub fn declare() -> Input<Self> {
+        Watched::on_demand(Source::dynamic(openshift_resource(), Scope::Cluster).decoded_as())
+            .given_as(Self)
+    }
+}
+
 impl ProxySettingsBuilder {
     /// Takes the three values from the status of OpenShift's `Proxy` named `cluster`, and leaves
     /// its list as it is. Without that object there is no proxy. The pass runs again on a change.
     ///
     /// # Errors
     /// If the object cannot be read, which is never taken to mean that there is none.
-    pub async fn from_openshift(self, context: &Context) -> Result<Self> {
-        let source =
-            Source::dynamic(openshift_resource(), Scope::Cluster).decoded_as::<OpenShiftProxy>();
-        Ok(match current(&source, &"cluster".into(), context).await? {
+    pub async fn from_openshift(self, openshift: &OpenShift) -> Result<Self> {
+        Ok(match current(&openshift.0, &"cluster".into()).await? {
             Some(proxy) => self.with_openshift(&proxy).salt(proxy.uid()),
             None => self,
         })
@@ -139,23 +148,43 @@ impl Section {
     }
 }
 
-/// Reads what the section names, and publishes the settings. While it cannot, nothing changes.
-pub(crate) struct Resolve;
+/// Makes settings of the section and of what that names. While it cannot, nothing changes.
+pub(crate) struct Resolve {
+    section: Arc<Section>,
+    openshift: OpenShift,
+    secrets: References,
+    config_maps: References,
+}
 
-#[async_trait]
-impl SubReconciler<ClusterNetwork> for Resolve {
-    async fn reconcile(&self, network: &ClusterNetwork, context: &Context) -> Result<Outcome> {
-        let section = context.input::<Section>()?;
-        // A new leader's cache may be behind, and must not roll workloads back.
-        context.confirm_primary().await?;
+impl Resolve {
+    pub(crate) fn declare(section: Output<Section>) -> Input<Self> {
+        let references = (
+            References::declare(Source::<Secret>::all()),
+            References::declare(Source::<ConfigMap>::all()),
+        );
+        (section, OpenShift::declare(), references).given_as(
+            |(section, openshift, (secrets, config_maps))| Self {
+                section,
+                openshift,
+                secrets,
+                config_maps,
+            },
+        )
+    }
+
+    pub(crate) async fn reconcile(
+        self,
+        network: Arc<ClusterNetwork>,
+        _: Context,
+    ) -> Result<(Outcome, ProxySettings)> {
+        let section = &self.section;
         let mut builder =
             section.builder.clone().salt(network.metadata.uid.as_deref().unwrap_or_default());
         if section.from_openshift {
-            builder = builder.from_openshift(context).await?;
+            builder = builder.from_openshift(&self.openshift).await?;
         }
         if let Some(key) = &section.credentials {
-            let secret =
-                stored::required::<Secret>("proxy.credentialsSecretRef", key, context).await?;
+            let secret = self.secrets.required("proxy.credentialsSecretRef", key).await?;
             let line =
                 |name| secret.text(name).map(|it| it.trim_end_matches(['\r', '\n']).to_owned());
             builder =
@@ -163,9 +192,7 @@ impl SubReconciler<ClusterNetwork> for Resolve {
         }
         if let Some(key) = &section.trusted_ca {
             builder = builder.trusted_ca(
-                &stored::required::<ConfigMap>("proxy.trustedCA", key, context)
-                    .await?
-                    .text(CA_KEY)?,
+                &self.config_maps.required("proxy.trustedCA", key).await?.text(CA_KEY)?,
             );
         }
         let invalid =
@@ -176,7 +203,6 @@ impl SubReconciler<ClusterNetwork> for Resolve {
                 ),
                 false => Outcome::blocked("Invalid", problem.to_string()),
             };
-        context.publish(builder.checked().map_err(invalid)?);
-        Ok(Outcome::ready())
+        Ok((Outcome::ready(), builder.checked().map_err(invalid)?))
     }
 }

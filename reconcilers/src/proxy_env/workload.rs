@@ -1,6 +1,7 @@
 //! The little that is kept of each workload, and nothing of one that never opted in.
 
 use kube::core::SelectorExt;
+use reconvoy::{Index, Key};
 use serde_json::{Value, value::RawValue};
 
 use super::{
@@ -216,11 +217,16 @@ impl Workload {
             .chain([("", &self.volumes)])
             .flat_map(|(container, list)| list.entries.iter().map(move |it| (container, it)))
     }
+}
 
-    /// The keys of the copies that its pod template refers to.
-    pub(super) fn copies(&self) -> Vec<String> {
-        let names = self.entries().filter_map(|(_, entry)| entry.copy.as_deref());
-        names.map(|name| format!("{}/{name}", self.namespace)).collect()
+/// The key of a Secret or ConfigMap that a pod template refers to.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Uses(pub(super) Key);
+
+impl Index<Workload> for Uses {
+    fn terms(workload: &Workload) -> Vec<Self> {
+        let names = workload.entries().filter_map(|(_, entry)| entry.copy.as_deref());
+        names.map(|name| Self(Key::new(&workload.namespace, name))).collect()
     }
 }
 

@@ -158,6 +158,10 @@ fn guard_secrets(world: &mut World, change: &Change) {
     };
     let text = match object["data"].as_object().filter(|_| change.is("secrets")) {
         Some(_) if may_have_credentials(world, object.namespace()) => return,
+        // A change of its labels gives nobody anything new.
+        Some(_) if change.after.is_some() && change.before.is_some() && !change.alters("/data") => {
+            return;
+        }
         Some(data) => data
             .keys()
             .filter_map(|key| secret_text(world, object.namespace(), object.name(), key))

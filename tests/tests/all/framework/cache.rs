@@ -1,38 +1,20 @@
 //! The shared cache.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
 use futures::{FutureExt, StreamExt};
 use k8s_openapi::api::{apps::v1::Deployment, core::v1::ConfigMap};
 use kube::{
+    ResourceExt,
     api::{ApiResource, GroupVersionKind},
     core::{Expression, discovery::Scope},
     runtime::watcher::Event,
 };
-use reconvoy::{
-    Context, ErrorKind, FanOut, Found, Graph, Operator, Outcome, Patch, Result, Source,
-    async_trait, from_fn,
-};
+use reconvoy::{Creates, Deletes, Edits, ErrorKind, Graph, Index, Outcome, Source, Watched};
 use reconvoy_sim::Step;
 use serde_json::json;
 
-use super::{App, Log, condition, config_map, logged, maps, settle, sim};
-
-struct Visits(Log);
-
-#[async_trait]
-impl FanOut<App> for Visits {
-    type Item = i32;
-
-    fn items(&self) -> Vec<Source<i32>> {
-        vec![Source::<Deployment>::all().project(|it: Deployment| it.spec?.replicas)]
-    }
-
-    async fn reconcile(&self, _: &App, item: &Found<i32>, _: &Context) -> Result<Outcome> {
-        self.0.lock().unwrap().push(item.key().name().into());
-        Ok(Outcome::ready())
-    }
-}
+use super::{Log, condition, config_map, holding, logged, maps, only, settle, sim, start};
 
 fn deployment(number: usize, replicas: u32) -> String {
     let template = json!({"metadata": {"labels": {"a": "b"}}, "spec": {"containers": [{"name": "a", "image": "a"}]}});
@@ -44,23 +26,23 @@ fn deployment(number: usize, replicas: u32) -> String {
 async fn eleven_readers_share_one_watch_and_one_change_runs_one_item() {
     let ((cluster, env, requests), passes) = (logged(), Log::default());
     (0..1000).for_each(|number| cluster.load(&deployment(number, 1)).unwrap());
-    let mut graph = Graph::builder().for_each(Visits(passes.clone()));
+    let (mut graph, log) = (Graph::builder(), passes.clone());
+    let replicas = Source::<Deployment>::all().project(|it: Deployment| it.spec?.replicas);
+    graph.for_each("visits", [replicas], (), move |(), _, item, _| {
+        log.lock().unwrap().push(item.key().name().into());
+        async { Ok(()) }
+    });
     for (number, name) in ["a", "b", "c", "d", "e", "f", "g", "h", "i", "j"].into_iter().enumerate()
     {
         let passes = passes.clone();
-        graph = graph.add(from_fn(name, move |_, context| {
+        graph.add(name, Watched::declare(Source::<Deployment>::all()), move |all, _, _| {
             passes.lock().unwrap().push(name.into());
-            async move {
-                context
-                    .get::<Deployment>(&*format!("default/d{number}"))
-                    .await
-                    .map(|_| Outcome::ready())
-            }
-        }));
+            async move { all.get(format!("default/d{number}")).await.map(drop) }
+        });
     }
     // The host never reads its stream, and that stalls nobody.
     let _host = env.cache().subscribe(&Source::<Deployment>::all());
-    tokio::spawn(Operator::new(env).add(graph.build().unwrap()).run(std::future::pending()));
+    start(env, graph);
     settle().await;
     assert_eq!(passes.lock().unwrap().drain(..).count(), 1010);
     for (number, replicas, expected) in [(500, 2, &["d500"][..]), (3, 2, &["d", "d3"]), (3, 2, &[])]
@@ -89,27 +71,35 @@ async fn eleven_readers_share_one_watch_and_one_change_runs_one_item() {
 #[test]
 fn a_process_reads_its_own_creates_patches_and_deletes() {
     let graph = || {
-        Graph::builder().add(from_fn("steps", |_: Arc<App>, context| async move {
-            let source = Source::<ConfigMap>::all()
-                .namespace("default")
-                .labels(Expression::DoesNotExist("hidden".into()));
-            let maps = context.read(&source).await?;
-            if let Some(doomed) = maps.get("default/doomed")? {
-                context.delete(&doomed).await?;
-                assert!(maps.get("default/doomed")?.is_none());
-            }
-            if let Some(shy) = maps.get("default/shy")? {
-                context
-                    .patch(&shy, Patch::Merge(json!({"metadata": {"labels": {"hidden": "yes"}}})))
-                    .await?;
-                assert!(maps.get("default/shy")?.is_none());
-            }
-            if maps.get("default/new")?.is_none() {
-                context.create(&source, json!({"metadata": {"name": "new"}})).await?;
-                assert!(maps.get("default/new")?.is_some());
-            }
-            Ok(Outcome::ready())
-        }))
+        let source = Source::<ConfigMap>::all()
+            .namespace("default")
+            .labels(Expression::DoesNotExist("hidden".into()));
+        let writes =
+            (Deletes::declare(&source), Edits::declare(&source), Creates::declare(source.clone()));
+        only(
+            "steps",
+            (Watched::declare(source), writes),
+            |(maps, (deletes, edits, creates)), _, context| async move {
+                let maps = maps.read().await?;
+                if let Some(doomed) = maps.get("default/doomed")? {
+                    context.commit(deletes.delete(&doomed)).await?;
+                    assert!(maps.get("default/doomed")?.is_none());
+                }
+                if let Some(shy) = maps.get("default/shy")? {
+                    edits
+                        .edit(&shy, |it| {
+                            drop(it.labels_mut().insert("hidden".into(), "yes".into()))
+                        })
+                        .await?;
+                    assert!(maps.get("default/shy")?.is_none());
+                }
+                if maps.get("default/new")?.is_none() {
+                    creates.create("new", &ConfigMap::default()).await?;
+                    assert!(maps.get("default/new")?.is_some());
+                }
+                Ok(())
+            },
+        )
     };
     sim(graph)
         .load(config_map("doomed", "{}") + &config_map("shy", "{}"))
@@ -123,19 +113,15 @@ fn a_process_reads_its_own_creates_patches_and_deletes() {
 #[test]
 fn a_guarded_deletion_spares_an_object_that_has_changed() {
     let graph = || {
-        Graph::builder().add(from_fn("steps", |_: Arc<App>, context| async move {
-            let Some(stale) = context.get::<ConfigMap>("default/kept").await? else {
-                return Ok(Outcome::ready());
-            };
-            if stale.data.is_none() {
-                context.patch(&stale, Patch::Merge(json!({"data": {"a": "b"}}))).await?;
-                context.delete_unchanged(&stale).await?;
+        let source = Source::<ConfigMap>::all();
+        let inputs = (Deletes::declare(&source), Edits::declare(&source), Watched::declare(source));
+        only("steps", inputs, |(deletes, edits, maps), _, context| async move {
+            if let Some(stale) = maps.get("default/kept").await?.filter(|it| it.data.is_none()) {
+                edits.edit(&stale, |it| it.data = holding("a", "b").data).await?;
+                context.commit(deletes.delete(&stale)).await?;
             }
-            if let Some(current) = context.get::<ConfigMap>("default/doomed").await? {
-                context.delete_unchanged(&current).await?;
-            }
-            Ok(Outcome::ready())
-        }))
+            context.commit(deletes.delete_all(&maps.get("default/doomed").await?)).await
+        })
     };
     sim(graph)
         .load(config_map("kept", "{}") + &config_map("doomed", "{}"))
@@ -153,24 +139,25 @@ fn an_index_follows_changes_and_an_undecodable_object_stops_nothing() {
     struct Colour {
         colour: String,
     }
+    #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+    struct IsRed(bool);
+    impl Index<String> for IsRed {
+        fn terms(colour: &String) -> Vec<Self> {
+            vec![Self(colour == "red")]
+        }
+    }
     let graph = || {
-        let source = Source::<ConfigMap>::all()
-            .project(|it: Coloured| Some(it.data.colour))
-            .index(|it| vec![it.clone()]);
-        Graph::builder().add(from_fn("count", move |_: Arc<App>, context| {
-            let source = source.clone();
-            async move {
-                let maps = context.read(&source).await?;
-                assert_eq!(
-                    maps.get("default/odd").err().map(|it| it.kind()),
-                    Some(ErrorKind::Undecodable)
-                );
-                Ok(Outcome::ready_with(
-                    "Counted",
-                    format!("{} red, {} odd", maps.count("red"), maps.undecodable().len()),
-                ))
-            }
-        }))
+        let source = Source::<ConfigMap>::all().project(|it: Coloured| Some(it.data.colour));
+        only("count", Watched::declare(source), |maps, _, _| async move {
+            let maps = maps.read().await?;
+            assert_eq!(
+                maps.get("default/odd").err().map(|it| it.kind()),
+                Some(ErrorKind::Undecodable)
+            );
+            let counts =
+                format!("{} red, {} odd", maps.count(&IsRed(true)), maps.undecodable().len());
+            Ok(Outcome::ready_with("Counted", counts))
+        })
     };
     sim(graph)
         .load(
@@ -188,17 +175,10 @@ fn an_index_follows_changes_and_an_undecodable_object_stops_nothing() {
 #[test]
 fn a_watch_starts_when_its_crd_appears() {
     let graph = || {
-        Graph::builder().add(from_fn("late", |_: Arc<App>, context| async move {
-            let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(
-                "cilium.io",
-                "v2",
-                "CiliumNodeConfig",
-            ));
-            context
-                .read(&Source::dynamic(resource, Scope::Namespaced))
-                .await
-                .map(|_| Outcome::ready())
-        }))
+        let resource =
+            ApiResource::from_gvk(&GroupVersionKind::gvk("cilium.io", "v2", "CiliumNodeConfig"));
+        let configs = Watched::on_demand(Source::dynamic(resource, Scope::Namespaced));
+        only("late", configs, |configs, _, _| async move { configs.read().await.map(drop) })
     };
     sim(graph)
         .at("3m", Step::apply(include_str!("../../../../scenarios/src/models/cilium-crd.yaml")))

@@ -13,27 +13,36 @@ use kube::{
     runtime::{Controller, controller::Action},
 };
 use reconvoy::{
-    Context, Error, Graph, Operator, Outcome, Place, Result, Source, StateStore, SubReconciler,
-    async_trait, from_fn,
+    Children, Entry, Error, Graph, GraphBuilder, Operator, Outcome, Place, Result, Source,
+    StateStore, Stored, Watched, async_trait,
 };
 use reconvoy_sim::{Process, Sim, Step};
-use serde_json::json;
 
 use super::{APPS, App, Log, app, condition, config_map, env, logged, maps, settle, sim};
 
 /// Copies the ConfigMap `input` to a child, and remembers that it did.
-fn copier() -> impl SubReconciler<App> {
-    from_fn("copy", |_, context: Context| async move {
-        let data =
-            context.get::<ConfigMap>("default/input").await?.and_then(|input| input.data.clone());
-        context.own::<ConfigMap>(json!({"metadata": {"name": "copy"}, "data": data})).await?;
-        context.remember("copied", Some(&true)).await.map(|()| Outcome::ready())
+fn add_copier(graph: &mut GraphBuilder<App>) -> Entry<'_, App, ()> {
+    let inputs = (
+        Watched::declare(Source::<ConfigMap>::all()),
+        Children::declare(),
+        Stored::declare("copied"),
+    );
+    graph.add("copy", inputs, |(all, children, copied), _, _| async move {
+        let data = all.get("default/input").await?.and_then(|input| input.data.clone());
+        children.own("copy", ConfigMap { data, ..ConfigMap::default() }).await?;
+        copied.remember(Some(&true)).await
     })
+}
+
+fn copier() -> GraphBuilder<App> {
+    let mut graph = Graph::builder();
+    add_copier(&mut graph);
+    graph
 }
 
 /// A plain controller whose own reconcile always fails, and is not retried for a day.
 async fn host(process: Process) {
-    let graph = Graph::builder().add(copier()).owns::<ConfigMap>().build().unwrap();
+    let graph = copier().build().unwrap();
     let embedded = Arc::new(graph.embed(env(&process).domain("host.example.com")));
     let reconcile = |app: Arc<App>, embedded: Arc<reconvoy::Embedded<App>>| async move {
         embedded.reconcile(&app).await;
@@ -77,12 +86,10 @@ fn an_embedded_graph_works_on_while_its_host_fails_and_spares_its_conditions() {
 #[test]
 fn conditions_and_state_can_go_to_other_objects() {
     let graph = || {
-        (Graph::builder()
-            .add(copier())
-            .owns::<ConfigMap>()
-            .primaries(Source::all().only("default/a")))
-        .conditions_in(Place::object(Source::<App>::all(), |_| "default/board".into()))
-        .state_in(Place::object(Source::<ConfigMap>::all(), |_| "default/state".into()))
+        copier()
+            .primaries(Source::all().only("default/a"))
+            .conditions_in(Place::object(Source::<App>::all(), |_| "default/board".into()))
+            .state_in(Place::object(Source::<ConfigMap>::all(), |_| "default/state".into()))
     };
     sim(graph)
         .load(app(0).replace("name: a", "name: board"))
@@ -126,22 +133,17 @@ impl StateStore<App> for Memory {
 #[tokio::test(start_paused = true)]
 async fn a_host_can_take_reports_and_state_itself_and_is_triggered() {
     let ((cluster, env, requests), memory, reports) = (logged(), Memory::default(), Log::default());
-    let (sink, gate) = (
-        reports.clone(),
-        from_fn("gate", |_, context: Context| async move {
-            Ok(context
-                .get::<ConfigMap>("default/input")
+    let (sink, mut graph) =
+        (reports.clone(), Graph::builder().without_conditions().state_store(memory.clone()));
+    let gate =
+        graph.add("gate", Watched::declare(Source::<ConfigMap>::all()), |maps, _, _| async move {
+            Ok(maps
+                .get("default/input")
                 .await?
                 .map_or(Outcome::waiting("NoInput", ""), |_| Outcome::ready()))
-        }),
-    );
-    let graph = Graph::builder()
-        .add(gate)
-        .add(copier())
-        .after("gate")
-        .owns::<ConfigMap>()
-        .without_conditions()
-        .state_store(memory.clone());
+        });
+    let gate = gate.output();
+    add_copier(&mut graph).after(&gate);
     let embedded = graph
         .on_report(move |_, report| sink.lock().unwrap().push(report.is_ready().to_string()))
         .build()
@@ -169,15 +171,11 @@ async fn a_host_can_take_reports_and_state_itself_and_is_triggered() {
 #[tokio::test(start_paused = true)]
 async fn two_graphs_in_one_operator_share_their_watches() {
     let (cluster, env, requests) = logged();
-    let of_apps = Graph::builder().add(copier()).owns::<ConfigMap>().build().unwrap();
-    let reader = from_fn("reader", |_, context: Context| async move {
-        context.get::<App>("default/a").await.map(|_| Outcome::ready())
+    let of_apps = copier().build().unwrap();
+    let mut of_maps = Graph::<ConfigMap>::builder().without_conditions();
+    of_maps.add("reader", Watched::declare(Source::<App>::all()), |apps, _, _| async move {
+        apps.get("default/a").await.map(drop)
     });
-    let of_maps = Graph::<ConfigMap>::builder()
-        .add(reader)
-        .without_conditions()
-        .warm(&Source::<App>::all())
-        .warm(&Source::<ConfigMap>::all());
     tokio::spawn(
         Operator::new(env).add(of_apps).add(of_maps.build().unwrap()).run(std::future::pending()),
     );

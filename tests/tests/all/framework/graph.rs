@@ -1,65 +1,59 @@
-//! Edges, children, teardown, fan-outs, budgets and machines.
+//! Edges, children, teardown, and machines.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
-use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use k8s_openapi::api::core::v1::Secret;
 use reconvoy::{
-    Claim, Context, Error, FanOut, Found, Graph, GraphError, Limit, Outcome, Patch, Result, Source,
-    State, SubReconciler, async_trait, from_fn,
+    Applies, Children, Error, Graph, GraphBuilder, GraphError, Machine, Outcome, Source, State,
+    Stored,
 };
 use reconvoy_sim::Step;
-use serde_json::json;
 
-use super::{APPS, App, app, condition, config_map, maps, resize, sim};
+use super::{APPS, App, app, child, condition, config_map, holding, maps, only, resize, sim};
 
-/// Owns one ConfigMap of its own name.
-fn child(name: &'static str) -> impl SubReconciler<App> {
-    from_fn(name, move |_, context: Context| async move {
-        context
-            .own::<ConfigMap>(json!({"metadata": {"name": name}}))
-            .await
-            .map(|()| Outcome::ready())
-    })
+#[test]
+fn what_types_cannot_rule_out_is_named() {
+    let error = |add: &dyn Fn(&mut GraphBuilder<App>)| {
+        let mut graph = Graph::builder();
+        child(&mut graph, "a");
+        add(&mut graph);
+        graph.disable("a").build().err().unwrap()
+    };
+    let foreign = child(&mut Graph::builder(), "a").output();
+    assert_eq!(
+        error(&|it| drop(child(it, "b").after(&foreign).output())),
+        GraphError::ForeignOutput("b".into())
+    );
+    assert_eq!(error(&|it| drop(child(it, "a").output())), GraphError::Duplicate("a".into()));
+    let record = || Stored::<u32>::declare("intents");
+    let reserved = error(&|it| drop(it.add("b", record(), |_, _, _| async { Ok(()) }).output()));
+    assert_eq!(reserved, GraphError::ReservedRecord("intents".into()));
+    assert!(
+        matches!(Graph::<App>::builder().disable("c").build(), Err(GraphError::Unknown { name, .. }) if name == "c")
+    );
 }
 
 #[test]
-fn a_cycle_or_an_unknown_name_is_named() {
-    let three = || Graph::builder().add(child("a")).after("c").add(child("b")).after("a");
-    let cycle = three().add(child("c")).after("b").build().err().unwrap();
-    assert_eq!(cycle.to_string(), "the sub-reconcilers form a cycle: a -> b -> c -> a");
-    assert!(matches!(three().build(), Err(GraphError::Unknown { name, .. }) if name == "c"));
-}
-
-#[test]
-fn results_flow_while_waiting_and_a_failure_holds_back_only_its_dependants() {
-    #[derive(PartialEq)]
-    struct Doubled(u32);
+fn outputs_flow_while_waiting_and_a_failure_holds_back_only_its_dependants() {
     let graph = || {
-        let source = from_fn("source", |app: Arc<App>, context| async move {
-            context.publish(Doubled(app.spec.size * 2));
-            Ok(Outcome::waiting("Forever", ""))
+        let mut graph = Graph::<App>::builder();
+        let nested = graph.nest("nested", |graph| {
+            let doubled = graph.add("source", (), |(), app, _| async move {
+                Ok((Outcome::waiting("Forever", ""), app.spec.size * 2))
+            });
+            let doubled = doubled.output();
+            child(graph, "patient").after(&doubled);
+            doubled
         });
-        let sink = from_fn("sink", |_, context| async move {
-            let data = json!({"n": context.input::<Doubled>()?.0.to_string()});
-            context
-                .own::<ConfigMap>(json!({"metadata": {"name": "sink"}, "data": data}))
-                .await
-                .map(|()| Outcome::ready())
+        let inputs = (nested.optional().output(), Children::declare());
+        graph.add("sink", inputs, |(doubled, maps), _, _| async move {
+            maps.own("sink", holding("n", doubled)).await
         });
-        let inner =
-            Graph::builder().add(source).add(child("patient")).after("source").owns::<ConfigMap>();
-        (Graph::builder()
-            .nest("nested", inner)
-            .optional()
-            .add(sink)
-            .needs::<Doubled>("nested")
-            .owns::<ConfigMap>())
-        .add(from_fn("broken", |_, _| async { Err(Error::msg("out of order")) }))
-        .optional()
-        .add(child("held"))
-        .after("broken")
-        .owns::<ConfigMap>()
-        .optional()
+        let broken =
+            graph.add("broken", (), |(), _, _| async { Err::<(), _>(Error::msg("out of order")) });
+        let broken = broken.optional().output();
+        child(&mut graph, "held").after(&broken).optional();
+        graph
     };
     sim(graph)
         .at("1m", resize(5))
@@ -83,15 +77,15 @@ fn results_flow_while_waiting_and_a_failure_holds_back_only_its_dependants() {
 
 #[test]
 fn children_are_repaired_and_pruned_but_never_by_a_stale_view() {
-    let shards = || {
-        from_fn("shards", |app: Arc<App>, context| async move {
+    let graph = || {
+        only("shards", Children::declare(), |maps, app, _| async move {
             for number in 0..app.spec.size {
-                context.own::<ConfigMap>(json!({"metadata": {"name": format!("shard-{number}")}, "data": {"a": "b"}})).await?;
+                maps.own(format!("shard-{number}"), holding("a", "b")).await?;
             }
-            Ok(Outcome::ready())
+            Ok(())
         })
     };
-    sim(move || Graph::builder().add(shards()).owns::<ConfigMap>())
+    sim(graph)
         .load(config_map("foreign", "{}"))
         .at("1m", resize(4))
         .at("2m", Step::apply(config_map("shard-0", "{a: tampered}")))
@@ -108,19 +102,14 @@ fn children_are_repaired_and_pruned_but_never_by_a_stale_view() {
 #[test]
 fn teardown_runs_in_reverse_when_a_condition_ends_and_under_the_finalizer() {
     let graph = || {
-        (Graph::builder()
-            .add(child("base"))
-            .owns::<ConfigMap>()
-            .add(child("middle"))
-            .after("base")
-            .owns::<ConfigMap>())
-        .when(|app| app.spec.size > 1)
-        .add(child("top"))
-        .after("middle")
-        .owns::<ConfigMap>()
-        .finalizer("teardown")
+        let mut graph = Graph::builder().finalizer("teardown");
+        let base = child(&mut graph, "base").output();
+        let middle =
+            child(&mut graph, "middle").after(&base).when(|app| app.spec.size > 1).output();
+        child(&mut graph, "top").after(&middle);
+        graph
     };
-    // A write that a dead process sent long ago can land in any order.
+    // A creation that a dead process sent long ago can land in any order.
     let sim = sim(graph)
         .without_faults([reconvoy_sim::Fault::LateWrite, reconvoy_sim::Fault::Pause])
         .at("10m", resize(1));
@@ -139,63 +128,14 @@ fn teardown_runs_in_reverse_when_a_condition_ends_and_under_the_finalizer() {
 
 #[test]
 fn a_memo_of_one_type_leaves_that_of_another() {
-    let count = |_, context: Context| async move {
+    let count = |(), _, context: reconvoy::Context| async move {
         context.memo(|it: &mut u32| *it = 7);
         context.memo(|it: &mut bool| *it = true);
         Ok(Outcome::ready_with("Kept", context.memo(|it: &mut u32| it.to_string())))
     };
-    sim(move || Graph::builder().add(from_fn("memo", count)))
+    sim(move || only("memo", (), count))
         .expect("it is kept", |world| condition(world, "MemoReady")["message"] == "7")
         .seeds(1)
-        .check();
-}
-
-/// Takes each ConfigMap through ten seconds of work, two at a time.
-struct Rollout;
-
-#[async_trait]
-impl FanOut<App> for Rollout {
-    type Item = ConfigMap;
-
-    fn items(&self) -> Vec<Source<ConfigMap>> {
-        vec![Source::all()]
-    }
-
-    async fn reconcile(
-        &self,
-        _: &App,
-        item: &Found<ConfigMap>,
-        context: &Context,
-    ) -> Result<Outcome> {
-        let next = match item.data.as_ref().map_or("", |data| &data["state"]) {
-            "poison" => return Err(Error::msg("unreadable")),
-            "done" => return Ok(Outcome::ready()),
-            "working" => {
-                context.claim(Claim::InFlight).await?;
-                context.has_lasted("work", Duration::from_secs(10)).then_some("done")
-            }
-            _ => context.claim(Claim::Start(Limit::Count(2))).await.map(|()| Some("working"))?,
-        };
-        if let Some(next) = next {
-            context.patch(item, Patch::Merge(json!({"data": {"state": next}}))).await?;
-        }
-        Ok(Outcome::waiting("Working", ""))
-    }
-}
-
-#[test]
-fn a_fan_out_keeps_its_budget_and_one_bad_item_stops_no_other() {
-    let in_state = |world: &reconvoy_sim::World, state: &str| {
-        world.list("configmaps", "default").filter(|it| it["data"]["state"] == state).count()
-    };
-    sim(|| Graph::builder().for_each(Rollout).durable_slots())
-        .load((0..6).map(|it| config_map(&format!("m{it}"), "{state: new}")).collect::<String>())
-        .load(config_map("bad", "{state: poison}"))
-        .invariant("at most two at a time", move |world| in_state(world, "working") <= 2)
-        .expect("the rest are done", move |world| in_state(world, "done") == 6)
-        .expect("the bad one is named", |world| {
-            condition(world, "RolloutReady")["message"] == "default/bad: unreadable"
-        })
         .check();
 }
 
@@ -219,28 +159,24 @@ impl State for Payment {
     }
 }
 
-fn payment() -> reconvoy::GraphBuilder<App> {
-    Graph::builder().add(from_fn("pay", |_, context| async move {
-        let machine = context.machine::<Payment>().await?;
+fn payment() -> GraphBuilder<App> {
+    let inputs = (Stored::<Machine<Payment>>::machine(), Applies::declare(Source::<Secret>::all()));
+    only("pay", inputs, |(payment, secrets), _, context| async move {
+        let machine = payment.read().await?;
         match machine.state() {
             Payment::New => {
-                drop(context.advance(&machine, Payment::Sending { id: context.random() }).await?)
+                drop(payment.advance(&machine, Payment::Sending { id: context.random() }).await?)
             }
             Payment::Sending { id } => {
-                context
-                    .apply_in(
-                        &Source::<Secret>::all(),
-                        json!({"metadata": {"name": format!("p{id}"), "namespace": "default"}}),
-                    )
-                    .await?;
+                secrets.apply(format!("default/p{id}"), &Secret::default()).await?;
                 if context.timed_out(&machine) {
-                    context.advance(&machine, Payment::GaveUp).await?;
+                    payment.advance(&machine, Payment::GaveUp).await?;
                 }
             }
             Payment::GaveUp => return Ok(Outcome::blocked("GaveUp", "")),
         }
         Ok(Outcome::waiting("Paying", ""))
-    }))
+    })
 }
 
 fn stored(world: &reconvoy_sim::World) -> &str {

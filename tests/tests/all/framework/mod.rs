@@ -1,15 +1,17 @@
 //! The framework in the simulator, under every kind of fault unless a test says otherwise.
 
 mod cache;
+mod commit;
 mod embedding;
 mod graph;
+mod rights;
 mod runtime;
 
 use std::sync::{Arc, Mutex};
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use k8s_openapi::{api::core::v1::ConfigMap, apimachinery::pkg::apis::meta::v1::Condition};
 use kube::CustomResource;
-use reconvoy::{Env, GraphBuilder, Lease, Operator};
+use reconvoy::{Children, Context, Env, Graph, GraphBuilder, Lease, Operator, Result};
 use reconvoy_sim::{Cluster, Process, Sim, Step, World};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -49,6 +51,32 @@ fn seeds() -> u64 {
 
 fn env(process: &Process) -> Env {
     Env::seeded(process.client(), process.clock(), process.seed())
+}
+
+fn holding(key: &str, value: impl ToString) -> ConfigMap {
+    ConfigMap { data: Some([(key.into(), value.to_string())].into()), ..ConfigMap::default() }
+}
+
+/// Owns one ConfigMap of its own name.
+fn child<'a>(graph: &'a mut GraphBuilder<App>, name: &'static str) -> reconvoy::Entry<'a, App, ()> {
+    graph.add(name, Children::declare(), move |maps, _, _| async move {
+        maps.own(name, ConfigMap::default()).await
+    })
+}
+
+/// A graph of one sub-reconciler.
+fn only<I: reconvoy::Inputs, R: reconvoy::Reply, F: Future<Output = Result<R>> + Send + 'static>(
+    name: &str,
+    inputs: I,
+    pass: impl Fn(I::Given, Arc<App>, Context) -> F + Send + Sync + 'static,
+) -> GraphBuilder<App> {
+    let mut graph = Graph::builder();
+    graph.add(name, inputs, pass);
+    graph
+}
+
+fn start(env: Env, graph: GraphBuilder<App>) -> tokio::task::JoinHandle<()> {
+    tokio::spawn(Operator::new(env).add(graph.build().unwrap()).run(std::future::pending()))
 }
 
 /// An App of size 2, and two replicas of an operator with this graph.

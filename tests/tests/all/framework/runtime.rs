@@ -10,28 +10,19 @@ use std::{
 };
 
 use k8s_openapi::api::core::v1::ConfigMap;
-use reconvoy::{Context, Graph, Operator, Outcome, Source, from_fn};
+use reconvoy::{Applies, Operator, Outcome, Result, Source};
 use reconvoy_sim::{Actor, Fault, Oracle};
-use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use super::{App, Log, app, condition, logged, maps, settle, sim};
+use super::{App, Log, app, child, condition, holding, logged, maps, only, settle, sim, start};
 
 #[test]
 fn a_panic_and_a_hang_are_contained() {
     let graph = || {
-        let sound = from_fn("sound", |_, context: Context| async move {
-            context
-                .own::<ConfigMap>(json!({"metadata": {"name": "sound"}}))
-                .await
-                .map(|()| Outcome::ready())
-        });
-        (Graph::builder()
-            .add(from_fn("panics", |_, _| async { panic!("hunter2") }))
-            .add(from_fn("hangs", |_, _| pending())))
-        .deadline(Duration::from_secs(5))
-        .add(sound)
-        .owns::<ConfigMap>()
+        let mut graph = only::<_, (), _>("panics", (), |(), _, _| async { panic!("hunter2") });
+        graph.add("hangs", (), |(), _, _| pending::<Result<()>>()).deadline(Duration::from_secs(5));
+        child(&mut graph, "sound");
+        graph
     };
     sim(graph)
         .waive(Oracle::NoPanic, "")
@@ -49,15 +40,15 @@ fn a_panic_and_a_hang_are_contained() {
 #[test]
 fn only_the_holder_of_the_lease_starts_writes() {
     let graph = || {
-        Graph::builder().add(from_fn("ticks", |_: Arc<App>, context| async move {
-        let now = context.now().duration_since(std::time::UNIX_EPOCH).unwrap().as_secs() % 86_400;
-        if now < 300 {
-            let tick = json!({"metadata": {"name": "tick", "namespace": "default"}, "data": {"at": now.to_string()}});
-            context.apply_in(&Source::<ConfigMap>::all(), tick).await?;
-            context.recheck_after(Duration::from_secs(3));
-        }
-        Ok(Outcome::ready())
-    }))
+        only("ticks", Applies::declare(Source::<ConfigMap>::all()), |maps, _, context| async move {
+            let now =
+                context.now().duration_since(std::time::UNIX_EPOCH).unwrap().as_secs() % 86_400;
+            if now < 300 {
+                maps.apply("default/tick", &holding("at", now)).await?;
+                context.recheck_after(Duration::from_secs(3));
+            }
+            Ok(())
+        })
     };
     #[derive(Default)]
     struct Terms(Option<Actor>, u32);
@@ -92,7 +83,7 @@ async fn concurrency_is_bounded_and_a_change_overtakes_the_backlog() {
     let named = |number: u32, size| app(size).replace("name: a", &format!("name: n{number}"));
     (100..200).for_each(|number| cluster.load(&named(number, 1)).unwrap());
     let log = order.clone();
-    let slow = from_fn("slow", move |app: Arc<App>, _| {
+    let slow = only("slow", (), move |(), app, _| {
         let (log, running) = (log.clone(), running.clone());
         async move {
             log.lock().unwrap().push(format!(
@@ -105,8 +96,7 @@ async fn concurrency_is_bounded_and_a_change_overtakes_the_backlog() {
             Ok(Outcome::ready())
         }
     });
-    let operator =
-        Operator::new(env.clone()).add(Graph::builder().add(slow).concurrency(2).build().unwrap());
+    let operator = Operator::new(env.clone()).add(slow.concurrency(2).build().unwrap());
     let health = operator.health();
     assert!(health.readiness().is_err());
     tokio::spawn(operator.run(pending()));
@@ -132,7 +122,7 @@ async fn concurrency_is_bounded_and_a_change_overtakes_the_backlog() {
 async fn shutdown_drains_and_ends_although_a_pass_hangs_and_the_cache_is_shared() {
     let ((_cluster, env, _), finished) = (logged(), Log::default());
     let log = finished.clone();
-    let brief = from_fn("brief", move |_: Arc<App>, _| {
+    let mut graph = only("brief", (), move |(), _, _| {
         let log = log.clone();
         async move {
             sleep(Duration::from_secs(4)).await;
@@ -140,8 +130,8 @@ async fn shutdown_drains_and_ends_although_a_pass_hangs_and_the_cache_is_shared(
             Ok(Outcome::ready())
         }
     });
-    let graph =
-        Graph::builder().add(brief).add(from_fn("hangs", |_, _| pending())).build().unwrap();
+    graph.add("hangs", (), |(), _, _| pending::<Result<()>>());
+    let graph = graph.build().unwrap();
     let (host, began) = (env.cache().read(&Source::<App>::all()).await.unwrap(), Instant::now());
     Operator::new(env).add(graph).run(sleep(Duration::from_secs(1))).await;
     assert_eq!(
@@ -153,7 +143,7 @@ async fn shutdown_drains_and_ends_although_a_pass_hangs_and_the_cache_is_shared(
 #[tokio::test(start_paused = true)]
 async fn progress_is_reported_ever_more_rarely_and_its_end_at_once() {
     let ((cluster, env, requests), began) = (logged(), Instant::now());
-    let work = from_fn("work", move |_: Arc<App>, context| async move {
+    let work = only("work", (), move |(), _, context| async move {
         let seconds = began.elapsed().as_secs();
         if seconds >= 600 {
             return Ok(Outcome::ready());
@@ -161,9 +151,7 @@ async fn progress_is_reported_ever_more_rarely_and_its_end_at_once() {
         context.recheck_after(Duration::from_secs(1));
         Ok(Outcome::waiting("Working", format!("{seconds} of 600")))
     });
-    tokio::spawn(
-        Operator::new(env).add(Graph::builder().add(work).build().unwrap()).run(pending()),
-    );
+    start(env, work);
     sleep(Duration::from_secs(602)).await;
     assert_eq!(cluster.with(|world| condition(world, "Ready"))["status"], "True");
     let writes = requests.lock().unwrap().iter().filter(|it| it.starts_with("PATCH")).count();

@@ -31,22 +31,25 @@ fn a_node_that_fails_goes_back_and_can_be_skipped_or_retried() {
 }
 
 #[test]
-fn a_slot_that_another_leader_took_is_freed_only_after_its_node_has_changed() {
+fn a_slot_that_an_earlier_release_stored_is_freed_only_after_its_node_has_changed() {
     const SLOTS: &str = "reconvoy.dev/state.handover.nodes.slots";
     let mut taken = network(json!({}));
     taken["metadata"]["annotations"] = json!({SLOTS: r#"{"version":1,"value":["node-2"]}"#});
-    let is_fenced = |world: &reconvoy_sim::World| {
-        world.list("nodes", "").any(|it| it.annotation("reconvoy.dev/fence").is_some())
-    };
+    let version =
+        |it: &reconvoy_sim::Object| it["metadata"]["resourceVersion"].as_str()?.parse::<u64>().ok();
     let sim = sim(CLUSTER, spec(json!({"rollout": {"paused": true}})))
         .at("3m", Step::patch(taken.to_string()))
-        .at("4m", Step::patch(node("node-2", json!({"labels": {"touched": "true"}}))))
         .invariant_of_changes("fenced first", move |world, change| {
             let [had, has] = [&change.before, &change.after]
-                .map(|it| it.as_ref().is_some_and(|it| it.annotation(SLOTS).is_some()));
-            !had || has || is_fenced(world)
+                .map(|it| it.as_deref().filter(|it| it.annotation(SLOTS).is_some()));
+            let node = world.get("nodes", "", "node-2").and_then(|it| version(it));
+            has.is_some() || had.is_none_or(|stored| node > version(stored))
         })
-        .expect("the fence is gone", move |world| !is_fenced(world));
+        .expect("the fence is gone", |world| {
+            world
+                .list("nodes", "")
+                .all(|it| it["metadata"]["labels"]["reconvoy.dev/fence"].is_null())
+        });
     let end = stall(sim);
     let annotations =
         &end.get("clusternetworks.reconvoy.dev", "cluster")["metadata"]["annotations"];

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::Namespace;
 use kube::core::Expression;
-use reconvoy::{Env, Graph, Operator, Outcome, Source, from_fn};
+use reconvoy::{Env, Graph, Operator, Outcome, Source};
 use reconvoy_reconcilers::proxy_env::{ProxyEnv, ProxySettings};
 use serde_json::{Value, json};
 
@@ -22,11 +22,11 @@ async fn two_injectors_leave_each_others_entries_alone() {
     let injector = ProxyEnv::new("example.com/proxy")
         .annotations(["example.com/inject"])
         .selector(Expression::Exists("managed".into()));
-    let source = from_fn("source", |_, context| async move {
-        context.publish(settings("http://second"));
-        Ok(Outcome::ready())
-    });
-    let graph = Graph::builder().add(source).nest("proxy", injector.graph()).after("source");
+    let mut graph = Graph::builder();
+    let source = graph
+        .add("source", (), |(), _, _| async { Ok((Outcome::ready(), settings("http://second"))) })
+        .output();
+    graph.nest("proxy", |graph| injector.add_to(graph, &source).output());
     let graph = graph
         .primaries(Source::<Namespace>::all().only("default"))
         .without_conditions()

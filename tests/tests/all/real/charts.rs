@@ -132,7 +132,9 @@ fn the_chart_model_agrees_with_every_real_chart() {
 
 #[test]
 fn the_operator_may_write_every_kind_in_every_chart() {
-    let rules = reconvoy_reconcilers::cilium::rules();
+    let helm = reconvoy_reconcilers::cilium::HelmProgram::new("helm");
+    let graph = reconvoy_reconcilers::Reconcilers::new(helm).graph().build().unwrap();
+    let rules = &graph.rights_of("cilium").rules()[&None];
     let writable = rules
         .iter()
         .filter(|it| it.verbs.contains(&"patch".into()))

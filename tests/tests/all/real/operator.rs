@@ -1,11 +1,11 @@
-//! The framework's runtime, in the `reconvoy` binary and the `installer` example.
+//! The framework's runtime, in the `reconvoy` binary and the examples.
 
 use std::{
     io::{Read, Write},
     net::{TcpListener, TcpStream},
 };
 
-use reconvoy_tests::{ControlPlane, Running, condition, eventually, is_ready, tools};
+use reconvoy_tests::{ControlPlane, Kubelets, Running, condition, eventually, is_ready, tools};
 use serde_json::{Value, json};
 
 const NETWORK: &str = "/apis/reconvoy.dev/v1alpha1/clusternetworks/cluster";
@@ -151,4 +151,97 @@ async fn the_installer_example_runs_without_the_cluster_network_crd() {
         .into_iter()
         .filter(|it| it["verb"] == "watch" && it["stage"] == "RequestReceived");
     assert_eq!(watches.filter(|it| it["objectRef"]["resource"] == "deployments").count(), 1);
+}
+
+#[rstest::rstest]
+#[tokio::test]
+async fn leader_and_standby_recover_from_a_restore_of_etcd(
+    #[values(false, true)] raises_revision: bool,
+) {
+    let mut plane = ControlPlane::start().await;
+    let rest = plane.rest().await;
+    let change = async |host: &str| {
+        rest.merge(NETWORK, json!({"spec": {"proxy": {"httpProxy": format!("http://{host}")}}}))
+            .await;
+        rest.until(WEB, &format!("has the proxy {host}"), has_proxy(host)).await;
+    };
+    plane.install_crd();
+    plane.apply(OBJECTS);
+    let mut operators = Vec::from(["first", "second"].map(|name| {
+        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+        (
+            plane.start_operator(
+                "operator",
+                name,
+                &["--lease-duration", "8s", "--probes", &address],
+            ),
+            address,
+        )
+    }));
+    let all_say = async |text: &str| {
+        let says = |(_, address): &(_, String)| probe(address, "/readyz").contains(text);
+        eventually(text, async || operators.iter().all(says).then_some(())).await;
+    };
+    rest.until(NETWORK, "is Ready", is_ready).await;
+    plane.back_up();
+    for round in 0..20 {
+        change(&format!("lost-{round}")).await;
+    }
+
+    plane.restore(raises_revision);
+    all_say("have not been watched").await;
+    plane.restart_api_server().await;
+    let began = tokio::time::Instant::now();
+    let web = rest.until(WEB, "is served again", |_| true).await;
+    assert!(has_proxy("first")(&web));
+    rest.until(NETWORK, "is served again", |_| true).await;
+    change("restored").await;
+    all_say("\nok\n").await;
+    println!("both have recovered after {:?}", began.elapsed());
+    operators.retain(|(_, address)| probe(address, "/metrics").contains("reconvoy_leader 0"));
+    assert_eq!(operators.len(), 1);
+    change("standby").await;
+}
+
+#[tokio::test]
+async fn the_website_example_needs_no_more_than_its_derived_rights() {
+    const SITE: &str = "/apis/example.com/v1/namespaces/default/websites/a";
+    let plane = ControlPlane::with_controllers().await;
+    let rest = plane.rest().await;
+    rest.add_node("node-1").await;
+    let _kubelets = Kubelets::start(&rest);
+    let website = |user| tools::confined(tools::built("website"), &plane.kubeconfig(user));
+    plane.apply(&tools::run(website("admin").args([
+        "manifests",
+        "website:1",
+        "-n",
+        "kube-system",
+    ])));
+    tools::run(plane.command("kubectl").args([
+        "wait",
+        "--for=condition=Established",
+        "crd",
+        "--all",
+    ]));
+    plane.log_in_as("website");
+    let kubectl = || tools::confined(tools::program("kubectl"), &plane.kubeconfig("website"));
+    tools::run(kubectl().args(["config", "set-context", "--current", "--namespace=kube-system"]));
+    for beyond in [["list", "secrets"], ["delete", "websites"], ["update", "leases/other"]] {
+        assert!(
+            !kubectl().args(["auth", "can-i"]).args(beyond).output().unwrap().status.success(),
+            "{beyond:?}"
+        );
+    }
+
+    let running = Running::start(&website("website"), &plane.folder().join("website.log"));
+    plane
+        .apply("apiVersion: example.com/v1\nkind: Website\nmetadata: {name: a}\nspec: {html: old}");
+    rest.until(SITE, "is Ready", is_ready).await;
+    rest.merge(SITE, json!({"spec": {"html": "new"}})).await;
+    rest.until("/api/v1/namespaces/default/configmaps/a", "is new", |it| {
+        it["data"]["index.html"] == "new"
+    })
+    .await;
+    assert!(!running.output().contains("forbidden"), "{}", running.output());
+    assert!(running.terminate().await.success());
 }

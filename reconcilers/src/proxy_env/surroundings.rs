@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret};
-use reconvoy::{Context, Key, Result, Source};
+use reconvoy::{Input, Inputs, Key, Result, Source, Watched};
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::{
@@ -14,10 +14,10 @@ use super::{
     workload::Workload,
 };
 
-pub(super) struct Inputs {
-    namespaces: Source<Texts>,
+pub(super) struct Surroundings {
+    namespaces: Watched<Texts>,
     /// The keys of ConfigMaps, and of Secrets, that could set one of our variables.
-    keys: [Source<Vec<String>>; 2],
+    keys: [Watched<Vec<String>>; 2],
 }
 
 #[derive(Deserialize)]
@@ -40,47 +40,33 @@ fn relevant_keys(object: Keyed) -> Option<Vec<String>> {
         .filter(|keys| !keys.is_empty())
 }
 
-impl Inputs {
-    pub(super) fn new() -> Self {
-        Self {
-            namespaces: Source::<Namespace>::all().project(|it: Labelled| it.metadata.labels),
-            keys: [
-                Source::<ConfigMap>::all().project(relevant_keys),
-                Source::<Secret>::all().project(relevant_keys),
-            ],
-        }
+impl Surroundings {
+    pub(super) fn declare() -> Input<Self> {
+        let inputs = (
+            Watched::on_demand(
+                Source::<Namespace>::all().project(|it: Labelled| it.metadata.labels),
+            ),
+            Watched::on_demand(Source::<ConfigMap>::all().project(relevant_keys)),
+            Watched::on_demand(Source::<Secret>::all().project(relevant_keys)),
+        );
+        inputs.given_as(|(namespaces, config_maps, secrets)| Self {
+            namespaces,
+            keys: [config_maps, secrets],
+        })
     }
 
-    /// The labels of a namespace; with `live`, as the server has them now.
-    pub(super) async fn labels(
-        &self,
-        namespace: &str,
-        live: bool,
-        context: &Context,
-    ) -> Result<Texts> {
-        let cached = context.read(&self.namespaces).await?.get(namespace)?;
-        let found = if live || cached.is_none() {
-            context.fetch(&self.namespaces, namespace).await?
-        } else {
-            cached
-        };
+    pub(super) async fn labels(&self, namespace: &str) -> Result<Texts> {
+        let found = self.namespaces.get(namespace).await?;
         Ok(found.map(|labels| Texts::clone(&labels)).unwrap_or_default())
     }
 
-    pub(super) async fn imported(
-        &self,
-        workload: &Workload,
-        namespace: &str,
-        live: bool,
-        context: &Context,
-    ) -> Result<Imported> {
+    pub(super) async fn imported(&self, workload: &Workload, namespace: &str) -> Result<Imported> {
         let mut imported = Imported::new();
         for container in workload.containers.iter().filter(|it| workload.selects(it)) {
             for import in &container.imports {
-                let (source, key) =
-                    (&self.keys[usize::from(import.is_secret)], Key::new(namespace, &import.name));
-                let cached = context.read(source).await?.get(&key)?;
-                let keys = if live { context.fetch(source, key).await? } else { cached };
+                let keys = self.keys[usize::from(import.is_secret)]
+                    .get(Key::new(namespace, &import.name))
+                    .await?;
                 let names = keys
                     .iter()
                     .flat_map(|keys| keys.iter())
