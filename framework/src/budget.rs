@@ -135,11 +135,11 @@ impl Slots {
         self.is_sure()
             && self.failed.is_empty()
             && self.holders.contains(item)
-            && self.holders.len() <= self.capacity()
+            && self.holders.len() + self.invited.len() <= self.capacity()
     }
 
     pub(crate) fn counts(&self, item: &Key) -> bool {
-        self.holders.contains(item)
+        self.holders.contains(item) || self.invited.contains(item)
     }
 
     pub(crate) fn is_in_use(&self) -> bool {

@@ -87,8 +87,10 @@ impl<P: Kind> Engine<P> {
                 if result.is_ok() && !notes.keeps_slot && is_current {
                     state.fan.budget.slots.lock().release(&label);
                 }
-                if outcome.is_some() {
+                if outcome.is_some() || notes.keeps_slot {
                     state.fan.note_answer(item, serial);
+                }
+                if outcome.is_some() {
                     state.fan.judge(item, outcome);
                 }
                 state.fan.rest(item);
