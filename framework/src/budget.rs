@@ -59,6 +59,15 @@ impl Budget {
     }
 }
 
+/// What an item has last said of its slot in a pass.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Claim {
+    /// It stays as it is, or as its request has left it.
+    Unchanged,
+    InFlight,
+    Failed,
+}
+
 /// Who holds a slot. Nothing of it is stored: an item that is in flight shows so itself, and says so
 /// in each pass.
 #[derive(Default)]
@@ -104,9 +113,15 @@ impl Slots {
 
     /// Gives a slot to an item that is in flight, whatever the limit.
     pub(crate) fn hold(&mut self, item: &Key, has_failed: bool) {
-        self.release(item);
+        self.queued.remove(item);
+        self.invited.remove(item);
         self.holders.insert(item.clone());
         self.failed.extend(has_failed.then(|| item.clone()));
+    }
+
+    /// Lets the rollout go on, if this item has halted it.
+    pub(crate) fn mend(&mut self, item: &Key) {
+        self.failed.remove(item);
     }
 
     pub(crate) fn release(&mut self, item: &Key) {
@@ -188,7 +203,7 @@ mod tests {
         slots.hold(&"broken".into(), true);
         let wait = slots.request(&"next".into(), Limit::Count(9));
         assert_eq!(wait, Err(Wait::HaltedBy("broken".into())));
-        slots.hold(&"broken".into(), false);
+        slots.mend(&"broken".into());
         assert_eq!(slots.invite(), ["next".into()]);
     }
 

@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use stateright::{Checker, Model, Property};
 
 const ITEMS: usize = 2;
-/// How often the leaders together may try to write the primary. It keeps the versions finite.
+/// How often the primary may be written. It keeps the versions finite.
 const PRIMARY_WRITES: u8 = 6;
 
 /// A step of the protocol, to be left out.
@@ -24,7 +24,7 @@ enum Part {
     GuardOfPrimary,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Phase {
     #[default]
     Due,
@@ -32,7 +32,7 @@ enum Phase {
     Done,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 struct Item {
     version: u8,
     phase: Phase,
@@ -58,20 +58,22 @@ struct Primary {
 }
 
 /// What the server has, or a cache.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 struct Objects {
     primary: Primary,
     items: [Item; ITEMS],
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Deed {
     Begin(usize),
     Close,
     Tidy,
+    /// Follows the write by which a leader has made the record its own.
+    List,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 struct Leader {
     cache: Objects,
     /// What it is committing, and how many of the items it has read again for that.
@@ -93,7 +95,6 @@ struct World {
     server: Objects,
     leaders: [Leader; 2],
     on_the_way: BTreeSet<Write>,
-    primary_writes: u8,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -123,6 +124,7 @@ impl Objects {
             Deed::Begin(item) => is_free && self.items[item].phase == Phase::Due,
             Deed::Close => is_free,
             Deed::Tidy => self.primary.record.is_some(),
+            Deed::List => true,
         }
     }
 }
@@ -169,11 +171,11 @@ impl Protocol {
     }
 
     /// How many items have to be read again.
-    fn reads(&self, leader: &Leader, deed: Deed) -> usize {
+    fn reads(&self, deed: Deed) -> usize {
         let lists = match deed {
-            Deed::Begin(_) => !leader.has_listed && self.has(Part::ListOfItems),
+            Deed::List => self.has(Part::ListOfItems),
             Deed::Close => self.has(Part::Validation),
-            Deed::Tidy => false,
+            Deed::Begin(_) | Deed::Tidy => false,
         };
         if lists { ITEMS } else { 0 }
     }
@@ -184,7 +186,6 @@ impl Protocol {
         if !leader.cache.allow(deed) {
             return Some(());
         }
-        world.primary_writes += 1;
         let intent = match deed {
             Deed::Begin(item) if leader.has_listed => {
                 Some(Intent { item, version: leader.cache.items[item].version })
@@ -192,21 +193,28 @@ impl Protocol {
             _ => None,
         };
         let record =
-            Record { nonce: world.primary_writes, open: intent.filter(|_| self.has(Part::Intent)) };
+            Record { nonce: page.version, open: intent.filter(|_| self.has(Part::Intent)) };
         let write = Write::Primary(match deed {
             Deed::Begin(_) => Primary { record: Some(record), ..page },
             Deed::Close => Primary { is_closed: true, ..page },
             Deed::Tidy => Primary { record: None, ..page },
+            Deed::List => {
+                leader.has_listed = true;
+                return Some(());
+            }
         });
         if !is_answered {
+            // Only one of them could land, so one stands for all.
+            world.on_the_way.retain(|it| matches!(it, Write::Begin(_)));
             world.on_the_way.insert(write);
         } else if self.land(&mut world.server, write) {
             (leader.cache.primary, leader.known) =
                 (world.server.primary, world.server.primary.record);
             match deed {
-                Deed::Begin(_) => (leader.has_listed, leader.unsettled) = (true, intent),
+                Deed::Begin(_) if intent.is_none() => leader.deed = Some((Deed::List, 0)),
+                Deed::Begin(_) => leader.unsettled = intent,
                 Deed::Tidy => leader.has_listed &= !self.has(Part::NewEraWithoutRecord),
-                Deed::Close => {}
+                Deed::Close | Deed::List => {}
             }
             world.on_the_way.extend(intent.map(Write::Begin));
         }
@@ -229,8 +237,11 @@ impl Model for Protocol {
                 .filter(|it| world.server.items[*it].phase == Phase::InFlight)
                 .map(Event::Finish),
         );
-        for (who, leader) in
-            world.leaders.iter().enumerate().filter(|_| world.primary_writes < PRIMARY_WRITES)
+        for (who, leader) in world
+            .leaders
+            .iter()
+            .enumerate()
+            .filter(|_| world.server.primary.version < PRIMARY_WRITES)
         {
             match leader.deed {
                 None => {
@@ -241,9 +252,7 @@ impl Model for Protocol {
                         deeds.filter(|it| leader.cache.allow(*it)).map(|it| Event::Decide(who, it)),
                     );
                 }
-                Some((deed, read)) if read < self.reads(leader, deed) => {
-                    events.push(Event::Validate(who))
-                }
+                Some((deed, read)) if read < self.reads(deed) => events.push(Event::Validate(who)),
                 Some(_) => events.extend([Event::Record(who, true), Event::Record(who, false)]),
             }
         }
@@ -275,9 +284,11 @@ impl Model for Protocol {
         // A write that can only conflict makes no difference any more.
         let server = world.server;
         world.on_the_way.retain(|write| self.land(&mut { server }, *write));
-        if world.primary_writes == PRIMARY_WRITES {
+        if world.server.primary.version == PRIMARY_WRITES {
             world.leaders = Default::default();
         }
+        // It makes no difference which leader is which.
+        world.leaders.sort_unstable();
         Some(world)
     }
 

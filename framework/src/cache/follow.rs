@@ -81,6 +81,8 @@ impl Follower {
         tell(News::ListBegins);
         let mut position = Some(self.pages(|raw| tell(News::Object(raw))).await?);
         tell(News::ListEnds);
+        // A view that came during the list needs another, and then this watch would be wasted.
+        tokio::task::yield_now().await;
         while let Some(from) = position {
             position = self.watch(from, &tell).await?;
         }

@@ -42,10 +42,13 @@ impl Refresh {
     }
 
     pub(super) fn part(&mut self, channel: &Arc<Channel>, field: &Field, members: BTreeSet<Key>) {
-        let fields = || self.parts.iter().filter(|it| Arc::ptr_eq(&it.0, channel)).map(|it| &it.1);
-        if fields().count() >= MOST_PARTS {
+        let mut parts: Vec<_> =
+            self.parts.iter_mut().filter(|it| Arc::ptr_eq(&it.0, channel)).collect();
+        if let Some((.., known)) = parts.iter_mut().find(|it| it.1 == *field) {
+            known.extend(members);
+        } else if parts.len() >= MOST_PARTS {
             self.whole(channel);
-        } else if !self.has_whole(channel) && fields().all(|it| it != field) {
+        } else if !self.has_whole(channel) {
             self.parts.push((channel.clone(), field.clone(), members));
         }
     }

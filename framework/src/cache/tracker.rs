@@ -55,7 +55,9 @@ impl Tracker {
             let Hold { channel, view, .. } = &*read.hold;
             match (&read.interest, &read.field) {
                 (Interest::Health, _) => {}
-                (Interest::Object(key), _) => refresh.object(channel.address(key)),
+                (Interest::Object(key) | Interest::Applied(key), _) => {
+                    refresh.object(channel.address(key))
+                }
                 (
                     Interest::Term(index, term)
                     | Interest::Members(index, term)
@@ -98,7 +100,7 @@ impl Tracker {
                 && read.hold.channel.scope.is_of(&address.resource)
                 && match &read.interest {
                     Interest::Health => false,
-                    Interest::Object(key) => *key == address.key,
+                    Interest::Object(key) | Interest::Applied(key) => *key == address.key,
                     _ => true,
                 }
         })

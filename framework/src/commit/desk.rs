@@ -18,6 +18,8 @@ use crate::{
 const INTENTS: &str = "intents";
 /// How long a batch waits for a write. An admission webhook may take 30 seconds.
 const PATIENCE: Duration = Duration::from_secs(35);
+/// How soon a pass tries again that was held up by something which only the clerk has read.
+const RECHECK: Duration = Duration::from_secs(10);
 
 #[derive(Serialize, Deserialize)]
 struct Intents {
@@ -30,8 +32,8 @@ pub(crate) struct Desk {
     pub(crate) outputs: Lock<Outputs>,
     /// The primary's, as the cache has it now.
     pub(super) fingerprint: Box<dyn Fn() -> Option<u64> + Send + Sync>,
-    /// Tells the engine that there is a record to tidy away later.
-    on_record: Box<dyn Fn() + Send + Sync>,
+    /// Has the engine run an entry, or for `None` the chore that tidies the record away.
+    pub(super) wake: Box<dyn Fn(Option<usize>) + Send + Sync>,
     /// Held for a whole batch.
     pub(super) sitting: Mutex<()>,
     /// Keeps our own writes to the primary from conflicting with each other.
@@ -54,84 +56,77 @@ impl Desk {
     pub(crate) fn new(
         entries: usize,
         fingerprint: impl Fn() -> Option<u64> + Send + Sync + 'static,
-        on_record: impl Fn() + Send + Sync + 'static,
+        wake: impl Fn(Option<usize>) + Send + Sync + 'static,
     ) -> Self {
-        let outputs =
-            Outputs { values: vec![None; entries], evidence: vec![None; entries], changes: 0 };
+        let outputs = Outputs {
+            values: vec![None; entries],
+            evidence: vec![None; entries],
+            changes: 0,
+            changed_at: vec![0; entries],
+        };
         let (sitting, pen, waiting, book) = Default::default();
-        let (fingerprint, on_record) = (Box::new(fingerprint), Box::new(on_record));
-        Self { outputs: Lock::new(outputs), fingerprint, on_record, sitting, pen, waiting, book }
+        let (fingerprint, wake) = (Box::new(fingerprint), Box::new(wake));
+        Self { outputs: Lock::new(outputs), fingerprint, wake, sitting, pen, waiting, book }
     }
 
     pub(super) fn enqueue(&self, request: &Arc<Request>) {
         self.waiting.lock().push(Arc::downgrade(request));
     }
 
-    /// Answers at least the request that has waited longest. `clerk` is the pass that does the work.
+    /// Makes one batch, and leaves the requests that do not fit it. `clerk` is the pass that does the work.
     pub(super) async fn sit(&self, clerk: &Context) {
         let mut requests: Vec<_> = self.waiting.lock().iter().filter_map(Weak::upgrade).collect();
         requests.retain(|request| request.is_open());
         *self.waiting.lock() = requests.iter().map(Arc::downgrade).collect();
-        match self.admit(clerk, &requests).await {
-            Ok(admitted) => drop(join_all(admitted.into_iter().map(|it| self.act(it))).await),
-            Err(error) => requests.iter().for_each(|it| it.answer(Err(undecided(error.clone())))),
+        if let Err(error) = self.serve(clerk, &requests).await {
+            for request in requests.iter().filter(|it| it.is_open()) {
+                request.context.recheck_after(RECHECK);
+                request.answer(Err(undecided(error.clone())));
+            }
         }
     }
 
-    /// Validates the decisions, and records those that hold. The order of the steps is the argument.
-    async fn admit<'a>(
-        &self,
-        clerk: &Context,
-        requests: &'a [Arc<Request>],
-    ) -> Result<Vec<&'a Request>> {
-        let (ledger, cache) = (&clerk.0.ledger, clerk.0.env.cache());
-        let _pen = self.pen.lock().await;
+    /// The order of these steps is the argument.
+    async fn serve(&self, clerk: &Context, requests: &[Arc<Request>]) -> Result<()> {
+        let (pen, ledger) = (self.pen.lock().await, &clerk.0.ledger);
         clerk.0.fence.check()?;
-        self.refresh_primary(clerk, requests.iter().any(|it| matches!(it.deed, Deed::Check)))
-            .await?;
+        // Writing the record shows up a stale view of it, but a check writes nothing.
+        if let Some(place) =
+            ledger.address().filter(|_| requests.iter().any(|it| matches!(it.deed, Deed::Check)))
+        {
+            clerk.0.env.cache().fetch(&place).await?;
+        }
         let page = ledger.page(clerk, names(requests)).await?;
         self.settle(clerk, &page).await?;
 
-        let candidates = sift(requests.iter().map(|it| &**it), |request| request.check(&page));
-        let (mut refresh, era) = (Refresh::default(), self.book.lock().era);
-        candidates.iter().for_each(|request| request.ask(&mut refresh));
-        let mut unlisted: Vec<_> =
-            candidates.iter().filter_map(|it| Some(&it.start()?.budget)).collect();
-        unlisted.retain(|budget| budget.slots.lock().listed_in != Some(era));
-        for source in unlisted.iter().flat_map(|budget| budget.items.iter()) {
-            refresh.source(&cache.open(source));
-        }
-        refresh.run(cache).await?;
-        unlisted.iter().for_each(|budget| budget.doubt());
-
-        let mut admitted = Vec::<&Request>::new();
-        for request in sift(candidates, |request| request.check(&page).and(has_slot(request))) {
-            // One that has to wait for another is judged again in the next batch.
-            if admitted.iter().all(|other| other.is_apart_from(request)) {
-                admitted.push(request);
-            }
-        }
+        let era = self.book.lock().era;
+        let is_unlisted = |it: &&Arc<Budget>| it.slots.lock().listed_in != Some(era);
+        let unlisted =
+            |request: &Request| request.start().map(|it| &it.budget).filter(is_unlisted).cloned();
+        let due = requests.iter().map(|it| &**it).filter(|it| unlisted(it).is_none());
+        let admitted = validate(clerk, due.collect(), &page).await?;
         if let [only] = admitted[..]
             && only.writes_ledger()
         {
             only.answer(write_ledger(only, &page).await.map_err(undecided));
-            return Ok(Vec::new());
+            return Ok(());
         }
-        if !unlisted.is_empty() || admitted.iter().any(|it| !it.writes().is_empty()) {
+        let unlisted = requests.iter().find_map(|it| unlisted(it));
+        if unlisted.is_some() || admitted.iter().any(|it| !it.writes().is_empty()) {
             self.record(clerk, &page, &admitted).await?;
-            unlisted.iter().for_each(|budget| budget.slots.lock().listed_in = Some(era));
         }
-        Ok(admitted)
-    }
+        drop(pen);
+        join_all(admitted.into_iter().map(|it| self.act(it))).await;
 
-    /// Writing the record shows up a stale view of the object that has it. All else has to be read.
-    async fn refresh_primary(&self, clerk: &Context, may_write_nothing: bool) -> Result<()> {
-        let (mut refresh, place) = (Refresh::default(), clerk.0.ledger.address());
-        if place.as_ref() != Some(&clerk.0.primary.address) {
-            refresh.object(clerk.0.primary.address.clone());
+        // Now that the record is ours, it will show if another leader begins an item after this list.
+        if let Some(budget) = unlisted {
+            let (mut refresh, cache) = (Refresh::default(), clerk.0.env.cache());
+            budget.items.iter().for_each(|source| refresh.source(&cache.open(source)));
+            refresh.run(cache).await?;
+            budget.doubt();
+            budget.slots.lock().listed_in = Some(era);
         }
-        place.into_iter().filter(|_| may_write_nothing).for_each(|it| refresh.object(it));
-        refresh.run(clerk.0.env.cache()).await
+        Ok(())
     }
 
     /// Afterwards no write that was recorded up to this page can land any more.
@@ -170,7 +165,7 @@ impl Desk {
         clerk.0.ledger.write(clerk, page, INTENTS, Some(&text)).await?;
         let mut book = self.book.lock();
         (book.known, book.unsettled) = (Some(text), unsettled);
-        (self.on_record)();
+        (self.wake)(None);
         Ok(())
     }
 
@@ -206,6 +201,10 @@ impl Desk {
         let (_sitting, _pen) = (self.sitting.lock().await, self.pen.lock().await);
         let page = ledger.page(context, vec![INTENTS.into()]).await?;
         self.settle(context, &page).await?;
+        // Only a version shows that a record which is absent has been there meanwhile.
+        if ledger.address().is_none() {
+            return Ok(false);
+        }
         if page.text(INTENTS).is_some_and(|text| context.has_lasted(text, after)) {
             ledger.write(context, &page, INTENTS, None).await?;
             // While there is no record, another leader can commit and leave no trace.
@@ -228,6 +227,29 @@ fn names(requests: &[Arc<Request>]) -> Vec<Arc<str>> {
     names.sort_unstable();
     names.dedup();
     names
+}
+
+/// The requests whose decisions hold on the server, and that can land in any order.
+async fn validate<'a>(
+    clerk: &Context,
+    requests: Vec<&'a Request>,
+    page: &Page,
+) -> Result<Vec<&'a Request>> {
+    let holds = |request: &Request| request.check(page).and(has_slot(request));
+    let (candidates, mut refresh) = (sift(requests, holds), Refresh::default());
+    candidates.iter().for_each(|request| request.ask(&mut refresh));
+    if clerk.0.ledger.address().as_ref() != Some(&clerk.0.primary.address) {
+        refresh.object(clerk.0.primary.address.clone());
+    }
+    refresh.run(clerk.0.env.cache()).await?;
+    let mut admitted = Vec::<&Request>::new();
+    for request in sift(candidates, holds) {
+        // One that has to wait for another is judged again in the next batch.
+        if admitted.iter().all(|other| other.is_apart_from(request)) {
+            admitted.push(request);
+        }
+    }
+    Ok(admitted)
 }
 
 /// Answers the requests that fail a test, and returns the others.

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use crate::{
     Env, Key, Source,
-    budget::Budget,
+    budget::{Budget, Claim},
     cache::{Erased, Identity, Tracker, Written},
     commit::Desk,
     lease::Fence,
@@ -28,6 +28,7 @@ pub(crate) struct Pass {
     pub(crate) fingerprint: u64,
     /// How often any output had changed when it began.
     pub(crate) output_changes: u64,
+    pub(crate) is_teardown: bool,
     pub(crate) ledger: Arc<Ledger>,
     pub(crate) desk: Arc<Desk>,
     pub(crate) subject: Option<Subject>,
@@ -43,7 +44,7 @@ pub(crate) struct Role {
     pub(crate) name: Arc<str>,
     pub(crate) manager: String,
     pub(crate) children: Vec<Source<()>>,
-    /// The entries whose outputs it rests on, and whether it rests on all that they have read.
+    /// The entries that it comes after, and whether it rests on all that they have read.
     pub(crate) upstream: BTreeMap<usize, bool>,
 }
 
@@ -78,7 +79,7 @@ pub(crate) struct Notes {
     pub(crate) item: Option<Erased>,
     pub(crate) records: Records,
     pub(crate) written: Vec<Written>,
-    pub(crate) keeps_slot: bool,
+    pub(crate) claim: Option<Claim>,
     /// The kinds and keys of the children that it wants.
     pub(crate) children: BTreeSet<(String, Key)>,
     /// Whether it has been confirmed that it may make them.

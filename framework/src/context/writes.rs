@@ -74,7 +74,7 @@ impl Context {
     /// Sends an apply, unless the fields that its manager owns already match. The pass runs again if
     /// someone changes them. Returns whether it wrote.
     pub(crate) async fn apply(&self, source: &Source<()>, write: &Write) -> Result<bool> {
-        let (tracked, object) = (self.read_for_bookkeeping(source).await?, &write.body);
+        let (tracked, object) = (self.read(source).await?, &write.body);
         let owned = |reader: &Reader<()>| {
             let (_, applied) = reader.applied(&write.address.key)?;
             Some(applied.and_then(|it| it.by(&self.0.role.manager).cloned()).unwrap_or(json!({})))

@@ -31,6 +31,11 @@ impl<P: Kind> Job<P> {
         let (setup, desk) = (&self.setup, &self.context.0.desk);
         // A write that is still on its way could undo the teardown, so that is judged again after it.
         if self.primary.deleting && setup.graph.keeps_state() {
+            if let Some(place) =
+                self.context.0.ledger.address().filter(|it| *it != self.primary.identity.address)
+            {
+                setup.env.cache().fetch(&place).await?;
+            }
             let tidied = desk.tidy(&self.context, Duration::ZERO).await;
             if tidied.map_err(|error| Error::new(error.kind(), error.to_string()))? {
                 return Ok(());

@@ -6,10 +6,10 @@ use tokio::time::Instant;
 
 use super::{
     Engine, fan,
-    pass::{Done, Extra, patience},
+    pass::{Done, Extra},
     unit::{Cause, Task},
 };
-use crate::{ErrorKind, Kind, Outcome, commit::Evidence, env::retry_delay};
+use crate::{ErrorKind, Kind, Outcome, budget::Claim, commit::Evidence, env::retry_delay};
 
 const LONGEST_RETRY: Duration = Duration::from_secs(60);
 
@@ -26,7 +26,7 @@ impl<P: Kind> Engine<P> {
         };
         (unit.running, unit.reads) = (false, Some(reads.clone()));
         let is_current = unit.due.is_none();
-        unit.failures = if result.is_ok() { 0 } else { unit.failures.saturating_add(1) };
+        unit.failures = result.as_ref().err().map(|it| unit.failures.and(it)).unwrap_or_default();
         let (outcome, timer) = match &result {
             Ok(outcome) => {
                 (unit.memory, unit.is_new) = (std::mem::take(&mut notes.memory), false);
@@ -42,9 +42,9 @@ impl<P: Kind> Engine<P> {
                         | ErrorKind::Unavailable
                         | ErrorKind::NotFound
                 );
-                unit.retrying = routine && unit.failures < patience(error);
+                unit.retrying = routine && !unit.failures.have_lasted();
                 let retry = Instant::now()
-                    + retry_delay(unit.failures, LONGEST_RETRY, self.setup.env.random());
+                    + retry_delay(unit.failures.streak(), LONGEST_RETRY, self.setup.env.random());
                 ((!unit.retrying).then(|| Outcome::failed(error)), Some(retry))
             }
         };
@@ -53,6 +53,11 @@ impl<P: Kind> Engine<P> {
         match &id.task {
             Task::Node(index) => {
                 let state = &mut instance.nodes[*index];
+                if outcome.as_ref().is_some_and(|it| !it.is_ready())
+                    && state.unit.outcome.as_ref().is_some_and(Outcome::is_ready)
+                {
+                    instance.desk.outputs.lock().note_change(*index);
+                }
                 state.unit.outcome = outcome.or(state.unit.outcome.take());
                 let value = match &extra {
                     Extra::Output(value) => Some(value.clone()),
@@ -83,11 +88,14 @@ impl<P: Kind> Engine<P> {
                     return;
                 };
                 let label = fan::label(sources, item);
-                // An item that has changed meanwhile may be in flight after all.
-                if result.is_ok() && !notes.keeps_slot && is_current {
-                    state.fan.budget.slots.lock().release(&label);
+                match notes.claim {
+                    _ if result.is_err() => {}
+                    Some(Claim::InFlight) => state.fan.budget.slots.lock().mend(&label),
+                    // One that has changed meanwhile may be in flight after all.
+                    None if is_current => state.fan.budget.slots.lock().release(&label),
+                    _ => {}
                 }
-                if outcome.is_some() || notes.keeps_slot {
+                if outcome.is_some() || notes.claim.is_some() {
                     state.fan.note_answer(item, serial);
                 }
                 if outcome.is_some() {

@@ -9,7 +9,7 @@ use super::{
     fan::Fan,
     pace::Pace,
     primary::Primary,
-    unit::{Cause, Task, Unit},
+    unit::{Cause, Task, Unit, UnitId},
 };
 use crate::{
     Found, Graph, Kind, Outcome, Phase, Report,
@@ -103,8 +103,11 @@ impl<P: Kind> Instance<P> {
             (latest.uid() == &*first.uid).then_some(latest.fingerprint)
         };
         let (mailbox, woken) = (setup.mailbox.clone(), key.clone());
-        let desk = Desk::new(graph.nodes.len(), fingerprint, move || {
-            mailbox.send(Mail::Intents(woken.clone()))
+        let desk = Desk::new(graph.nodes.len(), fingerprint, move |entry: Option<usize>| {
+            mailbox.send(Mail::Due(UnitId {
+                primary: woken.clone(),
+                task: entry.map_or(Task::Tidy, Task::Node),
+            }))
         });
         let (finalizer, status, report) = Default::default();
         let mut instance = Self {
@@ -143,8 +146,6 @@ impl<P: Kind> Instance<P> {
                 && node.ancestors.iter().all(|ancestor| self.nodes[*ancestor].up);
             let state = &mut self.nodes[index];
             (state.up, state.unit.outcome) = (up, None);
-            // Nothing keeps what it has read current any more.
-            self.desk.outputs.lock().evidence[index].take_if(|_| !up);
             state.fan.forget_outcomes();
             state.mark(cause);
         }
@@ -185,9 +186,9 @@ impl<P: Kind> Instance<P> {
             return;
         }
         outputs.values[from] = value;
+        outputs.note_change(from);
         for (state, node) in self.nodes.iter_mut().zip(&graph.nodes) {
             if node.inputs().any(|edge| edge.from.start == from) {
-                outputs.changes += 1;
                 state.mark(Cause::Change);
             }
         }
@@ -208,7 +209,7 @@ impl<P: Kind> Instance<P> {
 
     pub(super) fn is_busy(&self) -> bool {
         self.finalizer.is_busy()
-            || (self.finalizer.failures == 0 && self.nodes.iter().any(NodeState::is_busy))
+            || (self.finalizer.failures.is_none() && self.nodes.iter().any(NodeState::is_busy))
     }
 
     /// Works out every gate, and returns the tasks that should be queued.

@@ -47,11 +47,9 @@ pub(crate) enum Mail {
     Health,
     /// Something that this pass of the unit read has changed.
     Wake(UnitId, u64),
-    Item(UnitId),
+    Due(UnitId),
     /// Items of this fan-out may have begun unseen.
     Doubt(Key, usize),
-    /// The record of intents has been written.
-    Intents(Key),
     /// A host wants the report once the work in hand is done.
     Settle(Key, oneshot::Sender<Report>),
     /// etcd has been restored, so nothing that was learnt before holds.
@@ -167,14 +165,13 @@ impl<P: Kind> Engine<P> {
                     self.wake(&id);
                 }
             }
-            Mail::Item(id) => self.wake(&id),
+            Mail::Due(id) => self.wake(&id),
             Mail::Doubt(key, node) => {
                 if let Some(instance) = self.instances.get_mut(&key) {
                     instance.nodes[node].fan.doubt(self.serial);
                     self.touched.insert(key);
                 }
             }
-            Mail::Intents(primary) => self.wake(&UnitId { primary, task: Task::Tidy }),
             Mail::Settle(key, reply) => {
                 self.refresh(&key, Cause::Change);
                 self.waiters.entry(key).or_default().push(reply);
@@ -273,7 +270,7 @@ impl<P: Kind> Engine<P> {
                 .for_each(|callback| callback(&instance.primary.object, &report));
             instance.report = report;
             // A retry that is still to come takes the new report along; one that is running has the old.
-            if instance.status.failures == 0 || instance.status.running {
+            if instance.status.failures.is_none() || instance.status.running {
                 instance.status.mark(Cause::Change);
             }
         }

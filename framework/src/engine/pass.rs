@@ -9,10 +9,11 @@ use tracing::Instrument;
 use super::{
     Mail, Setup,
     primary::Primary,
-    unit::{ItemId, Task, UnitId},
+    unit::{Failures, ItemId, Task, UnitId},
 };
 use crate::{
     Context, Error, ErrorKind, Found, Kind, Outcome, Phase, Report, Result, Source,
+    budget::Claim,
     cache::{Erased, Identity, Tracker},
     context::Notes,
     graph::Node,
@@ -21,11 +22,6 @@ use crate::{
 
 const DEFAULT_DEADLINE: Duration = Duration::from_secs(60);
 
-/// A failure that has not come this often in a row is neither logged nor an Event.
-pub(super) fn patience(error: &Error) -> u32 {
-    if error.kind() == ErrorKind::Outdated { 10 } else { 3 }
-}
-
 pub(super) struct Job<P> {
     pub(super) setup: Arc<Setup<P>>,
     pub(super) id: UnitId,
@@ -33,8 +29,7 @@ pub(super) struct Job<P> {
     pub(super) epoch: u64,
     pub(super) primary: Found<Primary<P>>,
     pub(super) context: Context,
-    pub(super) up: bool,
-    pub(super) failures: u32,
+    pub(super) failures: Failures,
     pub(super) report: Option<Report>,
     pub(super) is_rolling_out: bool,
 }
@@ -84,7 +79,7 @@ impl<P: Kind> Job<P> {
             )),
         };
         let outcome = result.clone().unwrap_or_else(|error| Outcome::failed(&error));
-        let is_lasting = result.as_ref().is_err_and(|error| self.failures + 1 >= patience(error));
+        let is_lasting = result.as_ref().is_err_and(|error| self.failures.and(error).have_lasted());
         self.announce(&outcome, is_lasting, &extra).instrument(span).await;
 
         let metrics = &context.0.env.metrics;
@@ -135,7 +130,7 @@ impl<P: Kind> Job<P> {
         node: &Node<P>,
         item: Option<(Identity, Erased)>,
     ) -> Result<(Outcome, Erased)> {
-        match if self.up { Some(&node.work) } else { node.teardown.as_ref() } {
+        match if self.context.0.is_teardown { node.teardown.as_ref() } else { Some(&node.work) } {
             Some(work) => {
                 (work.run)(self.primary.object.clone(), item, self.context.clone())?.await
             }
@@ -151,7 +146,7 @@ impl<P: Kind> Job<P> {
             return Ok(outcome);
         }
         Ok(match handles::prune(&self.context).await? {
-            Some(child) if !self.up => {
+            Some(child) if self.context.0.is_teardown => {
                 Outcome::waiting("Deleting", format!("{} is being deleted", child.address))
             }
             _ => outcome,
@@ -173,7 +168,7 @@ impl<P: Kind> Job<P> {
                 Arc::new(move |change| {
                     if let Some((key, _)) = change {
                         let task = Task::Item(index, (number, key.clone()));
-                        mailbox.send(Mail::Item(UnitId { primary: primary.clone(), task }));
+                        mailbox.send(Mail::Due(UnitId { primary: primary.clone(), task }));
                     }
                 }),
             );
@@ -189,7 +184,10 @@ impl<P: Kind> Job<P> {
         let Some(subject) = &self.context.0.subject else { return Ok(Outcome::ready()) };
         // The fan-out itself listens to its items.
         match self.setup.env.cache().open(&subject.source).get_erased(&subject.key) {
-            Err(error) => Ok(Outcome::blocked("Undecodable", error.to_string())),
+            Err(error) => {
+                self.context.0.notes.lock().claim = Some(Claim::Unchanged);
+                Ok(Outcome::blocked("Undecodable", error.to_string()))
+            }
             Ok(None) => {
                 *extra = Extra::ItemGone;
                 Ok(Outcome::ready())

@@ -64,11 +64,11 @@ impl<P: Kind> Setup<P> {
                 upstream,
             })
         };
-        let nodes = graph.nodes.iter().enumerate();
+        let nodes = graph.nodes.iter().zip(graph.upstreams());
         Arc::new(Self {
             roles: nodes
-                .map(|(index, it)| {
-                    role(&it.name, it.group(), it.needs.children.clone(), graph.upstream(index))
+                .map(|(it, upstream)| {
+                    role(&it.name, it.group(), it.needs.children.clone(), upstream)
                 })
                 .collect(),
             chores: ["finalizer", "status", "commit"]

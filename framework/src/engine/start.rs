@@ -69,6 +69,7 @@ impl<P: Kind> Engine<P> {
             primary: instance.primary.identity.clone(),
             fingerprint: instance.primary.fingerprint,
             output_changes,
+            is_teardown: matches!(id.task, Task::Node(index) | Task::Item(index, _) if !instance.nodes[index].up),
             ledger: instance.ledger.clone()?,
             desk: instance.desk.clone(),
             subject,
@@ -83,10 +84,6 @@ impl<P: Kind> Engine<P> {
             epoch: instance.epoch,
             primary: instance.primary.clone(),
             context: Context(Arc::new(pass)),
-            up: match &id.task {
-                Task::Node(index) | Task::Item(index, _) => instance.nodes[*index].up,
-                _ => true,
-            },
             failures,
             report: (id.task == Task::Status).then(|| instance.report.clone()),
             is_rolling_out: id.task == Task::Tidy

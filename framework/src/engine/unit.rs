@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 use crate::{
-    Key, Outcome,
+    Error, ErrorKind, Key, Outcome,
     cache::Tracker,
     context::{Memo, Memory},
 };
@@ -44,7 +44,7 @@ pub(super) struct Unit {
     pub(super) running: bool,
     /// Numbers its passes, so that a wake-up from an earlier one can be ignored.
     pub(super) serial: u64,
-    pub(super) failures: u32,
+    pub(super) failures: Failures,
     pub(super) outcome: Option<Outcome>,
     pub(super) memory: Memory,
     pub(super) memo: Arc<Memo>,
@@ -54,6 +54,36 @@ pub(super) struct Unit {
     pub(super) timer: Option<Instant>,
     /// Its last pass met a conflict and will be repeated shortly.
     pub(super) retrying: bool,
+}
+
+/// How its last passes have failed. A decision that is made again neither hides a failure nor adds to it.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) struct Failures {
+    errors: u32,
+    outdated: u32,
+}
+
+impl Failures {
+    pub(super) fn and(self, error: &Error) -> Self {
+        match error.kind() {
+            ErrorKind::Outdated => Self { outdated: self.outdated.saturating_add(1), ..self },
+            _ => Self { errors: self.errors.saturating_add(1), outdated: 0 },
+        }
+    }
+
+    pub(super) fn is_none(self) -> bool {
+        self == Self::default()
+    }
+
+    /// How many in a row are like the last.
+    pub(super) fn streak(self) -> u32 {
+        if self.outdated > 0 { self.outdated } else { self.errors }
+    }
+
+    /// Until then they are routine, and neither logged nor an Event.
+    pub(super) fn have_lasted(self) -> bool {
+        self.streak() >= if self.outdated > 0 { 10 } else { 3 }
+    }
 }
 
 impl Unit {

@@ -137,16 +137,20 @@ impl<P: Kind> Graph<P> {
         self.enabled().any(|node| node.needs.keeps_state)
     }
 
-    /// The entries whose values one rests on, directly or not, and whether on all that they have read.
-    pub(crate) fn upstream(&self, index: usize) -> BTreeMap<usize, bool> {
-        let mut all = BTreeMap::new();
-        for edge in self.nodes[index].inputs() {
-            for (entry, is_deep) in
-                self.upstream(edge.from.start).into_iter().chain([(edge.from.start, true)])
-            {
-                *all.entry(entry).or_default() |= is_deep && edge.is_deep;
+    /// For each entry, those that it rests on, directly or not, and whether on all that they have read.
+    pub(crate) fn upstreams(&self) -> Vec<BTreeMap<usize, bool>> {
+        let mut upstreams = Vec::<BTreeMap<_, _>>::new();
+        for node in &self.nodes {
+            let mut all = BTreeMap::new();
+            for edge in &node.needs.edges {
+                let behind =
+                    |parent: usize| upstreams[parent].clone().into_iter().chain([(parent, true)]);
+                for (entry, is_deep) in edge.from.clone().flat_map(behind) {
+                    *all.entry(entry).or_default() |= is_deep && edge.is_deep;
+                }
             }
+            upstreams.push(all);
         }
-        all
+        upstreams
     }
 }

@@ -77,6 +77,9 @@ impl Nodes {
             }
         };
         let state = machine.state();
+        if state.holds_slot() {
+            node.keep_slot();
+        }
         let pods = &self.sources.pods_on(node.key(), plan).await?;
         let prober = Prober { probes: &self.probes, node, pods, context };
         let (seen, detail) = self.look(&network, state, &prober).await?;

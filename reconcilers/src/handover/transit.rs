@@ -52,7 +52,7 @@ fn is_crashing(pod: &Found<PodView>, state: &NodeState) -> bool {
 }
 
 impl Transit<'_> {
-    /// Keeps the node's slot, and completes what is seen of it.
+    /// Halts the rollout if the node has failed, and completes what is seen of it.
     pub(super) async fn follow(&self, seen: &mut Seen, context: &Context) -> Result<Detail> {
         let (Self { plan, state, .. }, node, mut detail) =
             (self, self.prober.node, Detail::default());
@@ -61,9 +61,7 @@ impl Transit<'_> {
             pace.timeout.saturating_add(if is_soaking { pace.soak } else { Duration::ZERO });
         seen.timed_out = !node.retry && context.has_lasted(&format!("{state:?}"), limit);
         if halts(state, seen) {
-            node.halt_rollout()
-        } else {
-            node.keep_slot()
+            node.halt_rollout();
         }
 
         detail.awaited = node

@@ -88,13 +88,6 @@ impl<'a> Pass<'a> {
 
     async fn run(&self) -> Result<Outcome> {
         let (workload, context) = (self.workload, &self.context);
-        if workload.is_unknown {
-            let message = format!(
-                "its annotation {} is a newer release's, so it is left alone",
-                self.injector.identity.manager
-            );
-            return Ok(Outcome::blocked("UnknownState", message));
-        }
         let in_flight = self.is_in_flight();
         match self.mark.filter(|_| in_flight) {
             Some(mark) if context.has_lasted(mark, self.settings.delivery.timeout) => {
@@ -102,6 +95,13 @@ impl<'a> Pass<'a> {
             }
             Some(_) => workload.keep_slot(),
             None => {}
+        }
+        if workload.is_unknown {
+            let message = format!(
+                "its annotation {} is a newer release's, so it is left alone",
+                self.injector.identity.manager
+            );
+            return Ok(Outcome::blocked("UnknownState", message));
         }
         let (offer, edit) = self.plan().await?;
         if workload.is_job && edit.restarts() {

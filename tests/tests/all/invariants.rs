@@ -88,9 +88,8 @@ fn injector_trips(invariant: &str, writes: &'static [(&str, &str)]) {
         .unwrap()
         .replace("  - {name: operator, runs: reconvoy, replicas: 2}", "  []")
         .replace("when: {apiVersion: reconvoy.dev/v1alpha1, kind: ClusterNetwork, status: {workloads: {Queued: 1}}}", "when: now");
-    let sim = catalog().parse(&file).unwrap().faults([]).seeds(1).process(
-        "wrong",
-        move |process| async move {
+    let sim =
+        catalog().parse(&file).unwrap().seeds(0).process("wrong", move |process| async move {
             let rest = reconvoy_tests::Rest(process.client());
             for (path, body) in writes {
                 let (method, path) = path.split_once(' ').unwrap();
@@ -106,8 +105,7 @@ fn injector_trips(invariant: &str, writes: &'static [(&str, &str)]) {
                 .await;
             }
             std::future::pending::<()>().await
-        },
-    );
+        });
     let report = sim.run();
     assert_eq!(
         report.failures().first().map(|it| &*it.violation.invariant),
