@@ -9,8 +9,6 @@ use std::collections::BTreeSet;
 use stateright::{Checker, Model, Property};
 
 const ITEMS: usize = 2;
-/// How often the primary may be written. It keeps the versions finite.
-const PRIMARY_WRITES: u8 = 6;
 
 /// A step of the protocol, to be left out.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -111,6 +109,8 @@ enum Event {
 
 struct Protocol {
     without: Option<Part>,
+    /// How often the primary may be written. It keeps the versions finite.
+    writes: u8,
 }
 
 impl Objects {
@@ -237,11 +237,8 @@ impl Model for Protocol {
                 .filter(|it| world.server.items[*it].phase == Phase::InFlight)
                 .map(Event::Finish),
         );
-        for (who, leader) in world
-            .leaders
-            .iter()
-            .enumerate()
-            .filter(|_| world.server.primary.version < PRIMARY_WRITES)
+        for (who, leader) in
+            world.leaders.iter().enumerate().filter(|_| world.server.primary.version < self.writes)
         {
             match leader.deed {
                 None => {
@@ -284,7 +281,7 @@ impl Model for Protocol {
         // A write that can only conflict makes no difference any more.
         let server = world.server;
         world.on_the_way.retain(|write| self.land(&mut { server }, *write));
-        if world.server.primary.version == PRIMARY_WRITES {
+        if world.server.primary.version == self.writes {
             world.leaders = Default::default();
         }
         // It makes no difference which leader is which.
@@ -312,7 +309,9 @@ impl Model for Protocol {
 
 #[test]
 fn no_order_of_events_breaks_the_budget_or_the_stage() {
-    let checker = Protocol { without: None }.checker().spawn_dfs().join();
+    // With six there are over four million states, which takes minutes in a debug build.
+    let writes = std::env::var("RECONVOY_WRITES").map_or(5, |it| it.parse().unwrap());
+    let checker = Protocol { without: None, writes }.checker().spawn_dfs().join();
     println!("{} states", checker.unique_state_count());
     checker.assert_properties();
 }
@@ -323,7 +322,7 @@ fn every_part_is_needed() {
     for part in
         [Fence, Validation, ListOfItems, NewEraWithoutRecord, Intent, GuardOfTarget, GuardOfPrimary]
     {
-        let checker = Protocol { without: Some(part) }.checker().spawn_dfs().join();
+        let checker = Protocol { without: Some(part), writes: 6 }.checker().spawn_dfs().join();
         assert!(!checker.discoveries().is_empty(), "{part:?} is not needed");
     }
 }
