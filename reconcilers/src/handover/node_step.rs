@@ -217,9 +217,7 @@ impl NodeState {
             Rescuing { .. } if seen.agent_serves() => {
                 Step::Await("kube-proxy's affinity to be repaired")
             }
-            Rescuing { replace: None, .. } if !proxy.present => {
-                Step::Await("its agent to be Ready")
-            }
+            Rescuing { replace: None, .. } if !proxy.serves => Step::Await("its agent to be Ready"),
             Rescuing { .. } => self.restart(seen, Step::Await("a new agent to be Ready")),
             Restarting { from, .. } | Soaking { then: from }
                 if seen.outdated.iter().any(|uid| !self.pods_to_replace().contains(uid)) =>

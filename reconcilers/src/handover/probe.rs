@@ -116,10 +116,9 @@ impl Prober<'_> {
         let verdict = match self.clear(true).await? {
             Some(service) => self.follow(&service, image, router).await?,
             None => {
-                self.probes
-                    .new_services
-                    .create(&*name, &probe_objects::service(&name, self.node))
-                    .await?;
+                // The collector would take the Service of a node that has gone, over and over.
+                let service = probe_objects::service(&name, self.node);
+                context.commit(self.probes.new_services.create(&*name, &service)).await?;
                 Verdict::Running("its probe to start".into())
             }
         };

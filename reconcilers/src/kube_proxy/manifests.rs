@@ -24,7 +24,7 @@ use crate::{
     node_report::Placement,
 };
 
-const NAME: &str = "kube-proxy";
+pub(super) const NAME: &str = "kube-proxy";
 const FOLDER: &str = "/var/lib/kube-proxy";
 pub(super) const REPOSITORY: &str = "registry.k8s.io/kube-proxy";
 pub(super) const ROLE: &str = "system:node-proxier";

@@ -5,9 +5,9 @@ use k8s_openapi::api::{
     core::v1::{ConfigMap, ServiceAccount},
     rbac::v1::{ClusterRole, ClusterRoleBinding},
 };
+use kube::Api;
 use reconvoy::{
-    Access, Context, Creates, Creation, Edits, ErrorKind, Input, Inputs, Outcome, Result, Rights,
-    Source, Verb,
+    Access, Context, Creates, Edits, Input, Inputs, Outcome, Result, Rights, Source, Verb,
 };
 
 use super::{KEY, ProxyConfig, manifests, other_pod, steering::newer_image};
@@ -24,25 +24,31 @@ pub(super) struct Rebuild {
     accounts: Creates<ServiceAccount>,
     bindings: Creates<ClusterRoleBinding>,
     sets: Creates<DaemonSet>,
+    access: Access,
 }
 
 impl Rebuild {
     pub(super) fn declare() -> Input<Self> {
-        let role = Source::<ClusterRole>::all().only(manifests::ROLE);
+        let rights = [
+            Rights::of(&Source::<ServiceAccount>::all().only(KEY), &[Verb::Get]),
+            Rights::of(&Source::<ClusterRoleBinding>::all().only(manifests::BINDING), &[Verb::Get]),
+            Rights::of(&Source::<ClusterRole>::all().only(manifests::ROLE), &[Verb::Bind]),
+        ];
         let inputs = (
             Edits::declare(&ProxyConfig::source()),
             Creates::declare(Source::all().namespace(SYSTEM)),
             Creates::declare(Source::all().namespace(SYSTEM)),
             Creates::declare(Source::all()),
             Creates::declare(Source::all().namespace(SYSTEM)),
-            Access::declare(Rights::of(&role, &[Verb::Bind])),
+            Access::declare(Rights::from_iter(rights)),
         );
-        inputs.given_as(|(config, config_maps, accounts, bindings, sets, _)| Self {
+        inputs.given_as(|(config, config_maps, accounts, bindings, sets, access)| Self {
             config,
             config_maps,
             accounts,
             bindings,
             sets,
+            access,
         })
     }
 
@@ -107,9 +113,18 @@ impl Rebuild {
                 }
             }
         }
-        unless_there(self.accounts.create(KEY, &manifests::service_account()), context).await?;
-        unless_there(self.bindings.create(manifests::BINDING, &manifests::binding()), context)
-            .await?;
+        // Those that exist already are left as they are.
+        let client = self.access.client();
+        if Api::<ServiceAccount>::namespaced(client.clone(), SYSTEM)
+            .get_opt(manifests::NAME)
+            .await?
+            .is_none()
+        {
+            context.commit(self.accounts.create(KEY, &manifests::service_account())).await?;
+        }
+        if Api::<ClusterRoleBinding>::all(client).get_opt(manifests::BINDING).await?.is_none() {
+            context.commit(self.bindings.create(manifests::BINDING, &manifests::binding())).await?;
+        }
         let image = newer_image(sources, manifests::REPOSITORY).await?.unwrap_or_default();
         context
             .commit(self.sets.create(KEY, &manifests::daemon_set(&image, plan.stage.placement())?))
@@ -128,13 +143,5 @@ impl Rebuild {
         context
             .commit(self.config_maps.create(KEY, &manifests::config_map(&plan.settings, endpoint)))
             .await
-    }
-}
-
-/// One that exists already is left as it is.
-async fn unless_there(creation: Creation, context: &Context) -> Result<()> {
-    match context.commit(creation).await {
-        Err(error) if error.kind() == ErrorKind::Conflict => Ok(()),
-        outcome => outcome,
     }
 }

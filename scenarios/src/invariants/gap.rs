@@ -3,8 +3,15 @@
 use reconvoy_sim::{Change, Object, World};
 use serde_json::Value;
 
-use super::{care::Withdrawal, routing::has_other_cni};
-use crate::models::{datapath::host, is_daemon, items, spec};
+use super::{
+    care::Withdrawal,
+    routing::{has_other_cni, places_kube_proxy},
+};
+use crate::models::{
+    SYSTEM,
+    datapath::{Table, host},
+    is_daemon, items, spec,
+};
 
 fn would_move(pod: &Object) -> bool {
     let tolerates_cordon =
@@ -36,6 +43,14 @@ pub(super) fn lets_kube_proxy_stop(world: &World, node: &str) -> bool {
     is_for_a_mode(world, node) || (has_other_cni(world) && is_emptied(world, node))
 }
 
+/// Whether the DaemonSet's own rolling update is replacing its kube-proxy, as on the nodes in service.
+fn is_being_rolled(world: &World, node: &Object) -> bool {
+    let set = world.get("daemonsets.apps", SYSTEM, "kube-proxy");
+    host(world, node.name()).rules == Table::Stale
+        && places_kube_proxy(world, node.json())
+        && set.is_some_and(|it| it["spec"]["updateStrategy"]["type"] == "RollingUpdate")
+}
+
 /// A node goes back into service only once something routes there.
 pub(super) fn observe(world: &mut World, change: &Change) {
     let (Some(before), Some(after)) = (&change.before, &change.after) else { return };
@@ -44,7 +59,7 @@ pub(super) fn observe(world: &mut World, change: &Change) {
     // A node that has just rebooted is nobody's doing.
     let routes =
         host.routes() || (!host.has_routed && (host.has_had_kube_proxy || host.has_loaded));
-    if returns && change.actor.is_process() && !routes {
+    if returns && change.actor.is_process() && !routes && !is_being_rolled(world, after) {
         world.violate(
             "coverage",
             after.name(),
