@@ -9,8 +9,10 @@ use crate::{Context, Outcome, Result, Rights, Source, cache::Erased};
 #[must_use]
 pub struct Input<T> {
     pub(super) needs: Needs,
-    pub(super) bind: Arc<dyn Fn(&Context) -> Result<T> + Send + Sync>,
+    pub(super) bind: Arc<Bind<T>>,
 }
+
+type Bind<T> = dyn Fn(&Context) -> Result<T> + Send + Sync;
 
 /// What a declaration asks of the graph.
 #[derive(Clone, Default)]
@@ -156,8 +158,10 @@ pub struct Output<T> {
     pub(super) whole: Edge,
     /// The entry that has the value.
     pub(super) entry: usize,
-    pub(super) pick: Arc<dyn Fn(&Erased) -> Option<Arc<T>> + Send + Sync>,
+    pub(super) pick: Arc<Pick<T>>,
 }
+
+type Pick<T> = dyn Fn(&Erased) -> Option<Arc<T>> + Send + Sync;
 
 impl<T: Send + Sync + 'static> Output<T> {
     pub(super) fn of(graph: &Arc<()>, entry: usize) -> Self {

@@ -5,7 +5,7 @@ mod manifests;
 use std::{io::Write, net::SocketAddr, pin::pin, process::ExitCode};
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
-use futures::future::select;
+use futures::{FutureExt, future::select};
 use k8s_openapi::{
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
     apimachinery::pkg::apis::meta::v1::Condition,
@@ -127,9 +127,7 @@ impl Program {
                 let listener = listener.map_err(|error| format!("--probes {address}: {error}"))?;
                 tokio::spawn(serve_probes(listener, operator.health(), registry));
             }
-            operator
-                .run(async { drop(select(pin!(end.recv()), pin!(interrupt.recv())).await) })
-                .await;
+            operator.run(select(pin!(end.recv()), pin!(interrupt.recv())).map(drop)).await;
             Ok(())
         })
     }

@@ -220,7 +220,8 @@ async fn a_client_writes_only_within_a_commit() {
         let mut map = ConfigMap::default();
         map.metadata.name = Some(name.into());
         async move {
-            Ok(drop(kube::Api::default_namespaced(client).create(&Default::default(), &map).await?))
+            kube::Api::default_namespaced(client).create(&Default::default(), &map).await?;
+            Ok(())
         }
     };
     start(
