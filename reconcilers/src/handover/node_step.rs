@@ -4,6 +4,9 @@
 use super::{NodeState, NodeState::*, Stage};
 use crate::{cilium::Profile, on_node::Router};
 
+/// No pod has this UID, so whichever agent is there counts as the replacement of the old one.
+const NO_POD: &str = "none";
+
 /// What is seen of one node and of the plan.
 #[derive(Clone)]
 pub(super) struct Seen {
@@ -60,6 +63,8 @@ pub(super) struct KubeProxy {
     pub(super) serves: bool,
     /// A host service that runs although it was stopped, or whose node rebooted before it was.
     pub(super) is_stray: bool,
+    /// It is a stray for the second reason.
+    pub(super) has_outlived_a_boot: bool,
     /// It runs in a mode whose rules have to go.
     pub(super) needs_sweeping: bool,
     pub(super) cleaned: bool,
@@ -254,6 +259,10 @@ impl NodeState {
                     false => Step::Await("the node to be healthy"),
                 };
                 if seen.switches_agent { self.restart(seen, step) } else { step }
+            }
+            // The reboot has restarted the agent under this profile, so only the proof is due again.
+            Overlap if proxy.has_outlived_a_boot => {
+                Step::Move(StartingKpr { replace: Some(NO_POD.to_owned()) })
             }
             Overlap | Cleaning { .. } if proxy.is_stray => {
                 Step::Move(StartingKpr { replace: None })

@@ -46,6 +46,7 @@ pub(super) fn see(
             present: with(Role::KubeProxy).next().is_some(),
             serves: with(Role::KubeProxy).any(|pod| pod.serves()),
             is_stray: false,
+            has_outlived_a_boot: false,
             needs_sweeping: with(Role::KubeProxy).any(|pod| is_misconfigured(pod, true)),
             cleaned: with(Role::CleanUp).any(|pod| pod.phase == "Succeeded" && !pod.deleting),
             has_clean_up_pod: with(Role::CleanUp).next().is_some(),
@@ -55,12 +56,14 @@ pub(super) fn see(
                 || !plan.stage.heads_for_replacement();
             let (follows, runs) =
                 (node.has_acknowledged() && is_steered, report.kube_proxy == HostProxy::Running);
+            let has_outlived_a_boot = runs && !report.excluded && node.has_rebooted();
             KubeProxy {
                 follows,
                 is_on_host: true,
                 present: runs,
                 serves: runs && follows && node.ready,
-                is_stray: runs && if report.excluded { follows } else { node.has_rebooted() },
+                is_stray: has_outlived_a_boot || (runs && report.excluded && follows),
+                has_outlived_a_boot,
                 cleaned: follows && report.kube_proxy == HostProxy::Stopped,
                 ..KubeProxy::default()
             }
