@@ -32,5 +32,3 @@ steps:
       kind: ClusterNetwork
       metadata: {name: cluster}
       spec: {kubeProxy: {ipvsConfig: {scheduler: LeastConnection}}}
-# Whether RollingUpdate can come back without restarting kube-proxy depends on which pods were made when.
-ignoreFields: [spec.updateStrategy.type, reconvoy.dev/was-rolling]
