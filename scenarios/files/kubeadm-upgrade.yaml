@@ -26,7 +26,6 @@ tolerate:
 # It counts the times that kubeadm found something to undo, and each has its own profiles.
 ignoreFields: [state.course.value.round, state.course.value.verified]
 waive:
-  - {oracle: no-extra-deletions, for: ciliumnodeconfigs.cilium.io/kube-system/reconvoy-}
   # Which agents kube-proxy keeps from starting, and which nodes are cleaned again, depends on when it comes.
   - {oracle: no-extra-deletions, for: pods/kube-system/cilium-*}
   - {oracle: no-extra-deletions, for: pods/kube-system/kube-proxy-cleanup-}

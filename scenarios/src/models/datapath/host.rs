@@ -29,6 +29,7 @@ pub(crate) struct Host {
     pub(crate) direct_return: bool,
     /// Whether the agent holds the health ports. Otherwise kube-proxy does, if it runs.
     pub(crate) agent_has_ports: bool,
+    pub(crate) other_cni: bool,
     pub(crate) cleaning: bool,
     /// Whether anything has routed there since it was switched on.
     pub(crate) has_routed: bool,

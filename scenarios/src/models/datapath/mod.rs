@@ -154,9 +154,15 @@ impl Model for Datapath {
             // A second copy finds its lock or its port taken.
             Program::Agent if before.agent.is_some() => None,
             Program::KubeProxy if before.kube_proxy => None,
+            Program::OtherCni if before.other_cni => None,
             Program::Agent => agent::start(world, pod),
             Program::OtherCni => {
-                change_host(world, node, Host { had_replacement: true, ..before }, "");
+                change_host(
+                    world,
+                    node,
+                    Host { other_cni: true, had_replacement: true, ..before },
+                    "",
+                );
                 Some(Router::Cni.start(world, node))
             }
             Program::KubeProxy => {
@@ -190,7 +196,8 @@ impl Model for Datapath {
             }
             Some(Program::Agent | Program::OtherCni) => {
                 Router::Cni.stop(world, node);
-                Host { agent: None, agent_has_ports: false, bpf: before.bpf.frozen(), ..before }
+                let bpf = before.bpf.frozen();
+                Host { agent: None, agent_has_ports: false, other_cni: false, bpf, ..before }
             }
             Some(Program::CleanUp) => Host { cleaning: false, ..before },
             Some(Program::Operator) => {
