@@ -1,6 +1,7 @@
 version: 1
 name: kubeadm-upgrade
 description: kubeadm puts kube-proxy back in the middle of the handover, and again after it
+seeds: 300
 cluster:
   nodes: 3
   with: [kubeadm-1.33, cilium-1.17, cluster-network]
@@ -26,6 +27,5 @@ tolerate:
 # It counts the times that kubeadm found something to undo, and each has its own profiles.
 ignoreFields: [state.course.value.round, state.course.value.verified]
 waive:
-  # Which agents kube-proxy keeps from starting, and which nodes are cleaned again, depends on when it comes.
-  - {oracle: no-extra-deletions, for: pods/kube-system/cilium-*}
+  # Which nodes are cleaned again depends on when kube-proxy comes. Few runs need this, hence the many seeds.
   - {oracle: no-extra-deletions, for: pods/kube-system/kube-proxy-cleanup-}

@@ -34,6 +34,5 @@ tolerate:
   - {invariant: readable-config, by: k8sd 1.35}
   # A node that is rolled back to it loses new kubelet settings, and gets them again, out of turn.
   - {invariant: budget, by: k8sd 1.35}
-  # 1.36 stops kube-proxy and removes its rules as soon as it is told, even on a node that has only just joined.
-  - {invariant: coverage, by: k8sd 1.36}
+  # 1.36 removes the rules of kube-proxy as soon as it is told, even on a node that has only just joined.
   - {invariant: clean-up, by: k8sd 1.36}
