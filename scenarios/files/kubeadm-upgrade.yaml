@@ -26,6 +26,8 @@ tolerate:
   - {invariant: clean-up, by: kubeadm}
 # It counts the times that kubeadm found something to undo, and each has its own profiles.
 ignoreFields: [state.course.value.round, state.course.value.verified]
+# Few runs need these, hence the many seeds.
 waive:
-  # Which nodes are cleaned again depends on when kube-proxy comes. Few runs need this, hence the many seeds.
+  # Which agents kube-proxy keeps from starting, and which nodes are cleaned again, depends on when it comes.
+  - {oracle: no-extra-deletions, for: pods/kube-system/cilium-*}
   - {oracle: no-extra-deletions, for: pods/kube-system/kube-proxy-cleanup-}
