@@ -1,7 +1,7 @@
 version: 1
 name: kubeadm-upgrade
 description: kubeadm puts kube-proxy back in the middle of the handover, and again after it
-seeds: 300
+seeds: 1000
 cluster:
   nodes: 3
   with: [kubeadm-1.33, cilium-1.17, cluster-network]
