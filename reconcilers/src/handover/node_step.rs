@@ -262,7 +262,7 @@ impl NodeState {
             }
             // The reboot has restarted the agent under this profile, so only the proof is due again.
             Overlap if proxy.has_outlived_a_boot => {
-                Step::Move(StartingKpr { replace: Some(NO_POD.to_owned()) })
+                Step::Move(StartingKpr { replace: seen.switches_agent.then(|| NO_POD.to_owned()) })
             }
             Overlap | Cleaning { .. } if proxy.is_stray => {
                 Step::Move(StartingKpr { replace: None })
