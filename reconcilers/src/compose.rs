@@ -6,12 +6,12 @@ use reconvoy::{Graph, GraphBuilder, Output};
 
 use crate::{
     ClusterNetwork,
-    cilium::{self, Helm},
+    cilium::Helm,
     config::Config,
+    effects::{cilium, kube_proxy, node_config},
     handover::{self, HealthGate},
-    kube_proxy, node_config,
     observe::Kinds,
-    proxy_env::{ProxyEnv, source::Resolve},
+    proxy_env::{ProxyEnv, Resolve},
 };
 
 /// The entries of the graph, for others to come [after](reconvoy::Entry::after).
@@ -48,12 +48,8 @@ pub struct Reconcilers {
 impl Reconcilers {
     /// As `reconvoy operator` runs them.
     pub fn new(helm: impl Helm) -> Self {
-        Self {
-            helm: Arc::new(helm),
-            proxy_env: ProxyEnv::new("reconvoy.dev/proxy-env"),
-            gate: None,
-            image: None,
-        }
+        let proxy_env = ProxyEnv::new("reconvoy.dev/proxy-env");
+        Self { helm: Arc::new(helm), proxy_env, gate: None, image: None }
     }
 
     /// Adjusts or replaces the injector.
@@ -88,34 +84,25 @@ impl Reconcilers {
             let settings =
                 graph.add("resolve", Resolve::declare(section), Resolve::reconcile).output();
             let injector = graph.nest("inject", |graph| {
-                self.proxy_env
-                    .add_to(graph, &settings)
-                    .tally("workloads")
-                    .remarks("workloadRemarks")
-                    .output()
+                let workloads = self.proxy_env.add_to(graph, &settings);
+                workloads.tally("workloads").remarks("workloadRemarks").output()
             });
             injector.output()
         });
         let proxy_env = proxy_env.output();
-        let plan = graph
-            .nest("handover", |graph| {
-                handover::add_to(graph, &kinds, settings, self.gate, self.image)
-            })
-            .outlasts_deletion()
-            .output();
+        let decide =
+            |graph: &mut _| handover::add_to(graph, &kinds, settings, self.gate, self.image);
+        let plan = graph.nest("handover", decide).outlasts_deletion().output();
+        let course = plan.clone().shallow();
         let mut follower = |name, add: &dyn Fn(&mut GraphBuilder<ClusterNetwork>) -> Output<()>| {
             graph.nest(name, add).outlasts_deletion().output()
         };
         let parts = Parts {
             proxy_env,
-            handover: plan.part(|_| Some(Arc::new(()))),
-            cilium: follower("cilium", &|graph| {
-                cilium::add_to(graph, &kinds, &plan, self.helm.clone())
-            }),
-            kube_proxy: follower("kube-proxy", &|graph| kube_proxy::add_to(graph, &kinds, &plan)),
-            node_config: follower("node-config", &|graph| {
-                node_config::add_to(graph, &kinds, &plan)
-            }),
+            handover: course.part(|_| Some(Arc::new(()))),
+            cilium: follower("cilium", &|it| cilium::add_to(it, &kinds, &plan, self.helm.clone())),
+            kube_proxy: follower("kube-proxy", &|it| kube_proxy::add_to(it, &kinds, &course)),
+            node_config: follower("node-config", &|it| node_config::add_to(it, &kinds, &course)),
         };
         (graph, parts)
     }

@@ -25,7 +25,7 @@ tolerate:
   - {invariant: ports, by: kubeadm}
   - {invariant: clean-up, by: kubeadm}
 # It counts the times that kubeadm found something to undo, and each has its own profiles.
-ignoreFields: [state.course.value.round, state.course.value.verified]
+ignoreFields: [state.Replaced.round, state.Replaced.verified]
 # Few runs need these, hence the many seeds.
 waive:
   # Which agents kube-proxy keeps from starting, and which nodes are cleaned again, depends on when it comes.

@@ -1,25 +1,19 @@
 //! A `ClusterNetwork` that describes a live cluster, so that applying it changes nothing.
 
-use ipnet::IpNet;
-use k8s_openapi::api::core::v1::ConfigMap;
-use kube::{
-    Api, Client, ResourceExt,
-    api::{DynamicObject, ListParams},
-};
+use kube::{Api, Client, ResourceExt, api::DynamicObject};
 use reconvoy::Result;
 use serde_json::{Value, json};
 
 use super::{
-    adoption::{self, Adoption},
-    found::{Found, pod_spec},
+    adoption,
+    draft::Draft,
+    found::{Found, cilium_release, pod_spec, yaml},
 };
 use crate::{
-    ClusterNetwork, SYSTEM,
-    cilium::{Helm, Release, live_config, paths::set},
-    config, kube_proxy,
+    api::{names::KUBE_PROXY, proxy_config, resource::NAME},
+    cilium::Helm,
     observe::add_on_manager,
-    proxy_env::source::openshift_resource,
-    resource::NAME,
+    proxy_env::OpenShiftProxy,
 };
 
 /// What [`describe`] finds.
@@ -30,46 +24,6 @@ pub struct Description {
     pub manifest: Value,
     /// What an administrator should know or do before applying it.
     pub notes: Vec<String>,
-}
-
-/// The Helm release that the cluster's Cilium belongs to; named `cilium` if it belongs to none.
-///
-/// # Errors
-/// If the cluster cannot be read.
-pub async fn cilium_release(client: &Client) -> Result<Option<Release>> {
-    let named = ListParams::default().fields(&format!("metadata.name={}", live_config::NAME));
-    let mut maps = Api::<ConfigMap>::all(client.clone()).list_metadata(&named).await?.items;
-    // Anyone can make a ConfigMap of that name, so one that Helm made goes first.
-    let name = |map: &_| ResourceExt::annotations(map).get("meta.helm.sh/release-name").cloned();
-    maps.sort_by_key(|map| (name(map).is_none(), map.namespace().as_deref() != Some(SYSTEM)));
-    Ok(maps.first().map(|map| {
-        Release::new(&map.namespace().unwrap_or_default(), name(map).as_deref().unwrap_or("cilium"))
-    }))
-}
-
-pub(super) async fn yaml(client: &Client, name: &str, key: &str) -> Result<Value> {
-    let map = Api::<ConfigMap>::namespaced(client.clone(), SYSTEM).get_opt(name).await?;
-    Ok(map.and_then(|map| serde_saphyr::from_str(map.data?.get(key)?).ok()).unwrap_or_default())
-}
-
-/// Null if there are none.
-pub(super) fn ranges(list: &str) -> Value {
-    let all = list.split([',', ' ']).filter_map(|it| it.parse::<IpNet>().ok());
-    json!(
-        Some(all.map(|it| it.trunc().to_string()).collect::<Vec<_>>()).filter(|it| !it.is_empty())
-    )
-}
-
-/// Sets a field, unless that would make the spec invalid. Returns whether it did.
-pub(super) fn try_set(spec: &mut Value, path: &str, value: Value) -> bool {
-    let mut tried = spec.clone();
-    set(&mut tried, path, value);
-    let network = serde_json::from_value(tried.clone()).map(|it| ClusterNetwork::new(NAME, it));
-    let is_valid = network.is_ok_and(|it| config::check(&it).is_ok());
-    if is_valid {
-        *spec = tried;
-    }
-    is_valid
 }
 
 /// Describes a live cluster. `chart` says where Cilium's chart comes from, if not from its makers.
@@ -84,70 +38,54 @@ pub async fn describe(
     helm: &dyn Helm,
     chart: Option<&str>,
 ) -> Result<Description> {
-    let (mut spec, mut notes, found) = (json!({}), Vec::new(), Found::read(client).await?);
+    let (mut draft, found) = (Draft::default(), Found::read(client).await?);
     let networking = &yaml(client, "kubeadm-config", "ClusterConfiguration").await?["networking"];
-    let listed = |field: &str| ranges(networking[field].as_str().unwrap_or_default());
-    try_set(&mut spec, "serviceCIDRs", listed("serviceSubnet"));
-    try_set(&mut spec, "podCIDRs", listed("podSubnet"));
-    try_set(&mut spec, "clusterDomain", networking["dnsDomain"].clone());
-
-    let mut replaces = None;
+    draft.try_ranges("serviceCIDRs", networking["serviceSubnet"].as_str().unwrap_or_default());
+    draft.try_ranges("podCIDRs", networking["podSubnet"].as_str().unwrap_or_default());
+    draft.try_set("clusterDomain", networking["dnsDomain"].clone());
     match cilium_release(client).await? {
-        None => notes.push("No Cilium was found. Add spec.cilium to install one, or cilium.external for a CNI of your own.".into()),
-        Some(release) => match adoption::attempt(client, helm, &found, (&release, chart), &spec).await? {
-            Adoption::LeftOut(why) => notes.extend(why),
-            Adoption::Kept { spec: whole, notes: more, replaces: it } => {
-                (spec, replaces) = (whole, Some(it));
-                notes.extend(more);
-            }
-        },
-    }
-    describe_kube_proxy(client, &found, replaces, &mut spec, &mut notes).await?;
-    let openshift = Api::<DynamicObject>::all_with(client.clone(), &openshift_resource())
-        .get_opt("cluster")
-        .await;
-    if openshift.is_ok_and(|it| it.is_some()) {
-        notes.push("To inject OpenShift's proxy, add proxy: {from: OpenShift}. That restarts the workloads which have opted in.".into());
+None => draft.note("No Cilium was found. Add spec.cilium to install one, or cilium.external for a CNI of your own."),
+Some(release) => match adoption::attempt(client, helm, &found, (&release, chart), draft.clone()).await? {
+Ok(with_cilium) => draft = with_cilium,
+Err(why) => draft.notes.extend(why),
+},
+}
+    describe_kube_proxy(client, &found, &mut draft).await?;
+    let openshift = Api::<DynamicObject>::all_with(client.clone(), &OpenShiftProxy::resource());
+    if let Ok(Some(_)) = openshift.get_opt("cluster").await {
+        draft.note("To inject OpenShift's proxy, add proxy: {from: OpenShift}. That restarts the workloads which have opted in.");
     }
     if found.network.is_some() {
-        notes.push("This cluster has a ClusterNetwork. Its proxy, kubelet and rollout sections are not repeated here.".into());
+        draft.note("This cluster has a ClusterNetwork. Its proxy, kubelet and rollout sections are not repeated here.");
     }
-    let manifest = json!({"apiVersion": "reconvoy.dev/v1alpha1", "kind": "ClusterNetwork", "metadata": {"name": NAME}, "spec": spec});
-    Ok(Description { manifest, notes })
+    let manifest = json!({"apiVersion": "reconvoy.dev/v1alpha1", "kind": "ClusterNetwork", "metadata": {"name": NAME}, "spec": draft.spec});
+    Ok(Description { manifest, notes: draft.notes })
 }
 
-/// `replaces` is whether the Cilium in the spec replaces it. Unset fields keep what the cluster does.
-async fn describe_kube_proxy(
-    client: &Client,
-    found: &Found,
-    replaces: Option<bool>,
-    spec: &mut Value,
-    notes: &mut Vec<String>,
-) -> Result<()> {
-    let goal = found.network.as_ref().and_then(|it| it.spec.kube_proxy.as_ref()?.enabled);
-    let enabled = match (found.has_kube_proxy(), replaces) {
-        _ if goal.is_some() => goal,
-        (false, Some(true)) => Some(false),
-        (true, Some(true)) => {
-            notes.push("kube-proxy and Cilium's replacement both run, and contend for the health ports. Set kubeProxy.enabled to keep one.".into());
+/// Unset fields keep what the cluster does.
+async fn describe_kube_proxy(client: &Client, found: &Found, draft: &mut Draft) -> Result<()> {
+    let enabled = match (found.goal(), draft.replaces, found.has_kube_proxy()) {
+        (Some(goal), ..) => Some(goal),
+        (_, true, false) => Some(false),
+        (_, true, true) => {
+            draft.note("kube-proxy and Cilium's replacement both run, and contend for the health ports. Set kubeProxy.enabled to keep one.");
             None
         }
         _ => found.daemon_set.as_ref().map(|_| true),
     };
-    try_set(spec, "kubeProxy.enabled", json!(enabled));
+    draft.try_set("kubeProxy.enabled", json!(enabled));
+    let limit = "It cannot be handed over or configured from here.";
     if let Some(pod) = &found.other_proxy {
-        notes.push(format!("The pod {pod} is a kube-proxy outside the DaemonSet {}. It cannot be handed over or configured from here.", kube_proxy::KEY));
+        draft.note(format!(
+            "The pod {pod} is a kube-proxy outside the DaemonSet {KUBE_PROXY}. {limit}"
+        ));
     }
     let Some(set) = &found.daemon_set else { return Ok(()) };
     if let Some(manager) = add_on_manager(set.labels()) {
-        notes.push(format!(
-            "kube-proxy belongs to {manager}. It cannot be handed over or configured from here."
-        ));
-    } else if kube_proxy::reads_our_file(&pod_spec(set)) && replaces != Some(true) {
-        let mode = yaml(client, "kube-proxy", "config.conf").await?["mode"]
-            .as_str()
-            .map(str::to_uppercase);
-        try_set(spec, "kubeProxy.mode", json!(mode));
+        draft.note(format!("kube-proxy belongs to {manager}. {limit}"));
+    } else if proxy_config::is_read(&pod_spec(set)) && !draft.replaces {
+        let live = yaml(client, "kube-proxy", proxy_config::FILE).await?;
+        draft.try_set("kubeProxy.mode", json!(live["mode"].as_str().map(str::to_uppercase)));
     }
     Ok(())
 }

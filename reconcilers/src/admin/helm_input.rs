@@ -26,49 +26,35 @@ impl HelmInput {
     }
 
     pub(super) fn add_to(&self, pod: &mut Value) {
-        let (name, folder, mut volume, variable) = match self {
+        let map = |name| json!({"configMap": {"name": name}});
+        let (name, mut volume, variable) = match self {
             Self::Environment(name) => {
                 return pod["containers"][0]["envFrom"] = json!([{"secretRef": {"name": name}}]);
             }
             Self::Certificates(name) => {
-                let variable = ("SSL_CERT_DIR", "/etc/ssl/certs:/etc/reconvoy/ca");
-                ("ca", "/etc/reconvoy/ca", json!({"configMap": {"name": name}}), Some(variable))
+                ("ca", map(name), Some(("SSL_CERT_DIR", "/etc/ssl/certs:/etc/reconvoy/ca")))
             }
             Self::RegistryLogin(name) => {
                 let variable = ("HELM_REGISTRY_CONFIG", "/etc/reconvoy/login/.dockerconfigjson");
-                (
-                    "login",
-                    "/etc/reconvoy/login",
-                    json!({"secret": {"secretName": name}}),
-                    Some(variable),
-                )
+                ("login", json!({"secret": {"secretName": name}}), Some(variable))
             }
-            Self::ChartConfigMap(name) => {
-                ("charts", CHARTS, json!({"configMap": {"name": name}}), None)
-            }
+            Self::ChartConfigMap(name) => ("charts", map(name), None),
             Self::ChartClaim(name) => (
                 "charts",
-                CHARTS,
                 json!({"persistentVolumeClaim": {"claimName": name, "readOnly": true}}),
                 None,
             ),
         };
         volume["name"] = name.into();
-        let additions = [
-            ("/volumes", Some(volume)),
-            (
-                "/containers/0/volumeMounts",
-                Some(json!({"name": name, "mountPath": folder, "readOnly": true})),
-            ),
-            (
-                "/containers/0/env",
-                variable.map(|(name, value)| json!({"name": name, "value": value})),
-            ),
-        ];
-        for (list, item) in additions {
-            if let Some(list) = pod.pointer_mut(list).and_then(Value::as_array_mut) {
-                list.extend(item);
-            }
-        }
+        let folder = self.chart_source().map_or(format!("/etc/reconvoy/{name}"), String::from);
+        let mount = json!({"name": name, "mountPath": folder, "readOnly": true});
+        let mut add = |list, item| {
+            pod.pointer_mut(list).and_then(Value::as_array_mut).map(|it| it.push(item))
+        };
+        add("/volumes", volume);
+        add("/containers/0/volumeMounts", mount);
+        variable.and_then(|(name, value)| {
+            add("/containers/0/env", json!({"name": name, "value": value}))
+        });
     }
 }

@@ -5,11 +5,10 @@ use kube::CustomResourceExt;
 use reconvoy::{GraphError, Lease, Rights};
 use serde_json::{Value, json};
 
-use super::HelmInput;
+use super::helm_input::HelmInput;
 use crate::{
-    ClusterNetwork, Reconcilers, SYSTEM,
-    cilium::{self, HelmProgram},
-    node_config,
+    ClusterNetwork, Reconcilers, api::names::SYSTEM, cilium::HelmProgram, node_config,
+    spec::cilium::OWN_CHARTS,
 };
 
 const POLICY: &str = include_str!("policy.yaml");
@@ -109,25 +108,19 @@ impl Manifests {
     pub fn objects(&self) -> Vec<Value> {
         let mut objects = vec![json!(ClusterNetwork::crd())];
         objects.push(json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "reconvoy", "namespace": self.namespace}}));
-        let namespace = Some(self.namespace.clone());
-        let operator = Subject {
-            kind: "ServiceAccount".into(),
-            name: "reconvoy".into(),
-            namespace,
-            api_group: None,
+        let subject = |kind: &str, name: &str| Subject {
+            kind: kind.into(),
+            name: name.into(),
+            ..Subject::default()
         };
-        for (feature, rights) in self.rights().into_iter().flatten().filter(|(it, _)| self.has(it))
-        {
+        let namespace = Some(self.namespace.clone());
+        let operator = Subject { namespace, ..subject("ServiceAccount", "reconvoy") };
+        for (feature, rights) in self.rights().into_iter().flatten().filter(|it| self.has(it.0)) {
             objects.extend(rights.grants(&format!("reconvoy-{feature}"), &operator));
         }
         if self.has("node-config") {
             let api_group = Some("rbac.authorization.k8s.io".into());
-            let nodes = Subject {
-                kind: "Group".into(),
-                name: "system:nodes".into(),
-                namespace: None,
-                api_group,
-            };
+            let nodes = Subject { api_group, ..subject("Group", "system:nodes") };
             objects.extend(node_config::agent_rights().grants("reconvoy-agent", &nodes));
         }
         objects.push(self.deployment());
@@ -183,7 +176,7 @@ impl Manifests {
         let mut sources: Vec<_> =
             self.chart_sources.iter().cloned().chain(mounted.map(String::from)).collect();
         if sources.is_empty() {
-            sources = cilium::OWN_CHARTS.map(String::from).into();
+            sources = OWN_CHARTS.map(String::from).into();
         }
         // A node's own address need not be in the API server's certificate, and this name always is.
         let server_name =

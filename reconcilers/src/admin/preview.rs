@@ -7,21 +7,20 @@ use reconvoy::{Error, ErrorKind, Result};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{
-    cilium_release,
-    found::{self, Found},
-};
+use super::found::{self, Found, cilium_release};
 use crate::{
     ClusterNetwork,
-    cilium::{
-        CiliumSettings, Difference, Helm, Installation, OVERWRITE_ANNOTATION, Profile, Review,
-        STAMP, flux,
-        paths::{self, join, leaves, set, text},
-        stamps::{OF_WORKLOADS, is_stamp},
-        version_change,
+    api::names::{OVERWRITE, STAMP},
+    cilium::{Difference, Helm, Installation, Review, Verdict, flux},
+    model::Profile,
+    spec::{
+        NetworkSettings, Version,
+        cilium::stamps::{Installed, OF_WORKLOADS, Restart, is_stamp},
     },
-    handover::NetworkSettings,
-    secrecy::{MASK, masked, without_secrets},
+    support::{
+        paths::{join, leaves, remove, set, text},
+        secrecy::{MASK, masked, without_secrets},
+    },
 };
 
 /// A longer value is shown by its start.
@@ -82,23 +81,16 @@ pub async fn preview(
     helm: &dyn Helm,
     network: &ClusterNetwork,
 ) -> Result<Preview> {
-    let mut settings =
-        NetworkSettings::from_spec(&network.spec, &mut Vec::new()).map_err(Error::other)?;
+    let settings = NetworkSettings::from_spec(&network.spec).map_err(Error::other)?;
     if settings.cilium.is_none() || settings.too_new.is_some() {
         let Some(release) = cilium_release(client).await? else { return Ok(Preview::default()) };
         let installation = Installation::read(client, helm, &release, true).await?;
-        let present = installation
-            .recorded()
-            .map(|it| Present { version: it.version.into(), values: it.values.clone() });
-        return Ok(Preview { present, ..Preview::default() });
+        return Ok(Preview {
+            present: installation.recorded().map(Present::of),
+            ..Preview::default()
+        });
     }
-    let compared = async {
-        let hidden = found::add_secret_values(client, &mut settings).await?;
-        let cilium =
-            settings.cilium.as_ref().ok_or_else(|| Error::msg("there is no spec.cilium"))?;
-        compare(client, helm, (network, cilium), &hidden).await
-    };
-    match compared.await {
+    match compare(client, helm, network, settings).await {
         Err(error) if error.kind() == ErrorKind::Other => {
             Ok(Preview { refusals: vec![error.to_string()], ..Preview::default() })
         }
@@ -106,106 +98,83 @@ pub async fn preview(
     }
 }
 
+impl Present {
+    fn of(Installed { version, values }: Installed) -> Self {
+        Self { version: version.into(), values: values.clone() }
+    }
+}
+
 async fn compare(
     client: &Client,
     helm: &dyn Helm,
-    (network, wanted): (&ClusterNetwork, &CiliumSettings),
-    hidden: &Value,
+    network: &ClusterNetwork,
+    mut settings: NetworkSettings,
 ) -> Result<Preview> {
-    let found = Found::read(client).await?;
+    let hidden = found::add_secret_values(client, &mut settings).await?;
+    let (Some(mut wanted), found) = (settings.cilium, Found::read(client).await?) else {
+        fail!("there is no spec.cilium")
+    };
     let installation =
         &Installation::read(client, helm, &wanted.release, wanted.config_map.is_some()).await?;
-    let (cilium, default) = found.at_present(wanted, installation);
-    let first = Review {
-        client,
-        helm,
-        cilium: &cilium,
-        default,
-        installation,
-        past: found.past(client, wanted).await?,
+    let ((cilium, default), past) =
+        (found.at_present(&wanted, installation), found.past(client, &wanted).await?);
+    let first = Review { client, helm, cilium: &cilium, default, installation, past };
+    let Verdict { values, objections, .. } = &first.verdict().await?;
+    let (mut changes, running) = (first.changes(values).await?, installation.version());
+    let as_found = |it: &Version| Present {
+        version: it.to_string(),
+        values: as_found(&first, values, &changes),
     };
-    let verdict = first.verdict().await?;
-    let mut changes = first.changes(&verdict.values).await?;
-    let present = installation.version().map(|version| match first.ours() {
-        Some(ours) => Present { version: ours.version.into(), values: ours.values.clone() },
-        None => Present {
-            version: version.to_string(),
-            values: as_found(&first, &verdict.values, &changes),
-        },
-    });
-
-    let earlier = found.network.as_ref();
-    let goal = [Some(network), earlier]
-        .into_iter()
-        .flatten()
-        .find_map(|it| it.spec.kube_proxy.as_ref()?.enabled);
-    if let Some(end) =
-        goal.map(|it| if it { Profile::Off } else { Profile::Full }).filter(|end| *end != default)
-    {
-        let mut wanted = wanted.clone();
+    let present = running.as_ref().map(|it| first.ours().map_or_else(|| as_found(it), Present::of));
+    let end = settings
+        .kube_proxy
+        .enabled
+        .or(found.goal())
+        .map(|it| if it { Profile::Off } else { Profile::Full });
+    if let Some(end) = end.filter(|end| *end != default) {
         if end == Profile::Off {
             wanted.hold_back_direct_return();
         }
-        let wanted = &wanted;
-        let last = Review {
-            cilium: wanted,
-            default: end,
-            past: found.past(client, wanted).await?,
-            ..first
-        };
-        changes = last.changes(&last.values_after(&verdict.values)).await?;
+        let (last, version) =
+            (Review { cilium: &wanted, default: end, ..first }, &wanted.version.to_string());
+        changes = last
+            .changes(&last.values(Some(Installed { version, values }), Restart::IfChanged))
+            .await?;
     }
-
     let impossibility = installation.config.as_ref().and_then(|live| cilium.impossibility(live));
-    let mut refusals: Vec<_> = [
-        impossibility,
-        version_change::skipped(&cilium, installation),
-        flux::impatience(installation),
-    ]
-    .into_iter()
-    .flatten()
-    .collect();
-    let consent = [Some(network), earlier]
-        .into_iter()
-        .flatten()
-        .find_map(|it| it.annotations().get(OVERWRITE_ANNOTATION));
-    if verdict.objections.stand(consent) {
-        refusals.extend(verdict.objections.lines());
-        refusals.push(format!(
+    let skip = running.and_then(|it| cilium.version.skips(it.minor()));
+    let mut refusals =
+        Vec::from_iter([impossibility, skip, flux::impatience(installation)].into_iter().flatten());
+    let mut networks = [network].into_iter().chain(&found.network);
+    if objections.stand(networks.find_map(|it| it.annotations().get(OVERWRITE))) {
+        let remedy = format!(
             "to give all that up, annotate the ClusterNetwork with {}",
-            verdict.objections.consent()
-        ));
+            objections.consent()
+        );
+        refusals.extend(objections.lines().into_iter().chain([remedy]));
     }
     let secrets = [&cilium.values, installation.recorded().map_or(&Value::Null, |it| it.values)];
-    Ok(Preview {
-        changes: changes.iter().map(|it| Change::of(it, secrets, hidden)).collect(),
-        refusals,
-        present,
-    })
+    let changes = changes.iter().map(|it| Change::of(it, secrets, &hidden)).collect();
+    Ok(Preview { changes, refusals, present })
 }
 
 /// The first values that we would deliver, made into a revision of ours that comes just before them.
 /// A model of the chart cannot judge someone else's release, and need not, since the real one has.
 fn as_found(review: &Review, values: &Value, changes: &[Difference]) -> Value {
     let mut found = values.clone();
-    leaves(values)
-        .keys()
-        .filter(|it| is_stamp(it))
-        .for_each(|path| paths::remove(&mut found, path));
+    leaves(values).keys().filter(|it| is_stamp(it)).for_each(|path| remove(&mut found, path));
     for path in OF_WORKLOADS {
         set(&mut found, &join(path, STAMP), json!(format!("found-{}", review.default.label())));
     }
-    let is_endpoint = |it: &&Difference| {
-        it.path.words().iter().any(|word| word.starts_with("KUBERNETES_SERVICE_"))
-    };
-    if changes.iter().any(|it| is_endpoint(&it)) {
-        let host = review.installation.variable("KUBERNETES_SERVICE_HOST");
+    let is_endpoint =
+        |it: &Difference| it.path.words().iter().any(|it| it.starts_with("KUBERNETES_SERVICE_"));
+    if changes.iter().any(is_endpoint) {
+        let host = review.installation.endpoint("HOST");
         set(&mut found, "k8sServiceHost", json!(host.map(|_| "as-found")));
     }
     if changes
         .iter()
-        .filter(|it| !is_endpoint(it))
-        .any(|it| it.is_in_pod_template() && it.component() == Some(""))
+        .any(|it| !is_endpoint(it) && it.is_in_pod_template() && it.component() == Some(""))
     {
         set(&mut found, "podAnnotations.as-found", json!("true"));
     }
@@ -240,56 +209,36 @@ impl Change {
         };
         let to = difference.wanted.as_ref().map(show);
         // What a secret replaces was one too.
-        let from = difference
-            .live
-            .as_ref()
-            .map(|it| if to.as_deref() == Some(MASK) { MASK.into() } else { show(it) });
-        Self {
-            object: difference.object.to_string(),
-            key: difference.path.to_string(),
-            from,
-            to,
-            restarts_pods: difference.is_in_pod_template(),
-        }
+        let was_secret = to.as_deref() == Some(MASK);
+        let from =
+            difference.live.as_ref().map(|it| if was_secret { MASK.into() } else { show(it) });
+        let (object, key) = (difference.object.to_string(), difference.path.to_string());
+        Self { object, key, from, to, restarts_pods: difference.is_in_pod_template() }
     }
 }
 
 impl fmt::Display for Preview {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(
-            f,
-            "Changes to Cilium, by its chart:{}",
-            if self.changes.is_empty() { " none" } else { "" }
-        )?;
+        let none = if self.changes.is_empty() { " none" } else { "" };
+        writeln!(f, "Changes to Cilium, by its chart:{none}")?;
         for changes in self.changes.chunk_by(|a, b| a.object == b.object) {
-            let restarts =
-                if changes.iter().any(|it| it.restarts_pods) { ", whose pods restart" } else { "" };
-            for (index, Change { object, key, from, to, .. }) in changes.iter().enumerate() {
-                if index == 0 {
-                    let sign = if !key.is_empty() {
-                        '~'
-                    } else if to.is_some() {
-                        '+'
-                    } else {
-                        '-'
-                    };
-                    writeln!(f, "  {sign} {object}{restarts}")?;
-                }
-                match (from, to) {
-                    _ if key.is_empty() => {}
+            let (Change { object, key, to, .. }, restarts) =
+                (&changes[0], changes.iter().any(|it| it.restarts_pods));
+            let whole = if to.is_some() { '+' } else { '-' };
+            let sign = if key.is_empty() { whole } else { '~' };
+            writeln!(f, "  {sign} {object}{}", if restarts { ", whose pods restart" } else { "" })?;
+            for Change { key, from, to, .. } in changes.iter().filter(|it| !it.key.is_empty()) {
+                match (from.as_deref(), to) {
                     (Some(from), Some(to)) => writeln!(f, "      ~ {key}: {from:?} -> {to:?}")?,
                     (None, Some(to)) => writeln!(f, "      + {key}: {to:?}")?,
-                    (from, None) => {
-                        writeln!(f, "      - {key}: {:?}", from.as_deref().unwrap_or_default())?
-                    }
+                    (from, None) => writeln!(f, "      - {key}: {:?}", from.unwrap_or_default())?,
                 }
             }
         }
         if !self.refusals.is_empty() {
             writeln!(f, "\nThe operator would refuse this:")?;
         }
-        self.refusals
-            .iter()
-            .try_for_each(|why| writeln!(f, "  {}", why.replace(char::is_control, " ")))
+        let mut lines = self.refusals.iter().map(|why| why.replace(char::is_control, " "));
+        lines.try_for_each(|why| writeln!(f, "  {why}"))
     }
 }

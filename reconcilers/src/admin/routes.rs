@@ -11,8 +11,8 @@ use reconvoy::{Error, Result};
 
 use crate::{
     ClusterNetwork,
-    proxy_env::{ProxySettings, source},
-    secrecy::redact,
+    proxy_env::{OpenShiftProxy, ProxySettings, Section},
+    support::secrecy::redact,
 };
 
 /// A `ClusterNetwork`'s proxy settings, with made-up credentials. The client is needed only for
@@ -24,20 +24,13 @@ pub async fn proxy_settings(
     network: &ClusterNetwork,
     client: Option<&Client>,
 ) -> Result<ProxySettings> {
-    let section =
-        source::Section::from_spec(&network.spec, &mut Vec::new()).map_err(Error::other)?;
-    let openshift = match client {
+    let section = Section::from_spec(&network.spec).map_err(Error::other)?;
+    let openshift = match client
+        .map(|it| Api::<DynamicObject>::all_with(it.clone(), &OpenShiftProxy::resource()))
+    {
         _ if !section.from_openshift => None,
-        Some(client) => {
-            Api::<DynamicObject>::all_with(client.clone(), &source::openshift_resource())
-                .get_opt("cluster")
-                .await?
-        }
-        None => {
-            return Err(Error::msg(
-                "spec.proxy.from: the values are in the cluster, so ask without a file",
-            ));
-        }
+        Some(proxies) => proxies.get_opt("cluster").await?,
+        None => fail!("spec.proxy.from: the values are in the cluster, so ask without a file"),
     };
     let openshift = openshift.map(|it| serde_json::from_value(it.data)).transpose()?;
     section.preview(openshift.as_ref()).map_err(Error::other)
@@ -56,29 +49,19 @@ pub async fn container_variables(
 ) -> Result<BTreeMap<String, String>> {
     let spec = pod_spec(client, namespace, workload).await?;
     let all: Vec<_> = spec.containers.iter().chain(spec.init_containers.iter().flatten()).collect();
-    let chosen =
-        all.iter().find(|it| container.map_or(spec.containers.len() == 1, |name| it.name == name));
-    let names = || all.iter().map(|it| it.name.as_str()).collect::<Vec<_>>().join(", ");
-    let chosen = chosen
-        .ok_or_else(|| Error::msg(format!("{workload}: choose a container from {}", names())))?;
-
+    let is_chosen = |name: &str| container.map_or(spec.containers.len() == 1, |it| it == name);
+    let Some(chosen) = all.iter().find(|it| is_chosen(&it.name)) else {
+        let names: Vec<_> = all.iter().map(|it| it.name.as_str()).collect();
+        fail!("{workload}: choose a container from {}", names.join(", "))
+    };
+    let (maps, secrets) =
+        (Api::namespaced(client.clone(), namespace), Api::namespaced(client.clone(), namespace));
     let config_map = async |name: &str| -> Result<_> {
-        Ok(Api::<ConfigMap>::namespaced(client.clone(), namespace)
-            .get_opt(name)
-            .await?
-            .and_then(|it| it.data)
-            .unwrap_or_default())
+        Ok(maps.get_opt(name).await?.and_then(|it: ConfigMap| it.data).unwrap_or_default())
     };
     let secret = async |name: &str| -> Result<BTreeMap<_, _>> {
-        let data = Api::<Secret>::namespaced(client.clone(), namespace)
-            .get_opt(name)
-            .await?
-            .and_then(|it| it.data);
-        Ok(data
-            .into_iter()
-            .flatten()
-            .map(|(key, bytes)| (key, String::from_utf8_lossy(&bytes.0).into_owned()))
-            .collect())
+        let data = secrets.get_opt(name).await?.and_then(|it: Secret| it.data).unwrap_or_default();
+        Ok(data.into_iter().map(|(key, it)| (key, String::from_utf8_lossy(&it.0).into())).collect())
     };
     let is_proxy = |name: &str| name.to_lowercase().ends_with("_proxy");
     let mut variables = BTreeMap::new();
@@ -100,11 +83,8 @@ pub async fn container_variables(
         };
         variables.insert(entry.name.clone(), value.unwrap_or_default());
     }
-    Ok(variables
-        .into_iter()
-        .filter(|(name, _)| is_proxy(name))
-        .map(|(name, value)| (name, redact(&value)))
-        .collect())
+    variables.retain(|name, _| is_proxy(name));
+    Ok(variables.into_iter().map(|(name, value)| (name, redact(&value))).collect())
 }
 
 async fn pod_spec(client: &Client, namespace: &str, workload: &str) -> Result<PodSpec> {
@@ -120,12 +100,11 @@ async fn pod_spec(client: &Client, namespace: &str, workload: &str) -> Result<Po
     let known = KINDS.iter().find(|(_, kind, short, _)| {
         given == *short || kind.eq_ignore_ascii_case(given.trim_end_matches('s'))
     });
-    let (group, kind, _, pointer) = known.ok_or_else(|| {
-        Error::msg(format!("{workload:?} is not a workload; write it as deployment/NAME"))
-    })?;
+    let Some((group, kind, _, pointer)) = known else {
+        fail!("{workload:?} is not a workload; write it as deployment/NAME")
+    };
     let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind));
-    let object = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &resource)
-        .get(name)
-        .await?;
+    let objects = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &resource);
+    let object = objects.get(name).await?;
     Ok(serde_json::from_value(object.data.pointer(pointer).cloned().unwrap_or_default())?)
 }

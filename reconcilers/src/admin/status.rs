@@ -2,14 +2,14 @@
 
 use std::{collections::BTreeMap, fmt};
 
-use k8s_openapi::{api::coordination::v1::Lease, jiff::Timestamp};
+use k8s_openapi::{api::coordination::v1::Lease, jiff::fmt::rfc2822::DateTimeParser};
 use kube::{Api, Client, api::ListParams};
-use reconvoy::Result;
+use reconvoy::{Error, Result};
 use serde::Serialize;
 
-use crate::{
-    ClusterNetwork,
-    resource::{ClusterNetworkStatus, Remark},
+use crate::api::{
+    names::SYSTEM,
+    resource::{ClusterNetwork, ClusterNetworkStatus, NAME, Remark},
 };
 
 /// A `ClusterNetwork`'s status. Its `Display` is a report for a person.
@@ -48,20 +48,16 @@ impl Status {
 
     fn kube_proxy(&self) -> Option<String> {
         let ClusterNetworkStatus { stage, nodes, kube_proxy_enabled, .. } = &self.reported;
-        let counts = nodes.iter().flatten();
-        let (all, switched) = (
-            counts.clone().map(|(_, count)| count).sum::<u32>(),
-            nodes.as_ref().and_then(|it| it.get("Kpr")).unwrap_or(&0),
-        );
+        let all: u32 = nodes.iter().flat_map(|it| it.values()).sum();
+        let switched = nodes.as_ref().and_then(|it| it.get("Kpr")).unwrap_or(&0);
         Some(match (stage.as_deref().unwrap_or("Unknown"), (*kube_proxy_enabled)?) {
             ("Both", _) => "enabled, beside the replacement".into(),
             ("Reconfiguring", _) => "enabled, and being reconfigured".into(),
             (stage @ ("Preparing" | "Nodes"), _) => {
                 format!("being turned off; {switched} of {all} nodes have switched (stage {stage})")
             }
-            ("Unknown" | "Proxy" | "Replaced", enabled) => {
-                if enabled { "enabled" } else { "disabled" }.into()
-            }
+            ("Unknown" | "Proxy", true) => "enabled".into(),
+            ("Unknown" | "Replaced", false) => "disabled".into(),
             (stage, false) => format!("being turned off (stage {stage})"),
             (stage, true) => format!("being brought back (stage {stage})"),
         })
@@ -76,18 +72,14 @@ pub async fn operator_is_running(client: &Client) -> Result<bool> {
     let named = ListParams::default().fields("metadata.name=reconvoy");
     let leases = match Api::<Lease>::all(client.clone()).list(&named).await {
         Err(kube::Error::Api(status)) if status.code == 403 => {
-            Api::namespaced(client.clone(), crate::SYSTEM).list(&named).await?
+            Api::namespaced(client.clone(), SYSTEM).list(&named).await?
         }
         leases => leases?,
     };
-    let request = kube::core::Request::new("")
-        .get("version", &Default::default())
-        .map_err(reconvoy::Error::other)?;
-    let reply = client.send(request.map(Into::into)).await?;
+    let request = kube::core::Request::new("").get("version", &Default::default());
+    let reply = client.send(request.map_err(Error::other)?.map(Into::into)).await?;
     let date = reply.headers().get("date").and_then(|it| it.to_str().ok());
-    let now: Option<Timestamp> = date.and_then(|it| {
-        k8s_openapi::jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(it).ok()
-    });
+    let now = date.and_then(|it| DateTimeParser::new().parse_timestamp(it).ok());
     let is_held = |lease: Lease| {
         let spec = lease.spec?;
         spec.holder_identity.filter(|it| !it.is_empty())?;
@@ -101,21 +93,15 @@ impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let status = &self.reported;
         if self.operator_running == Some(false) {
-            writeln!(
-                f,
-                "No operator is running: nobody renews the Lease reconvoy. What follows is out of date."
-            )?;
+            let why = "nobody renews the Lease reconvoy";
+            writeln!(f, "No operator is running: {why}. What follows is out of date.")?;
             writeln!(f, "See `kubectl get pods -A -l app.kubernetes.io/name=reconvoy`.\n")?;
         } else if !self.current {
             writeln!(f, "The operator has not seen the present spec yet; is it running?")?;
         }
         for it in status.conditions.iter().flatten() {
-            writeln!(
-                f,
-                "{}",
-                format!("{:<16} {:<8}{:<16} {}", it.type_, it.status, it.reason, it.message)
-                    .trim_end()
-            )?;
+            let line = format!("{:<16} {:<8}{:<16} {}", it.type_, it.status, it.reason, it.message);
+            writeln!(f, "{}", line.trim_end())?;
         }
         self.kube_proxy().iter().try_for_each(|it| writeln!(f, "\nkube-proxy: {it}"))?;
         group(f, "Nodes", status.nodes.as_ref(), &status.node_remarks)?;
@@ -137,4 +123,13 @@ fn group(
             .map(|it| it.as_deref().unwrap_or_default());
         writeln!(f, "  {name} ({reason}): {message}")
     })
+}
+
+/// The cluster's `ClusterNetwork`.
+///
+/// # Errors
+/// If there is none, or it cannot be read.
+pub async fn network(client: &Client) -> Result<ClusterNetwork> {
+    let lack = "this cluster has no ClusterNetwork; `reconvoy init` prints one to start from";
+    Api::all(client.clone()).get_opt(NAME).await?.ok_or_else(|| Error::msg(lack))
 }

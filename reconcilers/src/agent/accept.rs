@@ -2,8 +2,8 @@
 
 use super::state::{Accepted, LocalState};
 use crate::{
-    node_config::{Data, PublicKeys, Refusal, k8sd, signed},
-    node_report::Placement,
+    model::Placement,
+    node_config::{Data, PublicKeys, Refusal, k8sd, refusal, signed},
 };
 
 /// What the Node says. It is unsigned, so it only chooses among what is signed.
@@ -19,7 +19,7 @@ pub(super) struct Choice<'a> {
 
 impl LocalState {
     pub(super) fn trusted(&self, given: &PublicKeys) -> PublicKeys {
-        self.payload().map(|payload| payload.trusted()).unwrap_or_else(|| {
+        self.payload().map(|it| signed::trusted_by(&it)).unwrap_or_else(|| {
             let mut keys = PublicKeys::from_pem(&self.public_keys).unwrap_or_default();
             keys.ed25519.extend_from_slice(&given.ed25519);
             keys.rsa.extend_from_slice(&given.rsa);
@@ -29,12 +29,11 @@ impl LocalState {
 
     /// Takes in a ConfigMap of either format. A refusal leaves the state as it was.
     pub(super) fn accept(&mut self, data: &Data, given: &PublicKeys) -> Result<(), Refusal> {
-        let (keys, refuse) = (self.trusted(given), |why: &str| Err(Refusal(why.into())));
+        let (keys, refuse) = (self.trusted(given), |why: &str| Err(refusal(why)));
         if !signed::is_ours(data) {
             if matches!(self.accepted, Some(Accepted::Reconvoy { .. })) {
-                return refuse(
-                    "k8sd's format cannot show a replay, and this node has accepted ours; `reconvoy agent reset` allows it again",
-                );
+                let why = "k8sd's format cannot show a replay, and this node has accepted ours";
+                return refuse(&format!("{why}; `reconvoy agent reset` allows it again"));
             }
             let k8sd::Config { kubelet, kube_proxy, .. } = k8sd::read(data, &keys)?;
             self.accepted = Some(Accepted::K8sd { kubelet, kube_proxy });
@@ -70,13 +69,9 @@ impl LocalState {
                 if stops || !proxy.owes_stop {
                     proxy.stop_in_boot = choice.seen_in_boot.filter(|_| stops).map(String::from);
                 }
-                let settled = payload.settled.id.clone();
+                let id = choice.kubelet_settings.unwrap_or(&payload.settled.id).to_owned();
                 // A label for settings that are no longer offered keeps what the node has.
-                payload
-                    .next
-                    .into_iter()
-                    .chain([payload.settled])
-                    .find(|it| it.id == choice.kubelet_settings.unwrap_or(&settled))
+                payload.next.into_iter().chain([payload.settled]).find(|it| it.id == id)
             }
             (Some(Accepted::K8sd { kubelet, kube_proxy }), _) => {
                 let enabled = kube_proxy.unwrap_or(proxy.enabled);
@@ -90,9 +85,14 @@ impl LocalState {
         let is_new = edition.is_some() && edition != kubelet.wanted;
         if is_new || choice.attempt.as_ref().is_some_and(|it| *it != kubelet.attempt) {
             kubelet.wanted = edition.or(kubelet.wanted.take());
-            (kubelet.refused, kubelet.attempt) =
-                (false, choice.attempt.clone().unwrap_or_default());
+            kubelet.refused = false;
+            kubelet.attempt = choice.attempt.clone().unwrap_or_default();
         }
+    }
+
+    /// k8sd's word is for every node at once.
+    pub(super) fn bans_kube_proxy(&self) -> bool {
+        matches!(self.accepted, Some(Accepted::K8sd { kube_proxy: Some(false), .. }))
     }
 
     /// Whether kube-proxy is the agent's to keep running.

@@ -2,6 +2,8 @@
 
 use std::{fmt, ops::Range, str::FromStr};
 
+use crate::spec::fields::is_name;
+
 /// What editors on Windows add, and a shell takes for a part of a word.
 pub(super) const STRAYS: [char; 2] = ['\r', '\u{feff}'];
 
@@ -13,7 +15,7 @@ pub(super) const STRAYS: [char; 2] = ['\r', '\u{feff}'];
 /// assert_eq!(file.to_string(), "# mine\n--v=2\n--eviction-hard=\"memory.available<1Gi\"\n");
 /// # Ok::<(), reconvoy_reconcilers::agent::ArgumentsError>(())
 /// ```
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Arguments {
     text: String,
     flags: Vec<Flag>,
@@ -41,14 +43,11 @@ struct Word {
 
 /// A shell ends no line at a lone CR, so a comment would hide every flag after it.
 fn check_line_endings(text: &str) -> Result<(), ArgumentsError> {
-    match text.lines().position(|line| line.trim_end().contains('\r')) {
-        None => Ok(()),
-        Some(index) => Err(ArgumentsError(format!(
-            "line {}: a carriage return stands without a line feed; \
-             save the file with LF line endings",
-            index + 1
-        ))),
-    }
+    let Some(index) = text.lines().position(|line| line.trim_end().contains('\r')) else {
+        return Ok(());
+    };
+    let why = "a carriage return stands without a line feed; save the file with LF line endings";
+    Err(ArgumentsError(format!("line {}: {why}", index + 1)))
 }
 
 fn words(text: &str) -> Result<Vec<Word>, ArgumentsError> {
@@ -141,20 +140,14 @@ impl Arguments {
     /// file would pass on whole.
     pub fn set(&mut self, name: &str, value: &str) -> Result<(), ArgumentsError> {
         let name = &canonical(name);
-        if name.is_empty()
-            || !name.bytes().all(|it| it.is_ascii_alphanumeric() || b"-.".contains(&it))
-        {
-            return Err(ArgumentsError(format!("{name:?} is not the name of a flag")));
+        let refuse = |why: String| Err(ArgumentsError(why));
+        if !is_name(&name.to_ascii_lowercase(), "-.") {
+            return refuse(format!("{name:?} is not the name of a flag"));
+        } else if value.contains(char::is_control) {
+            return refuse(format!("the value of --{name} has a control character; remove it"));
         }
-        if value.contains(char::is_control) {
-            return Err(ArgumentsError(format!(
-                "the value of --{name} has a control character; remove it"
-            )));
-        }
-        let escaped: String = value
-            .chars()
-            .flat_map(|it| "\"\\$`".contains(it).then_some('\\').into_iter().chain([it]))
-            .collect();
+        let escape = |it| "\"\\$`".contains(it).then_some('\\').into_iter().chain([it]);
+        let escaped: String = value.chars().flat_map(escape).collect();
         let (spelt, mut text) = (format!("--{name}=\"{escaped}\""), self.text.clone());
         let mut present: Vec<_> = self.named(name).collect();
         match present.pop_if(|_| !value.is_empty()) {
@@ -177,18 +170,15 @@ impl Arguments {
         // Stray words and backslashes can make an edit spill over, and then it is not made.
         let edited: Self = text.parse()?;
         let others = |file: &Self| {
-            file.flags
-                .iter()
-                .filter(|it| it.name != *name)
-                .map(|it| (it.name.clone(), it.value.clone()))
-                .collect::<Vec<_>>()
+            let flags = file.flags.iter().filter(|it| it.name != *name);
+            flags.map(|it| (it.name.clone(), it.value.clone())).collect::<Vec<_>>()
         };
-        if others(&edited) != others(self)
-            || edited.get(name) != Vec::from_iter(Some(value).filter(|it| !it.is_empty()))
-        {
-            return Err(ArgumentsError(format!(
-                "--{name} cannot be set without changing another flag; put each flag on a line of its own"
-            )));
+        let wanted = Some(value).filter(|it| !it.is_empty());
+        if others(&edited) != others(self) || edited.get(name) != wanted.as_slice() {
+            let remedy = "put each flag on a line of its own";
+            return refuse(format!(
+                "--{name} cannot be set without changing another flag; {remedy}"
+            ));
         }
         *self = edited;
         Ok(())
@@ -197,15 +187,9 @@ impl Arguments {
     /// Whether a process with these arguments has what the file says. Its launcher may add flags of
     /// its own, but none of those that we manage.
     pub(super) fn is_in_effect(&self, running: &[String], managed: &[&str]) -> bool {
-        let word = |it: &String| Word {
-            text: it.trim_matches(STRAYS).into(),
-            span: 0..0,
-            is_literal: true,
-        };
-        let running = Self {
-            text: String::new(),
-            flags: flags(running.iter().map(word).filter(|it| !it.text.is_empty()).collect()),
-        };
+        let texts = running.iter().map(|it| it.trim_matches(STRAYS)).filter(|it| !it.is_empty());
+        let words = texts.map(|it| Word { text: it.into(), span: 0..0, is_literal: true });
+        let running = Self { text: String::new(), flags: flags(words.collect()) };
         let agrees = |name: &str| {
             let [mut ours, mut theirs] = [self, &running].map(|it| it.get(name));
             ours.dedup();

@@ -3,9 +3,11 @@
 use std::io;
 
 use reconvoy::async_trait;
+use strum::{EnumIter, IntoStaticStr};
 
-/// A service of a Kubernetes node.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// A service of a Kubernetes node. They start in this order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, IntoStaticStr, EnumIter)]
+#[strum(serialize_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Service {
     /// The container runtime.
@@ -13,14 +15,19 @@ pub enum Service {
     /// The control plane's database, where the node runs it.
     Etcd,
     /// The same, in the `k8s` snap up to 1.35.
+    #[strum(serialize = "k8s-dqlite")]
     Dqlite,
     /// `kube-apiserver`.
+    #[strum(serialize = "kube-apiserver")]
     ApiServer,
     /// `kube-controller-manager`.
+    #[strum(serialize = "kube-controller-manager")]
     ControllerManager,
     /// `kube-scheduler`.
+    #[strum(serialize = "kube-scheduler")]
     Scheduler,
     /// A worker's local proxy to the API servers.
+    #[strum(serialize = "k8s-apiserver-proxy")]
     ApiServerProxy,
     /// `kubelet`.
     Kubelet,
@@ -29,32 +36,9 @@ pub enum Service {
 }
 
 impl Service {
-    /// Every service, in the order in which they start.
-    pub(super) const ALL: [Self; 9] = [
-        Self::Containerd,
-        Self::Etcd,
-        Self::Dqlite,
-        Self::ApiServer,
-        Self::ControllerManager,
-        Self::Scheduler,
-        Self::ApiServerProxy,
-        Self::Kubelet,
-        Self::KubeProxy,
-    ];
-
     /// The name of its unit and of its arguments file.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Containerd => "containerd",
-            Self::Etcd => "etcd",
-            Self::Dqlite => "k8s-dqlite",
-            Self::ApiServer => "kube-apiserver",
-            Self::ControllerManager => "kube-controller-manager",
-            Self::Scheduler => "kube-scheduler",
-            Self::ApiServerProxy => "k8s-apiserver-proxy",
-            Self::Kubelet => "kubelet",
-            Self::KubeProxy => "kube-proxy",
-        }
+        self.into()
     }
 }
 
@@ -98,6 +82,10 @@ impl ServiceState {
     /// An installed service.
     pub fn new(enabled: bool, process: Option<(u64, Vec<String>)>) -> Self {
         Self { installed: true, enabled, process }
+    }
+
+    pub(super) fn is_up(&self) -> bool {
+        self.enabled && self.process.is_some()
     }
 
     pub(super) fn is_on(&self) -> bool {

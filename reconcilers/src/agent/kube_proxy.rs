@@ -1,12 +1,13 @@
 //! Starting and stopping kube-proxy as the state says.
 
-use reconvoy::{Error, Result};
+use reconvoy::Result;
 
 use super::{
-    Action, Service, Session,
-    state::{Accepted, KubeProxy},
+    host::{Action, Service},
+    session::Session,
+    state::KubeProxy,
 };
-use crate::node_report::HostProxy;
+use crate::api::HostProxy;
 
 impl Session<'_> {
     /// Gives up a stop that an earlier boot left undone, since the replacement has yet to start again.
@@ -15,7 +16,9 @@ impl Session<'_> {
         else {
             return Ok(());
         };
-        if *boot != self.boot_id().await? && self.inspect(Service::KubeProxy).await?.is_on() {
+        if *boot != self.host.boot_id().await?
+            && self.host.inspect(Service::KubeProxy).await?.is_on()
+        {
             self.state.kube_proxy = KubeProxy { enabled: true, ..KubeProxy::default() };
         }
         Ok(())
@@ -23,31 +26,27 @@ impl Session<'_> {
 
     /// One that someone else has started is only reported: the node may need it by now.
     pub(super) async fn keep_kube_proxy(&mut self) -> Result<()> {
-        let service = self.inspect(Service::KubeProxy).await?;
-        // k8sd's word is for every node at once, and no handover would come for this one.
-        let is_banned =
-            matches!(self.state.accepted, Some(Accepted::K8sd { kube_proxy: Some(false), .. }));
-        self.state.kube_proxy.owes_stop |= is_banned && service.is_on();
+        let service = self.host.inspect(Service::KubeProxy).await?;
+        // No handover would come for a node that k8sd has told.
+        self.state.kube_proxy.owes_stop |= self.state.bans_kube_proxy() && service.is_on();
         self.save().await?;
         if self.state.kube_proxy.owes_stop {
             if service.is_on() {
                 self.control(Service::KubeProxy, Action::Stop).await?;
             }
-            self.host.remove_rules().await.map_err(Error::other)?;
+            self.host.remove_rules().await?;
             (self.state.kube_proxy.owes_stop, self.state.kube_proxy.stop_in_boot) = (false, None);
             return self.save().await;
         }
-        if self.state.kube_proxy.enabled
-            && self.state.steers_kube_proxy()
-            && !(service.enabled && service.process.is_some())
-        {
+        if self.state.kube_proxy.enabled && self.state.steers_kube_proxy() && !service.is_up() {
             self.control(Service::KubeProxy, Action::Start).await?;
         }
         Ok(())
     }
 
     pub(super) async fn kube_proxy_now(&self) -> Result<HostProxy> {
-        let (service, wanted) = (self.inspect(Service::KubeProxy).await?, &self.state.kube_proxy);
+        let (service, wanted) =
+            (self.host.inspect(Service::KubeProxy).await?, &self.state.kube_proxy);
         Ok(match service.process {
             Some(_) => HostProxy::Running,
             // It is between two starts that are none of ours.

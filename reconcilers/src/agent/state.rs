@@ -1,12 +1,13 @@
 //! The node's state file. It holds only what is local: nothing in it flows back to the cluster.
 
-use reconvoy::{Error, Result};
+use reconvoy::Result;
 use serde::{Deserialize, Serialize};
+use strum::IntoEnumIterator;
 
-use super::{File, Host, Service};
-use crate::node_config::{
-    KubeletSettings,
-    signed::{self, Edition, Payload},
+use super::host::{File, Host, Service};
+use crate::{
+    model::{Edition, KubeletSettings, Payload},
+    node_config::signed,
 };
 
 const VERSION: u32 = 1;
@@ -24,12 +25,11 @@ pub enum Role {
 impl Role {
     pub(super) fn services(self) -> impl Iterator<Item = Service> {
         use Service::*;
-        let others: &[_] = if self == Self::Worker {
-            &[Etcd, Dqlite, ApiServer, ControllerManager, Scheduler]
-        } else {
-            &[ApiServerProxy]
-        };
-        Service::ALL.into_iter().filter(|service| !others.contains(service))
+        Service::iter().filter(move |service| match service {
+            Etcd | Dqlite | ApiServer | ControllerManager | Scheduler => self == Self::ControlPlane,
+            ApiServerProxy => self == Self::Worker,
+            Containerd | Kubelet | KubeProxy => true,
+        })
     }
 }
 
@@ -88,31 +88,24 @@ pub(super) struct KubeProxy {
 impl LocalState {
     pub(super) fn new(role: Role, kube_proxy: bool) -> Self {
         let kube_proxy = KubeProxy { enabled: kube_proxy, ..KubeProxy::default() };
-        Self {
-            version: VERSION,
-            role,
-            public_keys: String::new(),
-            accepted: None,
-            kubelet: Kubelet::default(),
-            kube_proxy,
-        }
+        let (public_keys, accepted, kubelet) = Default::default();
+        Self { version: VERSION, role, public_keys, accepted, kubelet, kube_proxy }
     }
 
     pub(super) async fn load(host: &dyn Host) -> Result<Option<Self>> {
-        let Some(text) = host.read(File::State).await.map_err(Error::other)? else {
+        let Some(text) = host.read(File::State).await? else {
             return Ok(None);
         };
-        let state = serde_json::from_str::<Self>(&text).ok().filter(|it| it.version == VERSION);
         let remedy = "it is damaged, or a newer release's; nothing is changed until it is restored, or deleted to be rebuilt from what runs";
-        state
-            .map(Some)
-            .ok_or_else(|| Error::msg(format!("the agent's state file cannot be read: {remedy}")))
+        match serde_json::from_str::<Self>(&text) {
+            Ok(state) if state.version == VERSION => Ok(Some(state)),
+            _ => fail!("the agent's state file cannot be read: {remedy}"),
+        }
     }
 
     /// The state of a node that something else has set up: what runs there now.
     pub(super) async fn rebuild(host: &dyn Host) -> Result<Self> {
-        let is_on =
-            async |service| host.inspect(service).await.map(|it| it.is_on()).map_err(Error::other);
+        let is_on = async |service| host.inspect(service).await.map(|it| it.is_on());
         let role = if is_on(Service::ApiServer).await? { Role::ControlPlane } else { Role::Worker };
         Ok(Self::new(role, is_on(Service::KubeProxy).await?))
     }

@@ -5,19 +5,19 @@ use std::{
     io::{self, Read, Write},
     os::unix::fs::{DirBuilderExt, OpenOptionsExt},
     path::{Path, PathBuf},
-    process::Stdio,
     time::Duration,
 };
 
 use reconvoy::async_trait;
 use tokio::process::Command;
 
-use super::{Action, File, Host, Service, ServiceState};
-use crate::on_node::{Tools, remove_rules_with};
+use super::host::{Action, File, Host, Service, ServiceState};
+use crate::{
+    on_node::{Tools, remove_rules_with},
+    support::program,
+};
 
 const MAX_FILE_BYTES: u64 = 1024 * 1024;
-/// A service manager that takes longer is stuck.
-const PATIENCE: Duration = Duration::from_secs(120);
 
 /// The host that this process runs on. It finds `systemctl` and `snap` on the `PATH`.
 #[derive(Clone, Debug)]
@@ -33,24 +33,16 @@ impl SystemHost {
     /// Units such as `kubelet.service`, with their flags in `/etc/kubernetes/args` and the state in
     /// `/var/lib/reconvoy`.
     pub fn systemd() -> Self {
-        Self {
-            snap: None,
-            state: "/var/lib/reconvoy".into(),
-            arguments: "/etc/kubernetes/args".into(),
-            kube_proxy: "kube-proxy".into(),
-        }
+        let (state, arguments) = ("/var/lib/reconvoy".into(), "/etc/kubernetes/args".into());
+        Self { snap: None, state, arguments, kube_proxy: "kube-proxy".into() }
     }
 
     /// The services of a snap such as `k8s`, with their flags and the state in its common folder.
     pub fn snap(name: &str) -> Self {
         let common = Path::new("/var/snap").join(name).join("common");
         let kube_proxy = Path::new("/snap").join(name).join("current/bin/kube-proxy");
-        Self {
-            snap: Some(name.into()),
-            state: common.join("reconvoy"),
-            arguments: common.join("args"),
-            kube_proxy,
-        }
+        let (state, arguments) = (common.join("reconvoy"), common.join("args"));
+        Self { snap: Some(name.into()), state, arguments, kube_proxy }
     }
 
     /// Sets the folder of the state file.
@@ -76,10 +68,8 @@ impl SystemHost {
     }
 
     fn unit(&self, service: Service) -> String {
-        self.snap.as_ref().map_or_else(
-            || format!("{}.service", service.name()),
-            |snap| format!("snap.{snap}.{}.service", service.name()),
-        )
+        let prefix = self.snap.as_ref().map(|snap| format!("snap.{snap}.")).unwrap_or_default();
+        format!("{prefix}{}.service", service.name())
     }
 }
 
@@ -113,44 +103,27 @@ fn replace(path: &Path, text: &str) -> io::Result<()> {
     attempt().inspect_err(|_| drop(fs::remove_file(&draft)))
 }
 
-async fn run(program: impl AsRef<Path>, arguments: &[&str]) -> io::Result<String> {
-    let title = format!("`{} {}`", program.as_ref().display(), arguments.join(" "));
-    let output = Command::new(program.as_ref())
-        .args(arguments)
-        .stdin(Stdio::null())
-        .kill_on_drop(true)
-        .output();
-    let output = tokio::time::timeout(PATIENCE, output)
-        .await
-        .map_err(|_| io::Error::other(format!("{title} hangs")))?;
-    let output =
-        output.map_err(|error| io::Error::other(format!("{title} cannot be run: {error}")))?;
-    match output.status.success() {
-        true => Ok(String::from_utf8_lossy(&output.stdout).into()),
-        false => Err(io::Error::other(format!(
-            "{title} failed: {}",
-            String::from_utf8_lossy(&output.stderr).lines().last().unwrap_or_default()
-        ))),
-    }
+async fn run(name: &str, arguments: &[&str]) -> io::Result<String> {
+    program::run(Command::new(name).args(arguments), "").await
 }
 
 #[async_trait]
 impl Host for SystemHost {
     async fn read(&self, file: File) -> io::Result<Option<String>> {
         let (path, mut text) = (self.path(file), String::new());
-        match fs::File::open(&path)
-            .and_then(|it| it.take(MAX_FILE_BYTES + 1).read_to_string(&mut text))
-        {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            Err(error) if error.kind() == io::ErrorKind::InvalidData => {
-                Err(io::Error::other("this is not UTF-8; save it in that encoding"))
-            }
-            Ok(length) if length as u64 > MAX_FILE_BYTES => {
-                Err(io::Error::other("the limit is 1 MiB"))
-            }
-            outcome => outcome.map(|_| Some(text)),
-        }
-        .map_err(about(&path))
+        let read = |file: fs::File| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text);
+        let error = match fs::File::open(&path).and_then(read) {
+            Ok(length) if length as u64 <= MAX_FILE_BYTES => return Ok(Some(text)),
+            Ok(_) => io::Error::other("the limit is 1 MiB"),
+            Err(error) => match error.kind() {
+                io::ErrorKind::NotFound => return Ok(None),
+                io::ErrorKind::InvalidData => {
+                    io::Error::other("this is not UTF-8; save it in that encoding")
+                }
+                _ => error,
+            },
+        };
+        Err(about(&path)(error))
     }
 
     async fn write(&self, file: File, text: &str) -> io::Result<()> {
@@ -169,27 +142,14 @@ impl Host for SystemHost {
     }
 
     async fn inspect(&self, service: Service) -> io::Result<ServiceState> {
-        let shown = run(
-            "systemctl",
-            &["show", "--property=LoadState,UnitFileState,MainPID", &self.unit(service)],
-        )
-        .await?;
-        let property = |name: &str| {
-            shown
-                .lines()
-                .find_map(|line| line.strip_prefix(name)?.strip_prefix('='))
-                .unwrap_or_default()
-        };
+        let arguments = ["show", "--property=LoadState,UnitFileState,MainPID", &self.unit(service)];
+        let shown = run("systemctl", &arguments).await?;
+        let pairs = || shown.lines().filter_map(|line| line.split_once('='));
+        let property = |name: &str| pairs().find(|it| it.0 == name).unwrap_or_default().1;
         let process = property("MainPID").parse().ok().filter(|id| *id != 0).and_then(|id: u64| {
             let line = fs::read(format!("/proc/{id}/cmdline")).ok().filter(|it| !it.is_empty())?;
-            Some((
-                id,
-                String::from_utf8_lossy(&line)
-                    .split_terminator('\0')
-                    .skip(1)
-                    .map(String::from)
-                    .collect(),
-            ))
+            let line = String::from_utf8_lossy(&line);
+            Some((id, line.split_terminator('\0').skip(1).map(String::from).collect()))
         });
         Ok(ServiceState {
             installed: property("LoadState") == "loaded",

@@ -1,96 +1,47 @@
 //! The ConfigMap from which Flux takes our values.
 
-use k8s_openapi::api::core::v1::ConfigMap;
-use kube::ResourceExt;
-use reconvoy::{
-    Context, Creates, Edits, Error, Found, Input, Inputs, Key, Outcome, Result, Source, Watched,
-};
+use kube::Client;
+use reconvoy::{Key, Outcome, Result};
 use serde_json::Value;
 
-use super::{Installation, Owner};
+use super::{comparison::fetch, installation::Installation, owner::Owner};
+use crate::spec::CiliumSettings;
 
-const VALUES: &str = "values.yaml";
+pub(crate) const VALUES: &str = "values.yaml";
 /// Beside the values: the chart version that they are for.
-const VERSION: &str = "version";
+pub(crate) const VERSION: &str = "version";
 
-/// The version and values in it. Without a version, they are taken to be for `version`.
-pub(crate) fn handed(
-    stored: &ConfigMap,
-    key: &Key,
-    version: &str,
+/// The version and values in it. Without a version, they are taken to be for the spec's.
+pub(super) async fn handed(
+    client: &Client,
+    cilium: &CiliumSettings,
 ) -> Result<Option<(String, Value)>> {
-    let entry = |name| stored.data.as_ref()?.get(name);
-    let values = entry(VALUES).map(|it| serde_saphyr::from_str::<Value>(it)).transpose();
-    let values = values.map_err(|_| {
-        Outcome::blocked(
+    let Some(key) = &cilium.config_map else { return Ok(None) };
+    let map = fetch(client, ["v1", "ConfigMap"], key).await?;
+    let Some(text) = map["data"][VALUES].as_str() else { return Ok(None) };
+    let Ok(values) = serde_saphyr::from_str(text) else {
+        block!(
             "Refused",
-            format!("the ConfigMap {key} has a {VALUES} that is not YAML; correct or remove it"),
+            "the ConfigMap {key} has a {VALUES} that is not YAML; correct or remove it"
         )
-    })?;
-    Ok(values.map(|it| (entry(VERSION).map_or(version, String::as_str).into(), it)))
+    };
+    let version = map["data"][VERSION].as_str().map_or(cilium.version.to_string(), String::from);
+    Ok(Some((version, values)))
 }
 
-/// The ConfigMaps that a spec can name.
-pub(super) struct ValuesMaps {
-    all: Watched<ConfigMap>,
-    edits: Edits<ConfigMap>,
-    creates: Creates<ConfigMap>,
-}
-
-impl ValuesMaps {
-    pub(super) fn declare() -> Input<Self> {
-        (
-            Watched::on_demand(Source::all()),
-            Edits::declare(&Source::all()),
-            Creates::declare(Source::all()),
-        )
-            .given_as(|(all, edits, creates)| Self { all, edits, creates })
-    }
-
-    pub(super) async fn cached(&self, key: &Key) -> Result<Option<Found<ConfigMap>>> {
-        self.all.only(key).get(key).await
-    }
-
-    pub(super) async fn fetch(&self, key: &Key) -> Result<Option<Found<ConfigMap>>> {
-        self.all.fetch(key).await
-    }
-
-    pub(super) async fn hand(
-        &self,
-        key: &Key,
-        found: Option<&Found<ConfigMap>>,
-        (version, values): (&str, &Value),
-        context: &Context,
-    ) -> Result<()> {
-        let values = serde_saphyr::to_string(values).map_err(Error::other)?;
-        let fill = |map: &mut ConfigMap| {
-            map.labels_mut().insert("reconcile.fluxcd.io/watch".into(), "Enabled".into());
-            map.data
-                .get_or_insert_default()
-                .extend([(VALUES.into(), values), (VERSION.into(), version.into())]);
-        };
-        match found {
-            Some(found) => context.commit(self.edits.edit(found, fill)).await,
-            None => {
-                let mut map = ConfigMap::default();
-                fill(&mut map);
-                context.commit(self.creates.create(key, &map)).await
-            }
-        }
-    }
+pub(crate) fn awaited(key: &Key, version: &str) -> Outcome {
+    let hint = "inline values of the HelmRelease must not override it";
+    waiting!("Handed", "waits for Flux to apply the ConfigMap {key} with chart {version}; {hint}")
 }
 
 /// Why Flux would fail the release, if it would. From 2.8 it waits until every pod of an `OnDelete`
 /// DaemonSet is new, which a paced rollout does not manage in time, and may then roll back.
 pub(crate) fn impatience(installation: &Installation) -> Option<String> {
-    let (Some(Owner::Flux(key)), spec) = (&installation.owner, &installation.helm_release["spec"])
-    else {
-        return None;
-    };
-    let waits = spec.is_object()
-        && spec["upgrade"]["disableWait"] != true
-        && spec["waitStrategy"]["name"] != "legacy";
-    waits.then(|| {
+    let Some(Owner::Flux(key)) = &installation.owner else { return None };
+    let spec = &installation.helm_release["spec"];
+    let is_patient =
+        spec["upgrade"]["disableWait"] == true || spec["waitStrategy"]["name"] == "legacy";
+    (spec.is_object() && !is_patient).then(|| {
         format!("the HelmRelease {key} waits for pods that spec.rollout restarts one by one, and would fail or roll back; set its spec.upgrade.disableWait to true")
     })
 }

@@ -3,22 +3,7 @@
 use reconvoy::{Result, async_trait};
 use serde_json::Value;
 
-/// Names a Helm release.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Release {
-    /// Its name.
-    pub name: String,
-    /// Its namespace.
-    pub namespace: String,
-}
-
-impl Release {
-    /// The release of this name in this namespace.
-    pub fn new(namespace: &str, name: &str) -> Self {
-        Self { name: name.into(), namespace: namespace.into() }
-    }
-}
+use crate::spec::cilium::{CiliumSettings, Release};
 
 /// The latest revision of a release.
 #[derive(Clone, PartialEq)]
@@ -45,11 +30,11 @@ impl Revision {
         Self { number, status, version, values, is_ours: None, other_chart: None }
     }
 
-    pub(super) fn is_pending(&self) -> bool {
+    pub(crate) fn is_pending(&self) -> bool {
         self.status.starts_with("pending")
     }
 
-    pub(super) fn is_deployed(&self) -> bool {
+    pub(crate) fn is_deployed(&self) -> bool {
         self.status == "deployed"
     }
 }
@@ -68,6 +53,15 @@ pub struct Upgrade {
     pub values: Value,
     /// Whether objects that exist and belong to no release become this one's.
     pub takes_ownership: bool,
+}
+
+impl Upgrade {
+    /// A revision of this release, from its source of charts.
+    pub(crate) fn of(cilium: &CiliumSettings, version: &str, values: &Value) -> Self {
+        let (release, chart) = (cilium.release.clone(), cilium.chart.clone());
+        let (version, values) = (version.into(), values.clone());
+        Self { release, chart, version, values, takes_ownership: false }
+    }
 }
 
 /// The Helm program, or a model of it.

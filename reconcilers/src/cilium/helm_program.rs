@@ -2,16 +2,24 @@
 
 use std::{
     ffi::OsString,
+    io,
     path::{Path, PathBuf},
     process::Stdio,
 };
 
-use reconvoy::{Error, Outcome, Result, async_trait};
+use reconvoy::{Error, Result, async_trait};
 use serde_json::Value;
 use tokio::{io::AsyncWriteExt, process::Command};
 
-use super::{Helm, OWN_CHARTS, Release, Revision, Upgrade, paths};
-use crate::{secrecy::without_secrets, yaml};
+use super::{
+    chart::local_file,
+    helm::{Helm, Revision, Upgrade},
+};
+use crate::{
+    model::digest,
+    spec::cilium::{OWN_CHARTS, Release},
+    support::{paths, secrecy::without_secrets, yaml},
+};
 
 /// A label on our revisions: a digest of their version and values. Helm copies labels to later
 /// revisions, so one that does not fit shows that someone else made those.
@@ -38,12 +46,8 @@ pub struct HelmProgram {
 impl HelmProgram {
     /// Uses this program, with the cluster that it would choose by itself.
     pub fn new(program: impl Into<PathBuf>) -> Self {
-        Self {
-            program: program.into(),
-            cluster_flags: Vec::new(),
-            allowed_charts: Vec::new(),
-            no_proxy: None,
-        }
+        let (cluster_flags, allowed_charts) = Default::default();
+        Self { program: program.into(), cluster_flags, allowed_charts, no_proxy: None }
     }
 
     /// Chooses the kubeconfig file.
@@ -62,9 +66,8 @@ impl HelmProgram {
     /// this process's environment.
     pub fn bypass_proxy_for(mut self, host: &str) -> Self {
         let inherited = ["NO_PROXY", "no_proxy"].iter().filter_map(|name| std::env::var(name).ok());
-        self.no_proxy = Some(
-            inherited.chain([host.trim_matches(['[', ']']).into()]).collect::<Vec<_>>().join(","),
-        );
+        let all: Vec<_> = inherited.chain([host.trim_matches(['[', ']']).into()]).collect();
+        self.no_proxy = Some(all.join(","));
         self
     }
 
@@ -81,7 +84,7 @@ impl HelmProgram {
     }
 
     /// Its output, or its complaint.
-    async fn run(&self, arguments: &[&str], input: &str) -> Result<Result<String, String>> {
+    async fn run(&self, arguments: &[&str], input: &str) -> Result<String> {
         let mut command = Command::new("sh");
         command
             .args(["-c", TETHER, "sh"])
@@ -90,84 +93,78 @@ impl HelmProgram {
             .args(arguments);
         command.envs(self.no_proxy.iter().map(|list| ("NO_PROXY", list)));
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let failed = |error: std::io::Error| {
-            Error::msg(format!("{} could not be run: {error}", self.program.display()))
+        let run = async {
+            let mut child = command.spawn()?;
+            let mut tether = child.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?;
+            tether.write_all(format!("{input}\n").as_bytes()).await?;
+            child.wait_with_output().await
         };
-        let mut child = command.spawn().map_err(failed)?;
-        let mut tether = child.stdin.take();
-        if let Some(pipe) = &mut tether {
-            pipe.write_all(format!("{input}\n").as_bytes()).await.map_err(failed)?;
+        match run.await {
+            Ok(it) if it.status.success() => Ok(String::from_utf8_lossy(&it.stdout).into()),
+            Ok(it) => fail!("{}", gist(&String::from_utf8_lossy(&it.stderr))),
+            Err(error) => fail!("{} could not be run: {error}", self.program.display()),
         }
-        let output = child.wait_with_output().await.map_err(failed)?;
-        let complaint = String::from_utf8_lossy(&output.stderr);
-        Ok(match output.status.success() {
-            true => Ok(String::from_utf8_lossy(&output.stdout).into()),
-            false => Err(gist(&complaint)),
-        })
     }
 
     async fn json(&self, arguments: &[&str]) -> Result<Value> {
-        let output = self.run(&[arguments, &["-o", "json"]].concat(), "").await?;
-        Ok(serde_json::from_str(&output.map_err(Error::msg)?)?)
+        Ok(serde_json::from_str(&self.run(&[arguments, &["-o", "json"]].concat(), "").await?)?)
     }
 
-    fn allowed_charts(&self) -> Vec<&str> {
+    /// The first allowed source that has this version of the chart.
+    async fn locate<'a>(&self, chart: &'a str, version: &str) -> Result<&'a str> {
+        const FIELD: &str = "spec.cilium.helm.chart";
         let given: Vec<_> = self.allowed_charts.iter().map(String::as_str).collect();
-        if given.is_empty() { OWN_CHARTS.into() } else { given }
-    }
-
-    /// The arguments by which Helm finds this version of the chart, after `lead`, which is any
-    /// that come between the flags and the chart.
-    async fn locate(&self, chart: &str, version: &str, lead: &[&str]) -> Result<Vec<String>> {
-        let allowed = self.allowed_charts();
+        let allowed = if given.is_empty() { &OWN_CHARTS[..] } else { &given };
         // Older versions are only in the classic repository.
-        let sources = if chart == OWN_CHARTS[0] { &OWN_CHARTS[..] } else { &[chart] };
+        let sources = if chart == OWN_CHARTS[0] { OWN_CHARTS.to_vec() } else { vec![chart] };
         let mut complaints = Vec::new();
-        for source in sources.iter().filter(|it| is_allowed(it, &allowed)) {
-            let show = ["show".to_owned(), "chart".into()];
-            let arguments = [&show[..], &chart_arguments(source, version, &[])].concat();
-            match self.run(&borrowed(&arguments), "").await? {
+        for source in sources.into_iter().filter(|it| is_allowed(it, allowed)) {
+            match self.run_on((source, version), &["show", "chart"], None, "").await {
+                Ok(card) if card.lines().any(|it| it == format!("version: {version}")) => {
+                    return Ok(source);
+                }
                 // Helm ignores --version for a file, and would install whatever it holds.
-                Ok(card)
-                    if card.lines().any(|it| it.strip_prefix("version: ") == Some(version)) =>
-                {
-                    return Ok(chart_arguments(source, version, lead));
-                }
-                Ok(_) => {
-                    let message = format!(
-                        "spec.cilium.helm.chart: {source} is not version {version}; point at one that is"
-                    );
-                    return Err(Outcome::blocked("WrongChart", message).into());
-                }
+                Ok(_) => block!(
+                    "WrongChart",
+                    "{FIELD}: {source} is not version {version}; point at one that is"
+                ),
                 Err(complaint) => complaints.push(format!("{source}: {complaint}")),
             }
         }
         if complaints.is_empty() {
-            let message = format!(
-                "spec.cilium.helm.chart: the operator allows only {}; name one of those, or give it --allow-charts",
-                allowed.join(", ")
-            );
-            return Err(Outcome::blocked("ChartNotAllowed", message).into());
+            let (allowed, remedy) =
+                (allowed.join(", "), "name one of those, or give it --allow-charts");
+            block!("ChartNotAllowed", "{FIELD}: the operator allows only {allowed}; {remedy}");
         }
-        Err(Error::msg(format!(
-            "spec.cilium.helm.chart: version {version} cannot be had from {}",
-            complaints.join("; or from ")
-        )))
+        fail!("{FIELD}: version {version} cannot be had from {}", complaints.join("; or from "))
     }
 
-    /// Runs a command that takes a release, a chart and values.
-    async fn with_chart(&self, command: &[&str], upgrade: &Upgrade) -> Result<String> {
+    /// Runs a command that takes a chart, and perhaps a release before that.
+    async fn run_on(
+        &self,
+        (source, version): (&str, &str),
+        command: &[&str],
+        release: Option<&str>,
+        input: &str,
+    ) -> Result<String> {
+        let file = local_file(source, version).map(|it| it.display().to_string());
+        let is_repository = source.starts_with("http") && !source.contains(".tgz");
+        let (flags, chart): (&[&str], _) = match &file {
+            None if is_repository => (&["--repo", source], "cilium"),
+            file => (&[], file.as_deref().unwrap_or(source)),
+        };
+        let arguments =
+            [command, flags, &["--version", version, "--"], release.as_slice(), &[chart]];
+        self.run(&arguments.concat(), input).await
+    }
+
+    async fn with_values(&self, command: &[&str], upgrade: &Upgrade) -> Result<String> {
         let Upgrade { release, chart, version, values, .. } = upgrade;
-        let chart = self.locate(chart, version, &[&release.name]).await?;
-        let common = ["--values", "-", "-n", &release.namespace];
-        let output =
-            self.run(&[command, &common, &borrowed(&chart)].concat(), &values.to_string()).await?;
-        output.map_err(|complaint| Error::msg(without_secrets(&complaint, values)))
+        let chart = (self.locate(chart, version).await?, &**version);
+        let command = [command, &["--values", "-", "-n", &release.namespace]].concat();
+        let output = self.run_on(chart, &command, Some(&release.name), &values.to_string()).await;
+        output.map_err(|complaint| Error::msg(without_secrets(&complaint.to_string(), values)))
     }
-}
-
-fn borrowed(words: &[String]) -> Vec<&str> {
-    words.iter().map(String::as_str).collect()
 }
 
 /// Helm's error on one line, without the warnings before it and the advice after it.
@@ -183,22 +180,8 @@ fn is_allowed(chart: &str, sources: &[&str]) -> bool {
     })
 }
 
-fn chart_arguments(source: &str, version: &str, lead: &[&str]) -> Vec<String> {
-    let file = super::chart::local_file(source, version).map(|it| it.display().to_string());
-    let is_repository = source.starts_with("http") && !source.contains(".tgz");
-    let (flags, chart): (&[&str], _) = match &file {
-        None if is_repository => (&["--repo", source], "cilium"),
-        file => (&[], file.as_deref().unwrap_or(source)),
-    };
-    [flags, &["--version", version, "--"], lead, &[chart]]
-        .concat()
-        .into_iter()
-        .map(Into::into)
-        .collect()
-}
-
 fn seal(version: &str, values: &Value) -> String {
-    crate::digest(&format!("{version} {}", serde_json::json!(paths::texts(values))))
+    digest(&format!("{version} {}", serde_json::json!(paths::texts(values))))
 }
 
 #[async_trait]
@@ -209,9 +192,9 @@ impl Helm for HelmProgram {
             history => history?,
         };
         let number = serde_json::from_value::<u32>(history[0]["revision"].clone())?;
+        let revision = &number.to_string();
         let get = async |part| {
-            self.json(&["get", part, name, "-n", namespace, "--revision", &number.to_string()])
-                .await
+            self.json(&["get", part, name, "-n", namespace, "--revision", revision]).await
         };
         let (metadata, values) = (get("metadata").await?, get("values").await?);
         let text = |field: &str| metadata[field].as_str().unwrap_or_default();
@@ -227,40 +210,32 @@ impl Helm for HelmProgram {
         }))
     }
 
-    async fn applied(
-        &self,
-        Release { name, namespace }: &Release,
-        number: u32,
-    ) -> Result<Vec<Value>> {
-        let arguments =
-            ["get", "manifest", name, "-n", namespace, "--revision", &number.to_string()];
-        yaml::rendered(&self.run(&arguments, "").await?.map_err(Error::msg)?).map_err(Error::msg)
+    async fn applied(&self, release: &Release, number: u32) -> Result<Vec<Value>> {
+        let (Release { name, namespace }, number) = (release, &number.to_string());
+        let arguments = ["get", "manifest", name, "-n", namespace, "--revision", number];
+        yaml::rendered(&self.run(&arguments, "").await?).map_err(Error::msg)
     }
 
     async fn render(&self, upgrade: &Upgrade) -> Result<Vec<Value>> {
         // The chart looks things up in the cluster, and asks for its version and kinds.
         let command =
             ["template", "--dry-run=server", "--is-upgrade", "--take-ownership", "--no-hooks"];
-        yaml::rendered(&self.with_chart(&command, upgrade).await?).map_err(Error::msg)
+        yaml::rendered(&self.with_values(&command, upgrade).await?).map_err(Error::msg)
     }
 
     async fn default_values(&self, chart: &str, version: &str) -> Result<Option<String>> {
-        let chart = self.locate(chart, version, &[]).await?;
-        Ok(self.run(&[&["show", "values"], &borrowed(&chart)[..]].concat(), "").await?.ok())
+        let chart = (self.locate(chart, version).await?, version);
+        Ok(self.run_on(chart, &["show", "values"], None, "").await.ok())
     }
 
     async fn upgrade(&self, upgrade: &Upgrade) -> Result<()> {
-        let command = [
-            "upgrade",
-            "--install",
-            "--reset-values",
-            "--server-side=true",
-            "--force-conflicts",
-            "--create-namespace",
-            &format!("--take-ownership={}", upgrade.takes_ownership),
-            &format!("--labels={SEAL}={}", seal(&upgrade.version, &upgrade.values)),
-        ];
-        self.with_chart(&command, upgrade).await.map(drop)
+        let owns = format!("--take-ownership={}", upgrade.takes_ownership);
+        let seal = format!("--labels={SEAL}={}", seal(&upgrade.version, &upgrade.values));
+        let flags =
+            "--install --reset-values --server-side=true --force-conflicts --create-namespace";
+        let command: Vec<_> =
+            ["upgrade", &owns, &seal].into_iter().chain(flags.split(' ')).collect();
+        self.with_values(&command, upgrade).await.map(drop)
     }
 }
 
@@ -277,7 +252,7 @@ mod tests {
     #[case("oci://quay.io/cilium/charts/cilium/../../../other/chart", false)]
     #[case("/tmp/chart", false)]
     fn only_ciliums_own_charts_are_allowed_by_default(#[case] chart: &str, #[case] allowed: bool) {
-        assert_eq!(is_allowed(chart, &HelmProgram::new("helm").allowed_charts()), allowed);
+        assert_eq!(is_allowed(chart, &OWN_CHARTS), allowed);
     }
 
     #[test]

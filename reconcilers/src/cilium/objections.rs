@@ -1,9 +1,8 @@
 //! Why a write to Cilium is refused, in words, and how an administrator overrules that.
 
 use super::comparison::Difference;
+use crate::{api::names::OVERWRITE, model::digest};
 
-/// On the `ClusterNetwork`: consent to one set of objections, by its digest.
-pub(crate) const OVERWRITE_ANNOTATION: &str = "reconvoy.dev/overwrite";
 /// A condition has room for about this many.
 const NAMED: usize = 6;
 
@@ -14,7 +13,7 @@ pub(crate) struct Objections {
     /// The paths of the release's values that the spec lacks.
     pub(super) values: Vec<String>,
     /// What would change, although the spec does not ask for it.
-    pub(super) differences: Vec<Difference>,
+    pub(crate) differences: Vec<Difference>,
     /// The revision that they are about, so that consent does not outlast it.
     pub(super) revision: u32,
 }
@@ -35,30 +34,26 @@ impl Objections {
         };
         let mut differences: Vec<_> = self.differences.iter().collect();
         differences.sort_by_key(|it| it.setting().is_none());
-        self.claims
-            .iter()
-            .cloned()
-            .chain(lost)
-            .chain(differences.into_iter().map(difference))
-            .collect()
+        let claims = self.claims.iter().cloned();
+        claims.chain(lost).chain(differences.into_iter().map(difference)).collect()
     }
 
     fn digest(&self) -> String {
-        crate::digest(&format!("{} {:?}", self.revision, self.lines()))[..8].into()
+        digest(&format!("{} {:?}", self.revision, self.lines()))[..8].into()
     }
 
-    /// Whether they hold, given the value of [`OVERWRITE_ANNOTATION`].
+    /// Whether they hold, given the value of [`OVERWRITE`].
     pub(crate) fn stand(&self, consent: Option<&String>) -> bool {
         !self.is_empty() && consent != Some(&self.digest())
     }
 
     /// The annotation that overrules them.
     pub(crate) fn consent(&self) -> String {
-        format!("{OVERWRITE_ANNOTATION}={}", self.digest())
+        format!("{OVERWRITE}={}", self.digest())
     }
 
     /// For a condition. The remedy comes first, since the end may be cut off.
-    pub(super) fn summary(&self) -> String {
+    pub(crate) fn summary(&self) -> String {
         let mut lines = self.lines();
         if lines.len() > NAMED {
             let more = lines.len() - NAMED;

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::comparison::managers;
 
 /// The start of a label, an annotation or a field manager, and the tool that it gives away.
-const MARKS: [(&str, &str); 14] = [
+const TRACES: [(&str, &str); 14] = [
     ("argocd", "Argo CD"),
     ("kustomize.toolkit.fluxcd.io/", "a Flux Kustomization"),
     ("kustomize-controller", "a Flux Kustomization"),
@@ -23,15 +23,17 @@ const MARKS: [(&str, &str); 14] = [
     ("config.k8s.io/owning-inventory", "a kpt or Talos inventory"),
 ];
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, strum::Display)]
 pub(crate) enum Owner {
     /// The key of the `HelmRelease`.
+    #[strum(to_string = "Flux's HelmRelease {0}")]
     Flux(Key),
+    #[strum(to_string = "{0}")]
     Tool(String),
 }
 
 impl Owner {
-    /// By the marks on one of Cilium's objects.
+    /// By the traces on one of Cilium's objects.
     pub(super) fn of(object: &Value) -> Option<Self> {
         let metadata = &object["metadata"];
         let label = |part| metadata["labels"][format!("helm.toolkit.fluxcd.io/{part}")].as_str();
@@ -42,17 +44,9 @@ impl Owner {
             return Some(Self::Tool(format!("the controller of a {kind}")));
         }
         let keys = ["labels", "annotations"].into_iter().filter_map(|it| metadata[it].as_object());
-        let mut marks = keys.flat_map(|it| it.keys().cloned()).chain(managers(object, None));
-        let tool =
-            marks.find_map(|mark| MARKS.iter().find(|(start, _)| mark.starts_with(start)))?;
+        let mut names = keys.flat_map(|it| it.keys().cloned()).chain(managers(object, None));
+        let tool = names.find_map(|name| TRACES.iter().find(|it| name.starts_with(it.0)))?;
         Some(Self::Tool(tool.1.into()))
-    }
-
-    pub(crate) fn name(&self) -> String {
-        match self {
-            Self::Flux(key) => format!("Flux's HelmRelease {key}"),
-            Self::Tool(name) => name.clone(),
-        }
     }
 }
 
@@ -70,6 +64,9 @@ mod tests {
     #[case(json!({"managedFields": [{"manager": "helm"}, {"manager": "argocd-controller"}]}), Some("Argo CD"))]
     #[case(json!({"ownerReferences": [{"kind": "CiliumConfig"}]}), Some("the controller of a CiliumConfig"))]
     fn a_tool_is_known_by_its_marks(#[case] metadata: Value, #[case] owner: Option<&str>) {
-        assert_eq!(Owner::of(&json!({"metadata": metadata})).map(|it| it.name()).as_deref(), owner);
+        assert_eq!(
+            Owner::of(&json!({"metadata": metadata})).map(|it| it.to_string()).as_deref(),
+            owner
+        );
     }
 }

@@ -6,11 +6,8 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::{
-    ClusterNetwork,
-    cilium::{Profile, chart},
-    handover::NetworkSettings,
-    proxy_env::source::Section,
-    secrecy::masked,
+    ClusterNetwork, cilium::chart, model::Profile, proxy_env::Section, spec::NetworkSettings,
+    support::secrecy::masked,
 };
 
 /// What a cluster will look like once a `ClusterNetwork` is fully in effect.
@@ -40,33 +37,30 @@ pub struct CheckError(Vec<String>);
 /// # Errors
 /// If a section is invalid.
 pub fn check(network: &ClusterNetwork) -> Result<EndState, CheckError> {
-    let (spec, mut warnings) = (&network.spec, Vec::new());
-    let (proxy, settings) = match (
-        Section::from_spec(spec, &mut warnings).and_then(|it| it.preview(None)),
-        NetworkSettings::from_spec(spec, &mut warnings),
-    ) {
+    let proxy = Section::from_spec(&network.spec).and_then(|it| Ok((it.preview(None)?, it)));
+    let ((proxy, section), settings) = match (proxy, NetworkSettings::from_spec(&network.spec)) {
         (Ok(proxy), Ok(settings)) => (proxy, settings),
         (proxy, settings) => {
-            let mut problems: Vec<_> =
-                proxy.err().into_iter().chain(settings.err()).map(|it| it.to_string()).collect();
+            let problems = proxy.err().into_iter().chain(settings.err());
+            let mut problems: Vec<_> = problems.map(|it| it.to_string()).collect();
             problems.dedup();
             return Err(CheckError(problems));
         }
     };
+    let mut warnings = [section.warnings, settings.warnings()].concat();
     let replaced = settings.kube_proxy.enabled == Some(false);
     if let Some(cilium) = &settings.cilium {
         warnings.extend(cilium.ignores_profiles().map(|it| format!("{it} before any handover")));
         if settings.kube_proxy.enabled.is_none() {
             warnings.push("spec.kubeProxy.enabled: is unset, so the cluster keeps what it has; shown here with kube-proxy".into());
-            warnings.extend(cilium.needing_replacement().map(|it| {
-                format!("spec.cilium.values: {} stays off for as long as kube-proxy runs", it.value)
-            }));
+            let effect = "stays off for as long as kube-proxy runs";
+            warnings
+                .extend(cilium.features().map(|it| format!("spec.cilium.values: {it} {effect}")));
         }
         let defaults = chart::local_defaults(&cilium.chart, &cilium.version.to_string());
-        warnings
-            .extend(defaults.and_then(|defaults| chart::unknown_keys(&cilium.values, &defaults)));
+        warnings.extend(defaults.and_then(|it| chart::unknown_keys(&cilium.values, &it)));
     }
-    if spec.proxy.as_ref().is_some_and(|it| it.from.is_some()) {
+    if section.from_openshift {
         warnings.push("spec.proxy.from: the values are in the cluster, so none are shown".into());
     }
     let profile = if replaced { Profile::Full } else { Profile::Off };
@@ -74,10 +68,7 @@ pub fn check(network: &ClusterNetwork) -> Result<EndState, CheckError> {
         proxy_env: proxy.variables(),
         no_proxy_origins: proxy.origins().map(|(entry, origin)| (entry.into(), origin)).collect(),
         kube_proxy: if replaced { Value::Null } else { settings.kube_proxy.document() },
-        cilium_values: settings
-            .cilium
-            .map(|it| masked(it.values_with(profile)))
-            .unwrap_or_default(),
+        cilium_values: masked(settings.cilium.map_or(Value::Null, |it| it.values_with(profile))),
         warnings,
     })
 }

@@ -1,9 +1,12 @@
 //! Reading a `ClusterNetwork` from a file, more strictly than an API server would.
 
 use kube::CustomResourceExt;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::{ClusterNetwork, resource, yaml};
+use crate::{
+    api::resource::{ClusterNetwork, NAME},
+    support::yaml,
+};
 
 const METADATA: &str = "annotations creationTimestamp deletionGracePeriodSeconds deletionTimestamp \
     finalizers generateName generation labels managedFields name namespace ownerReferences \
@@ -19,41 +22,36 @@ pub struct FileError(String);
 /// # Errors
 /// If there is none or several, or a field is unknown or of the wrong type.
 pub fn parse(text: &str) -> Result<ClusterNetwork, FileError> {
-    let documents = yaml::documents(text).map_err(FileError)?;
-    let objects = documents
-        .iter()
-        .flat_map(|it| it["items"].as_array().map_or(std::slice::from_ref(it), Vec::as_slice));
-    let mut network = match objects.filter(|it| it["kind"] == "ClusterNetwork").collect::<Vec<_>>()
-        [..]
-    {
-        [only] => only.clone(),
-        [] => return Err(FileError("no document has kind: ClusterNetwork, spelt just so".into())),
-        _ => {
-            return Err(FileError(
-                "there are several ClusterNetworks, and a cluster has only one".into(),
-            ));
-        }
-    };
-    if network["apiVersion"] != "reconvoy.dev/v1alpha1" {
-        return Err(FileError("apiVersion: must be reconvoy.dev/v1alpha1".into()));
+    read(text).map_err(FileError)
+}
+
+fn read(text: &str) -> Result<ClusterNetwork, String> {
+    let documents = yaml::documents(text)?;
+    let within = |it: Value| it["items"].as_array().cloned().unwrap_or(vec![it]);
+    let mut networks =
+        documents.into_iter().flat_map(within).filter(|it| it["kind"] == "ClusterNetwork");
+    let mut network =
+        networks.next().ok_or("no document has kind: ClusterNetwork, spelt just so")?;
+    if networks.next().is_some() {
+        return Err("there are several ClusterNetworks, and a cluster has only one".into());
+    } else if network["apiVersion"] != "reconvoy.dev/v1alpha1" {
+        return Err("apiVersion: must be reconvoy.dev/v1alpha1".into());
+    } else if network["metadata"]["name"] != NAME {
+        return Err(format!("metadata.name: must be {NAME:?}"));
     }
-    if network["metadata"]["name"] != resource::NAME {
-        return Err(FileError(format!("metadata.name: must be {:?}", resource::NAME)));
-    }
-    let crd = serde_json::to_value(ClusterNetwork::crd()).unwrap_or_default();
-    let mut schema = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"].clone();
+    let mut schema =
+        json!(ClusterNetwork::crd().spec.versions)[0]["schema"]["openAPIV3Schema"].take();
     for field in ["apiVersion", "kind", "status"] {
-        schema["properties"][field] = serde_json::json!({});
+        schema["properties"][field] = json!({});
     }
-    let metadata: Value = METADATA.split(' ').map(|it| (it, serde_json::json!({}))).collect();
-    schema["properties"]["metadata"] =
-        serde_json::json!({"type": "object", "properties": metadata});
-    conform(&network, &schema, "").map_err(FileError)?;
+    let metadata: Value = METADATA.split(' ').map(|it| (it, json!({}))).collect();
+    schema["properties"]["metadata"] = json!({"type": "object", "properties": metadata});
+    conform(&network, &schema, "")?;
     network["status"] = Value::Null;
     if network["spec"].is_null() {
-        network["spec"] = serde_json::json!({});
+        network["spec"] = json!({});
     }
-    serde_json::from_value(network).map_err(|error| FileError(error.to_string()))
+    serde_json::from_value(network).map_err(|error| error.to_string())
 }
 
 fn conform(value: &Value, schema: &Value, path: &str) -> Result<(), String> {
@@ -64,10 +62,9 @@ fn conform(value: &Value, schema: &Value, path: &str) -> Result<(), String> {
         | (Some("boolean"), Value::Bool(_)) => return Ok(()),
         (Some("integer"), _) if value.is_i64() => return Ok(()),
         (Some("array"), Value::Array(items)) => {
-            let mut numbered = items.iter().enumerate();
-            return numbered.try_for_each(|(index, item)| {
-                conform(item, &schema["items"], &format!("{path}[{index}]"))
-            });
+            let check =
+                |(index, item)| conform(item, &schema["items"], &format!("{path}[{index}]"));
+            return items.iter().enumerate().try_for_each(check);
         }
         (Some("object"), Value::Object(fields)) => {
             return fields.iter().try_for_each(|(name, value)| {

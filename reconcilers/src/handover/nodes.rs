@@ -2,222 +2,109 @@
 
 use std::{sync::Arc, time::Duration};
 
-use reconvoy::{
-    Access, Context, Edits, Input, Inputs, Item, Machine, Outcome, Output, Result, Rights, Turn,
-    Verb,
-};
+use reconvoy::{Context, Edits, Item, Outcome, Output, Result};
 
-use super::{
-    Failure, HealthGate, NodeState, Plan, SKIP_ANNOTATION, drain, evidence,
-    node_outcome::Account,
-    node_step::{Seen, Step},
-    node_writes,
-    probe::{Prober, Probes},
-    sight,
-    transit::{Detail, Transit},
-};
+use super::{gate::HealthGate, status::Account, transit::Transit};
 use crate::{
-    ClusterNetwork,
-    node_report::KUBELET_LABEL,
-    observe::{Kinds, NodeView, Sources},
+    api::names::{KUBELET_LABEL, SKIP},
+    effects::labels,
+    model::{Failure, NodeState, Seen, Step},
+    observe::{Kinds, NodeView, Sources, node_facts, occupants},
+    spec::Plan,
 };
 
-/// A kubelet reports a new boot before its pods. After this long it has reported those too, or the
-/// control plane has given up on it and marked them as not Ready.
-const BOOT: Duration = Duration::from_secs(60);
 /// The pods that keep a node from being drained are not watched.
 const RECHECK: Duration = Duration::from_secs(20);
 
-pub(super) struct Nodes {
-    sources: Sources,
-    plan: Arc<Plan>,
-    edits: Edits<NodeView>,
-    probes: Probes,
-    evictions: Access,
-    gate: Option<Arc<dyn HealthGate>>,
+inputs! {
+    pub(super) struct Nodes(kinds: &Kinds, plan: &Output<Plan>, gate: Option<Arc<dyn HealthGate>>) {
+        sources: Sources = Sources::declare(kinds),
+        plan: Arc<Plan> = plan,
+        edits: Edits<NodeView> = Edits::declare(&kinds.nodes),
+        transit: Transit = Transit::declare(gate),
+    }
 }
 
 impl Nodes {
-    pub(super) fn declare(
-        kinds: &Kinds,
-        plan: &Output<Plan>,
-        gate: Option<Arc<dyn HealthGate>>,
-    ) -> Input<Self> {
-        let evictions = Access::declare(Rights::on("", &["pods/eviction"], &[Verb::Create]));
-        (kinds.sources(), plan, Edits::declare(&kinds.nodes), Probes::declare(), evictions)
-            .given_as(move |(sources, plan, edits, probes, evictions)| Self {
-                sources,
-                plan,
-                edits,
-                probes,
-                evictions,
-                gate: gate.clone(),
-            })
-    }
-
-    pub(super) async fn reconcile(
+    pub(super) async fn reconcile<P>(
         self,
-        network: Arc<ClusterNetwork>,
+        _: P,
         node: Item<NodeView>,
         context: Context,
     ) -> Result<Outcome> {
-        let (plan, node, context) = (&*self.plan, &node, &context);
-        let machine = match node.machine(context) {
-            Ok(machine) if !node.skipped => machine,
-            // A newer release has it somewhere on the way, so it keeps its slot.
-            Err(unknown) if !node.skipped => {
-                node.keep_slot();
-                return Err(unknown);
-            }
-            _ => {
-                let message = format!(
-                    "is left as it is, and no change ends without it; remove its annotation {SKIP_ANNOTATION} to go on"
-                );
-                return Ok(Outcome::ready_with("Skipped", message));
-            }
-        };
-        let state = machine.state();
-        if state.holds_slot() {
+        let (Self { sources, plan, edits, .. }, node, context) = (&self, &node, &context);
+        if node.skipped {
+            let remedy = format!("remove its annotation {SKIP} to go on");
+            return Ok(ready!(
+                "Skipped",
+                "is left as it is, and no change ends without it; {remedy}"
+            ));
+        }
+        // A state that only a newer release knows is somewhere on the way.
+        if node.state.as_ref().is_none_or(NodeState::holds_slot) {
             node.keep_slot();
         }
-        let pods = &self.sources.pods_on(node.key(), plan).await?;
-        let prober = Prober { probes: &self.probes, node, pods, context };
-        let (seen, detail) = self.look(&network, state, &prober).await?;
-        let step = state.step(&seen);
-        let account = Account { plan, state, node, pods, seen: &seen, detail: &detail };
-        let has_failed = matches!(step, Step::FallBack(_) | Step::Abandon);
-        let failure = has_failed.then(|| Failure {
-            state: state.name().into(),
-            why: account
-                .cause()
-                .or(detail.awaited.as_ref().map(|it| format!("it waited in vain for {it}")))
-                .unwrap_or("its time ran out".into()),
-            generation: seen.generation,
-            configuration: plan
-                .reconfiguration()
-                .filter(|_| step == Step::Abandon)
-                .map(|it| it.stamp.clone()),
-        });
-        if has_failed && !evidence::confirm_failure(&self.sources, plan, pods).await? {
-            return Ok(evidence::unconfirmed(context));
-        }
-        let (next, turn) = match step {
+        let machine = node.machine(context)?;
+        let (state, pods) = (machine.state(), &sources.pods.on(node.key(), plan).await?);
+        let facts = node_facts::of(sources, plan, (node, state), pods, context).await?;
+        let seen = Seen { orders: &plan.orders, state, facts };
+        let mut account = Account { plan, node, pods, seen, awaited: None, failed_probe: None };
+        self.transit.follow(&mut account, context).await?;
+
+        let (next, failure, turn) = match account.seen.step() {
+            Step::Move(next) => (next, None, None),
+            Step::FallBack(next) => (next, Some(account.failure()), None),
             Step::Begin(next) => {
                 let turn = node.turn(plan.settings.pace.limit)?;
-                self.may_begin(node, &next, context).await?;
-                (next, Some(turn))
+                self.refuse_endless_drain(node, &next, context).await?;
+                (next, None, Some(turn))
             }
-            Step::Move(next) | Step::FallBack(next) => (next, None),
             Step::Abandon => {
-                let stamp = |it: &Option<Failure>| it.as_ref().map(|it| it.configuration.clone());
-                if stamp(&node.failure) != stamp(&failure) {
-                    self.edits.edit(node, |it| it.failure = failure).await?;
+                let configuration = plan.orders.course.change().map(|it| it.stamp.clone());
+                if node.failure.as_ref().is_none_or(|it| it.configuration != configuration) {
+                    let failure = Some(Failure { configuration, ..account.failure() });
+                    context.commit(edits.edit(node, |it| it.failure = failure)).await?;
                 }
                 return Ok(account.outcome(&Step::Await("kube-proxy's earlier settings")));
             }
             step => {
                 if node.retry || node.labels.contains_key(KUBELET_LABEL) {
-                    self.edits.edit(node, |it| node_writes::tidy(it, plan, state)).await?;
+                    edits.edit(node, |it| labels::tidy(it, plan, state)).await?;
                 }
                 return Ok(account.outcome(&step));
             }
         };
-        if !evidence::confirm_node(&self.sources, plan, (node.key(), pods), (state, &next)).await? {
-            return Ok(evidence::unconfirmed(context));
+        // The state, the labels and the cordon change in one write.
+        let stored = (&machine, Some(next.clone()).filter(|it| *it != NodeState::AtRest));
+        let edit = edits.advance(node, stored, |it| labels::enter(it, [state, &next], failure));
+        match turn {
+            Some(turn) => context.commit(turn.begin(edit)).await?,
+            None => context.commit(edit).await?,
         }
-        self.advance(node, (&machine, &next), failure, turn, context).await?;
-        Ok(Outcome::waiting(next.name(), "has just begun"))
-    }
-
-    /// Stores a state together with its labels and its cordon, in one write.
-    async fn advance(
-        &self,
-        node: &Item<NodeView>,
-        (machine, next): (&Machine<NodeState>, &NodeState),
-        failure: Option<Failure>,
-        turn: Option<Turn>,
-        context: &Context,
-    ) -> Result<()> {
-        use NodeState::{AtRest, Kpr, Retreating};
-        let (state, stored) = (machine.state(), Some(next.clone()).filter(|it| *it != AtRest));
-        let edit = self
-            .edits
-            .advance(node, (machine, stored), |it| node_writes::enter(it, state, next, failure));
-        match (turn, state, next) {
-            (Some(turn), ..) => context.commit(turn.begin(edit)).await?,
-            // Without its labels a node follows the default, which must still be that of the plan.
-            (_, Retreating { .. }, AtRest) | (_, AtRest, Kpr { .. }) => {
-                context.commit(edit).await?
-            }
-            _ => edit.await?,
-        }
-        let (from, to) = (state.name(), next.name());
+        // The time keeps it apart from the same move in an earlier switch.
+        let (from, to, at) =
+            (state.name(), next.name(), humantime::format_rfc3339_seconds(context.now()));
         if from != to {
-            // The time keeps it apart from the same move in an earlier switch.
-            let at = humantime::format_rfc3339_seconds(context.now());
             context.event(node, to, &format!("goes from {from} to {to} at {at}")).await;
         }
-        Ok(())
-    }
-
-    async fn look(
-        &self,
-        network: &ClusterNetwork,
-        state: &NodeState,
-        prober: &Prober<'_>,
-    ) -> Result<(Seen, Detail)> {
-        let plan = &*self.plan;
-        let Prober { node, pods, context, .. } = *prober;
-        let mut seen = Seen {
-            generation: network.metadata.generation.unwrap_or(0),
-            has_just_booted: plan.settings.kube_proxy.on_host
-                && !node.boot.is_empty()
-                && !context.has_lasted(&node.boot, BOOT),
-            ..sight::see(plan, state, node, pods)
-        };
-        if state.holds_slot() {
-            let detail = Transit {
-                plan,
-                state,
-                prober,
-                evictions: &self.evictions,
-                gate: self.gate.as_deref(),
-            }
-            .follow(&mut seen, context)
-            .await?;
-            return Ok((seen, detail));
-        }
-        if plan.image.is_some() && !plan.is_idle() {
-            prober.clear(false).await?;
-        }
-        // A restart is never held up for this, since the workers may be waiting for it.
-        let is_last = node.is_control_plane()
-            && plan.settings.pace.nodes.selects_all()
-            && (seen.outdated.is_empty() || plan.reconfiguration().is_some());
-        seen.eligible &= !(is_last
-            && seen.kubelet_due.is_none()
-            && sight::workers_have_work(&self.sources, plan).await?);
-        Ok((seen, Detail::default()))
+        Ok(waiting!(to, "has just begun"))
     }
 
     /// Fails if the node is about to be cordoned for a drain that could not end.
-    async fn may_begin(
+    async fn refuse_endless_drain(
         &self,
         node: &Item<NodeView>,
         next: &NodeState,
         context: &Context,
     ) -> Result<()> {
-        if !matches!(next, NodeState::Draining { .. }) {
-            return Ok(());
+        let (client, pace) = (|| self.sources.lists.client(), &self.plan.settings.pace);
+        if matches!(next, NodeState::Draining { .. })
+            && let Some(why) =
+                occupants::obstacles(&client(), Some(node.key()), pace).await?.first()
+        {
+            context.recheck_after(RECHECK);
+            block!("Undrainable", "cannot be drained, since {why}");
         }
-        let pace = &self.plan.settings.pace;
-        match drain::obstacles(&self.sources.client(), Some(node.key()), pace).await?.first() {
-            Some(why) => {
-                context.recheck_after(RECHECK);
-                Err(Outcome::blocked("Undrainable", format!("cannot be drained, since {why}"))
-                    .into())
-            }
-            None => Ok(()),
-        }
+        Ok(())
     }
 }

@@ -10,12 +10,12 @@ use ring::{
 };
 use serde_json::{Value, json};
 
-use super::{Data, KubeletSettings, PublicKeys, Refusal};
+use super::keys::{Data, PublicKeys, Refusal, UNTRUSTED, refusal};
+use crate::model::KubeletSettings;
 
 pub(crate) const SIGNATURE: &str = "k8sd-mac";
 pub(crate) const KUBE_PROXY: &str = "kube-proxy-enabled";
 const TAINTS: &str = "control-plane-taints";
-const KUBELET: [&str; 3] = ["cloud-provider", "cluster-dns", "cluster-domain"];
 /// As lenient as Go's.
 const BASE64: GeneralPurpose = GeneralPurpose::new(
     &alphabet::STANDARD,
@@ -54,38 +54,25 @@ impl K8sdShape {
     /// # Errors
     /// If that reader would refuse one of the values.
     pub fn signed_bytes(self, data: &Data) -> Result<String, Refusal> {
-        // Go reads a null in the list as an empty string.
-        let taints = data
-            .get(TAINTS)
-            .map(|text| serde_json::from_str::<Option<Vec<Option<String>>>>(text))
-            .transpose();
         let taints =
-            taints.map_err(|_| Refusal(format!("{TAINTS} is not a JSON array of strings")))?;
-        let taints = taints.map(|list| {
-            json!(
-                list.map(|all| all.into_iter().map(Option::unwrap_or_default).collect::<Vec<_>>())
-            )
-        });
-        let fields: Vec<_> = match self {
-            Self::Struct => KUBELET
-                .into_iter()
-                .filter_map(|key| Some((key, json!(data.get(key)?))))
-                .chain(taints.map(|it| (TAINTS, it)))
-                .collect(),
-            Self::Map if data.get(KUBE_PROXY).is_some_and(|it| it != "true" && it != "false") => {
-                return Err(Refusal(format!("{KUBE_PROXY} is neither true nor false")));
-            }
-            Self::Map => data
-                .iter()
-                .filter(|(key, _)| *key != SIGNATURE)
-                .map(|(key, text)| (key.as_str(), json!(text)))
-                .collect(),
-        };
-        let fields: Vec<_> = fields
-            .iter()
-            .map(|(key, value)| format!("{}:{}", go_json(&json!(key)), go_json(value)))
-            .collect();
-        Ok(format!("{{{}}}", fields.join(",")))
+            data.get(TAINTS).map(|it| serde_json::from_str::<Option<Vec<Option<String>>>>(it));
+        let taints = taints
+            .transpose()
+            .map_err(|_| refusal(format!("{TAINTS} is not a JSON array of strings")))?;
+        // Go reads a null in the list as an empty string.
+        let texts = |all: Vec<_>| Value::from_iter(all.into_iter().map(Option::unwrap_or_default));
+        let field =
+            |key: &str, value: Value| format!("{}:{}", go_json(&json!(key)), go_json(&value));
+        let mut entries =
+            Vec::from_iter(data.iter().map(|(key, text)| (key.as_str(), json!(text))));
+        if self == Self::Struct {
+            entries.retain(|(key, _)| KubeletSettings::FLAGS.contains(key));
+            entries.extend(taints.map(|list| (TAINTS, json!(list.map(texts)))));
+        } else if data.get(KUBE_PROXY).is_some_and(|it| it != "true" && it != "false") {
+            return Err(refusal(format!("{KUBE_PROXY} is neither true nor false")));
+        }
+        let signed = entries.into_iter().filter(|it| it.0 != SIGNATURE);
+        Ok(format!("{{{}}}", signed.map(|(key, it)| field(key, it)).collect::<Vec<_>>().join(",")))
     }
 
     /// Checks the data as a k8sd node that reads this shape does.
@@ -93,24 +80,13 @@ impl K8sdShape {
     /// # Errors
     /// If that node would refuse it.
     pub fn verify(self, data: &Data, keys: &PublicKeys) -> Result<(), Refusal> {
-        let (message, encoded) = (
-            self.signed_bytes(data)?,
-            data.get(SIGNATURE).ok_or_else(|| Refusal("it is not signed".into()))?,
-        );
-        let signature = BASE64
-            .decode(encoded.replace(['\r', '\n'], ""))
-            .map_err(|_| Refusal(format!("{SIGNATURE} is not base64")))?;
-        let is_valid = |key| {
-            UnparsedPublicKey::new(&RSA_PKCS1_2048_8192_SHA256, key)
-                .verify(message.as_bytes(), &signature)
-                .is_ok()
-        };
-        match keys.rsa.iter().any(is_valid) {
-            true => Ok(()),
-            false => Err(Refusal(
-                "no trusted key has signed it; it was edited, or the key is another".into(),
-            )),
-        }
+        let (message, encoded) = (self.signed_bytes(data)?, data.get(SIGNATURE));
+        let encoded = encoded.ok_or(refusal("it is not signed"))?.replace(['\r', '\n'], "");
+        let signature = BASE64.decode(encoded).map_err(|_| refusal("k8sd-mac is not base64"))?;
+        let mut keys =
+            keys.rsa.iter().map(|it| UnparsedPublicKey::new(&RSA_PKCS1_2048_8192_SHA256, it));
+        keys.find_map(|key| key.verify(message.as_bytes(), &signature).ok())
+            .ok_or(refusal(UNTRUSTED))
     }
 }
 
@@ -119,15 +95,13 @@ pub(crate) fn read(data: &Data, keys: &PublicKeys) -> Result<Config, Refusal> {
         Ok(()) => K8sdShape::Struct,
         Err(_) => K8sdShape::Map.verify(data, keys).map(|()| K8sdShape::Map)?,
     };
-    let [cloud_provider, cluster_dns, cluster_domain] = KUBELET.map(|key| data.get(key).cloned());
+    let [cloud_provider, cluster_dns, cluster_domain] =
+        KubeletSettings::FLAGS.map(|key| data.get(key).cloned());
     // An older publisher's silence is not a word to start kube-proxy.
     let kube_proxy =
         data.get(KUBE_PROXY).filter(|_| shape == K8sdShape::Map).map(|it| it == "true");
-    Ok(Config {
-        shape,
-        kubelet: KubeletSettings { cloud_provider, cluster_dns, cluster_domain },
-        kube_proxy,
-    })
+    let kubelet = KubeletSettings { cloud_provider, cluster_dns, cluster_domain };
+    Ok(Config { shape, kubelet, kube_proxy })
 }
 
 impl K8sdSigner {
@@ -136,16 +110,9 @@ impl K8sdSigner {
     /// # Errors
     /// If it is anything else.
     pub fn from_pem(text: &str) -> Result<Self, Refusal> {
-        let read = |block: pem::Pem| {
-            RsaKeyPair::from_der(block.contents())
-                .or_else(|_| RsaKeyPair::from_pkcs8(block.contents()))
-                .ok()
-        };
-        pem::parse(text)
-            .ok()
-            .and_then(read)
-            .map(Self)
-            .ok_or_else(|| Refusal("is not an RSA private key in PEM".into()))
+        let der = pem::parse(text).map(pem::Pem::into_contents).unwrap_or_default();
+        let pair = RsaKeyPair::from_der(&der).or_else(|_| RsaKeyPair::from_pkcs8(&der));
+        pair.map(Self).map_err(|_| refusal("is not an RSA private key in PEM"))
     }
 
     /// The data with its signature.
@@ -153,15 +120,12 @@ impl K8sdSigner {
     /// # Errors
     /// If a reader of that shape would refuse one of the values.
     pub fn sign(&self, shape: K8sdShape, mut data: Data) -> Result<Data, Refusal> {
-        let mut signature = vec![0; self.0.public().modulus_len()];
+        let (text, mut signature) =
+            (shape.signed_bytes(&data)?, vec![0; self.0.public().modulus_len()]);
         // This padding draws nothing from the random source.
-        let signed = self.0.sign(
-            &RSA_PKCS1_SHA256,
-            &SystemRandom::new(),
-            shape.signed_bytes(&data)?.as_bytes(),
-            &mut signature,
-        );
-        signed.map_err(|_| Refusal("the key cannot sign".into()))?;
+        let signed =
+            self.0.sign(&RSA_PKCS1_SHA256, &SystemRandom::new(), text.as_bytes(), &mut signature);
+        signed.map_err(|_| refusal("the key cannot sign"))?;
         data.insert(SIGNATURE.into(), BASE64.encode(signature));
         Ok(data)
     }

@@ -1,22 +1,38 @@
 //! Keys, in the PEM forms that OpenSSL reads and writes.
 
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
 
 use pem::{EncodeConfig, LineEnding, Pem};
+use pkcs8::{
+    AlgorithmIdentifierRef, ObjectIdentifier, PrivateKeyInfo, SubjectPublicKeyInfoRef,
+    der::{
+        self, Encode,
+        asn1::{BitStringRef, OctetStringRef},
+    },
+};
 use ring::{
-    rand::{SecureRandom, SystemRandom},
+    rand::{SystemRandom, generate},
     signature::{Ed25519KeyPair, KeyPair},
 };
-use spki::{ObjectIdentifier, SubjectPublicKeyInfoRef};
-
-use super::Refusal;
 
 const ED25519: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.3.101.112");
 const RSA: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.113549.1.1.1");
-/// What RFC 8410 puts in front of the 32 bytes of a private and of a public key.
-const PRIVATE_PREFIX: [u8; 16] =
-    [0x30, 0x2e, 2, 1, 0, 0x30, 5, 6, 3, 0x2b, 0x65, 0x70, 4, 0x22, 4, 0x20];
-const PUBLIC_PREFIX: [u8; 12] = [0x30, 0x2a, 0x30, 5, 6, 3, 0x2b, 0x65, 0x70, 3, 0x21, 0];
+const ALGORITHM: AlgorithmIdentifierRef = AlgorithmIdentifierRef { oid: ED25519, parameters: None };
+
+pub(super) const UNTRUSTED: &str =
+    "no trusted key has signed it; it was edited, or the key is another";
+
+/// The data of a ConfigMap.
+pub type Data = BTreeMap<String, String>;
+
+/// Why a configuration or a key is not accepted.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{0}")]
+pub struct Refusal(String);
+
+pub(crate) fn refusal(why: impl Into<String>) -> Refusal {
+    Refusal(why.into())
+}
 
 /// An Ed25519 key that signs node configuration.
 pub struct SigningKey {
@@ -36,14 +52,19 @@ fn encode(label: &str, der: Vec<u8>) -> String {
 }
 
 fn public_pem(ed25519: &[u8]) -> String {
-    encode("PUBLIC KEY", [&PUBLIC_PREFIX[..], ed25519].concat())
+    let info =
+        |subject_public_key| SubjectPublicKeyInfoRef { algorithm: ALGORITHM, subject_public_key };
+    let der = BitStringRef::from_bytes(ed25519).and_then(|it| info(it).to_der());
+    encode("PUBLIC KEY", der.unwrap_or_default())
 }
 
-pub(crate) fn key_id(public: &[u8]) -> String {
-    ring::digest::digest(&ring::digest::SHA256, public).as_ref()[..4]
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect()
+fn private_der(seed: [u8; 32]) -> der::Result<Vec<u8>> {
+    PrivateKeyInfo::new(ALGORITHM, &OctetStringRef::new(&seed)?.to_der()?).to_der()
+}
+
+fn key_id(public: &[u8]) -> String {
+    let digest = ring::digest::digest(&ring::digest::SHA256, public);
+    digest.as_ref()[..4].iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 impl SigningKey {
@@ -52,11 +73,13 @@ impl SigningKey {
     /// # Errors
     /// If the system has none.
     pub fn generate() -> Result<Self, Refusal> {
-        let mut seed = [0; 32];
-        SystemRandom::new()
-            .fill(&mut seed)
-            .map_err(|_| Refusal("the system has no source of randomness".into()))?;
-        Self::from_pem(&encode("PRIVATE KEY", [&PRIVATE_PREFIX[..], &seed].concat()))
+        let seed = generate(&SystemRandom::new()).ok();
+        let key = seed.and_then(|it| Self::from_der(private_der(it.expose()).ok()?));
+        key.ok_or(refusal("the system has no source of randomness"))
+    }
+
+    fn from_der(pkcs8: Vec<u8>) -> Option<Self> {
+        Some(Self { pair: Ed25519KeyPair::from_pkcs8_maybe_unchecked(&pkcs8).ok()?, pkcs8 })
     }
 
     /// Reads what `openssl genpkey -algorithm ed25519` writes.
@@ -64,15 +87,8 @@ impl SigningKey {
     /// # Errors
     /// If it is anything else.
     pub fn from_pem(text: &str) -> Result<Self, Refusal> {
-        let read = |pkcs8: Vec<u8>| {
-            Some(Self { pair: Ed25519KeyPair::from_pkcs8_maybe_unchecked(&pkcs8).ok()?, pkcs8 })
-        };
-        let key = pem::parse(text).ok().map(Pem::into_contents).and_then(read);
-        key.ok_or_else(|| {
-            Refusal(
-                "is not an Ed25519 private key in PEM; `reconvoy agent keygen` makes one".into(),
-            )
-        })
+        let why = "is not an Ed25519 private key in PEM; `reconvoy agent keygen` makes one";
+        pem::parse(text).ok().and_then(|it| Self::from_der(it.into_contents())).ok_or(refusal(why))
     }
 
     /// The private key, which belongs in a Secret and nowhere else.
@@ -111,13 +127,11 @@ impl PublicKeys {
     /// # Errors
     /// If there is none, or something else is among them.
     pub fn from_pem(text: &str) -> Result<Self, Refusal> {
-        let refusal =
-            || Refusal("must hold Ed25519 or RSA public keys in PEM, and nothing else".into());
+        let refusal = || refusal("must hold Ed25519 or RSA public keys in PEM, and nothing else");
         let mut keys = Self::default();
         for block in pem::parse_many(text).map_err(|_| refusal())? {
-            let info = SubjectPublicKeyInfoRef::try_from(block.contents())
-                .ok()
-                .filter(|_| block.tag() == "PUBLIC KEY");
+            let info = SubjectPublicKeyInfoRef::try_from(block.contents()).ok();
+            let info = info.filter(|_| block.tag() == "PUBLIC KEY");
             match info.map(|it| (it.algorithm.oid, it.subject_public_key.raw_bytes())) {
                 Some((ED25519, bytes)) => keys.ed25519.push(bytes.into()),
                 Some((RSA, bytes)) => keys.rsa.push(bytes.into()),

@@ -1,26 +1,19 @@
-//! Signed configuration for node agents: our own format, k8sd's, and their publisher.
+//! Signed configuration for node agents, in our own format and in k8sd's.
 
 pub(crate) mod k8sd;
 mod keys;
-mod kubelet;
-#[cfg(feature = "handover")]
-mod publisher;
 pub(crate) mod signed;
-
-use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use reconvoy::{Key, Rights, Source, Verb};
 use serde::Serialize;
 
-pub(crate) use self::kubelet::{KubeletSection, KubeletSettings};
-#[cfg(feature = "handover")]
-pub(crate) use self::publisher::{add_to, k8sd_is_told_off};
+pub(crate) use self::keys::refusal;
 pub use self::{
     k8sd::{K8sdShape, K8sdSigner},
-    keys::{PublicKeys, SigningKey},
+    keys::{Data, PublicKeys, Refusal, SigningKey},
 };
-use crate::{SYSTEM, stored};
+use crate::{api::names::SYSTEM, support::references::Content};
 
 /// Our ConfigMap in `kube-system`.
 pub const CONFIG_MAP: &str = "reconvoy-node-config";
@@ -28,14 +21,6 @@ pub const CONFIG_MAP: &str = "reconvoy-node-config";
 pub const K8SD_CONFIG_MAP: &str = "k8sd-config";
 /// The Secret in `kube-system` with the signing keys. Each entry is one, and all of them sign.
 pub const KEY_SECRET: &str = "reconvoy-signing-keys";
-
-/// The data of a ConfigMap.
-pub type Data = BTreeMap<String, String>;
-
-/// Why a configuration or a key is not accepted.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[error("{0}")]
-pub struct Refusal(pub(crate) String);
 
 /// The signed content of a node ConfigMap.
 #[derive(Clone, Debug, Serialize)]
@@ -62,8 +47,8 @@ pub fn verify(data: &Data, keys: &PublicKeys) -> Result<Verified, Refusal> {
 }
 
 /// One of the two ConfigMaps.
-pub(crate) fn source(name: &str) -> Source<stored::Data> {
-    stored::source::<ConfigMap>(&Key::new(SYSTEM, name))
+pub(crate) fn source(name: &str) -> Source<Content> {
+    Source::<ConfigMap>::all().only(Key::new(SYSTEM, name)).decoded_as()
 }
 
 /// What a node agent needs besides its kubelet's own rights.

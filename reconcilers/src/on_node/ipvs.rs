@@ -6,7 +6,7 @@ use std::{
     path::Path,
 };
 
-use super::Tools;
+use super::tools::Tools;
 
 /// kube-proxy puts every ClusterIP and load balancer's address on this device.
 const DEVICE: &str = "kube-ipvs0";
@@ -41,7 +41,6 @@ fn parse(table: &str) -> Vec<Service> {
 }
 
 /// What tells kube-proxy's services from others: its device's addresses, and its sets.
-#[derive(Default)]
 pub(super) struct Traces {
     addresses: String,
     sets: String,
@@ -58,38 +57,29 @@ impl Traces {
 
     pub(super) fn explain(&self, service: &Service) -> bool {
         let Some(address) = service.address else { return false };
-        let mut bound = self
-            .addresses
-            .split_whitespace()
-            .filter_map(|it| it.split_once('/')?.0.parse::<IpAddr>().ok());
+        let mut bound = self.addresses.split_whitespace().filter_map(|it| it.split_once('/'));
         let is_node_port = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
-            ["add", set, member, ..] => {
-                set.contains("NODE-PORT")
-                    && set.contains(&service.protocol)
-                    && member.rsplit(':').next() == Some(&address.port().to_string())
+            ["add", set, member, ..]
+                if set.contains("NODE-PORT") && set.contains(&service.protocol) =>
+            {
+                member.rsplit(':').next() == Some(&address.port().to_string())
             }
             _ => false,
         };
-        bound.any(|it| it == address.ip()) || self.sets.lines().any(is_node_port)
+        bound.any(|it| it.0.parse() == Ok(address.ip())) || self.sets.lines().any(is_node_port)
     }
 
     /// Call it once no iptables rule refers to the sets. The device goes last, so that it can be repeated.
     pub(super) async fn remove(&self, tools: &Tools) -> io::Result<()> {
         for service in services().iter().filter(|it| self.explain(it)) {
-            let (flag, address) = (
-                format!("--{}-service", service.protocol.to_lowercase()),
-                service.address.map(|it| it.to_string()),
-            );
-            tools.run("ipvsadm", &["-D", &flag, &address.unwrap_or_default()], "").await?;
+            let flag = format!("--{}-service", service.protocol.to_lowercase());
+            let address = service.address.map(|it| it.to_string()).unwrap_or_default();
+            tools.run("ipvsadm", &["-D", &flag, &address], "").await?;
         }
-        for set in self.sets.lines().filter_map(|it| it.strip_prefix("create ")?.split(' ').next())
-        {
-            if set.starts_with("KUBE-")
-                && !set.starts_with("KUBE-SRC-")
-                && !set.starts_with("KUBE-DST-")
-            {
-                tools.run("ipset", &["destroy", set], "").await?;
-            }
+        let sets = self.sets.lines().filter_map(|it| it.strip_prefix("create ")?.split(' ').next());
+        let is_others = |set: &str| set.starts_with("KUBE-SRC-") || set.starts_with("KUBE-DST-");
+        for set in sets.filter(|it| it.starts_with("KUBE-") && !is_others(it)) {
+            tools.run("ipset", &["destroy", set], "").await?;
         }
         tools.run("ip", &["link", "delete", DEVICE], "").await.map(drop)
     }

@@ -5,8 +5,6 @@ mod probe;
 mod rules;
 mod tools;
 
-pub use self::{
-    probe::{Probe, Router},
-    rules::remove_rules,
-};
+pub use self::{probe::Probe, rules::remove_rules};
 pub(crate) use self::{rules::remove_rules_with, tools::Tools};
+pub use crate::model::Router;

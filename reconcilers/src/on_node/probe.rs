@@ -15,7 +15,8 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 
-use super::{Tools, rules};
+use super::{rules::kube_proxy_knows, tools::Tools};
+use crate::model::Router;
 
 const ATTEMPT: Duration = Duration::from_secs(2);
 const PAUSE: Duration = Duration::from_millis(250);
@@ -23,18 +24,6 @@ const PAUSE: Duration = Duration::from_millis(250);
 const LINGER: Duration = Duration::from_secs(180);
 /// What the host's half says when it needs the backend no longer.
 const DONE: &[u8] = b"done";
-
-/// Which of two routers that both run must be seen at work.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Router {
-    /// Whichever answers.
-    Any,
-    /// Cilium's replacement, which translates the address in the socket itself.
-    Replacement,
-    /// kube-proxy, whose rules then have the address. Reading them needs privileges.
-    KubeProxy,
-}
 
 /// A check of the Service that was made for it.
 #[derive(Clone, Debug)]
@@ -64,10 +53,9 @@ impl Probe {
     /// # Errors
     /// If it cannot listen, or an address does not lead back to it in time.
     pub async fn from_pod(&self) -> io::Result<()> {
-        let any = if self.cluster_ip.is_ipv4() {
-            IpAddr::from(Ipv4Addr::UNSPECIFIED)
-        } else {
-            Ipv6Addr::UNSPECIFIED.into()
+        let any: IpAddr = match self.cluster_ip {
+            SocketAddr::V4(_) => Ipv4Addr::UNSPECIFIED.into(),
+            SocketAddr::V6(_) => Ipv6Addr::UNSPECIFIED.into(),
         };
         let listener = TcpListener::bind((any, Self::PORT)).await?;
         match select(pin!(self.check(Router::Any)), pin!(self.serve(&listener))).await {
@@ -88,9 +76,8 @@ impl Probe {
     /// If an address does not lead to the backend in time, or not by that router.
     pub async fn from_host(&self, router: Router) -> io::Result<()> {
         let outcome = self.check(router).await;
-        timeout(ATTEMPT, async { self.ask(self.cluster_ip).await?.write_all(DONE).await })
-            .await
-            .ok();
+        let farewell = async { self.ask(self.cluster_ip).await?.write_all(DONE).await };
+        timeout(ATTEMPT, farewell).await.ok();
         outcome
     }
 
@@ -120,39 +107,32 @@ impl Probe {
 
     async fn check_once(&self, router: Router) -> io::Result<()> {
         let reach = async |name: &str, address| {
-            let stream =
-                timeout(ATTEMPT, self.ask(address)).await.unwrap_or_else(|late| Err(late.into()));
-            stream.map_err(|why| {
+            let asked =
+                timeout(ATTEMPT, self.ask(address)).await.unwrap_or_else(|it| Err(it.into()));
+            asked.map_err(|why| {
                 io::Error::other(format!("the {name} {address} does not answer: {why}"))
             })
         };
-        let is_translated =
-            is_translated(&reach("ClusterIP", self.cluster_ip).await?, self.cluster_ip);
+        let (service, tools) = (self.cluster_ip, Tools::in_folders([]));
+        let is_translated = is_translated(&reach("ClusterIP", service).await?, service);
         reach("NodePort", self.node_port).await?;
         let doubt = match router {
-            Router::Replacement if !is_translated? => {
-                "the Service answers, but not by way of Cilium"
-            }
-            Router::KubeProxy
-                if !rules::kube_proxy_knows(&Tools::in_folders([]), self.cluster_ip.ip())
-                    .await? =>
-            {
-                "the Service answers, but kube-proxy has no rule for it"
+            Router::Replacement if !is_translated? => "not by way of Cilium",
+            Router::KubeProxy if !kube_proxy_knows(&tools, service.ip()).await? => {
+                "kube-proxy has no rule for it"
             }
             _ => return Ok(()),
         };
-        Err(io::Error::other(doubt))
+        Err(io::Error::other(format!("the Service answers, but {doubt}")))
     }
 
     async fn ask(&self, address: SocketAddr) -> io::Result<TcpStream> {
         let (mut stream, mut answer) =
             (TcpStream::connect(address).await?, vec![0; self.token.len()]);
         stream.read_exact(&mut answer).await?;
-        if answer == self.token.as_bytes() {
-            Ok(stream)
-        } else {
-            Err(io::Error::other("another backend does"))
-        }
+        (answer == self.token.as_bytes())
+            .then_some(stream)
+            .ok_or(io::Error::other("another backend does"))
     }
 }
 

@@ -5,7 +5,7 @@
 
 use std::{io, net::IpAddr, path::Path};
 
-use super::{Tools, ipvs};
+use super::{ipvs, tools::Tools};
 
 const IPTABLES: [&str; 4] =
     ["iptables-legacy", "ip6tables-legacy", "iptables-nft", "ip6tables-nft"];
@@ -14,19 +14,16 @@ const CHAINS: &str = "EXT- EXTERNAL-SERVICES FORWARD FW- IPVS- LOAD-BALANCER NOD
     SEP- SERVICES SOURCE-RANGES-FIREWALL SVC- SVL- XLB-";
 
 fn is_its_chain(name: &str) -> bool {
-    name.strip_prefix("KUBE-")
-        .is_some_and(|rest| CHAINS.split_whitespace().any(|it| rest.starts_with(it)))
+    let rest = name.strip_prefix("KUBE-").unwrap_or_default();
+    CHAINS.split_whitespace().any(|it| rest.starts_with(it))
 }
 
 /// The input for `iptables-restore --noflush` that removes its chains; empty if there are none.
 fn removal(saved: &str) -> String {
     let mut script = String::new();
     for table in saved.split("\n*").skip(1) {
-        let chains: Vec<_> = table
-            .lines()
-            .filter_map(|it| it.strip_prefix(':')?.split(' ').next())
-            .filter(|it| is_its_chain(it))
-            .collect();
+        let names = table.lines().filter_map(|it| it.strip_prefix(':')?.split(' ').next());
+        let chains: Vec<_> = names.filter(|it| is_its_chain(it)).collect();
         let jumps = table.lines().filter_map(|it| it.strip_prefix("-A ")).filter(|rule| {
             let words: Vec<_> = rule.split(' ').collect();
             matches!(words[..], [from, .., "-j" | "-g", to] if is_its_chain(to) && !is_its_chain(from))
@@ -51,8 +48,9 @@ fn backends(tools: &Tools) -> io::Result<Vec<&'static str>> {
             .is_ok_and(|it| !it.is_empty());
         match (program.ends_with("legacy"), tools.has(&format!("{program}-save"))) {
             (true, false) if is_loaded => {
+                let remedy = format!("install {program}-save to read them");
                 return Err(io::Error::other(format!(
-                    "the host has legacy iptables rules; install {program}-save to read them"
+                    "the host has legacy iptables rules; {remedy}"
                 )));
             }
             (is_legacy, true) if is_loaded || !is_legacy => usable.push(program),
@@ -75,23 +73,17 @@ async fn nft(tools: &Tools, arguments: &[&str]) -> io::Result<String> {
 
 async fn nft_families(tools: &Tools) -> io::Result<Vec<&'static str>> {
     let tables = nft(tools, &["list", "tables"]).await?;
-    Ok(["ip", "ip6"]
-        .into_iter()
-        .filter(|family| tables.lines().any(|it| it == format!("table {family} kube-proxy")))
-        .collect())
+    let has_table =
+        |family: &&str| tables.lines().any(|it| it == format!("table {family} kube-proxy"));
+    Ok(["ip", "ip6"].into_iter().filter(has_table).collect())
 }
 
 /// Whether kube-proxy has made rules for this ClusterIP, in any mode.
 pub(super) async fn kube_proxy_knows(tools: &Tools, address: IpAddr) -> io::Result<bool> {
     let mut text = String::new();
     for backend in backends(tools)? {
-        text.extend(
-            saved(tools, backend)
-                .await?
-                .lines()
-                .filter(|it| it.contains("KUBE-SVC-"))
-                .flat_map(|it| [it, " "]),
-        );
+        let saved = saved(tools, backend).await?;
+        text.extend(saved.split_inclusive('\n').filter(|it| it.contains("KUBE-SVC-")));
     }
     for family in nft_families(tools).await? {
         text += &nft(tools, &["list", "map", family, "kube-proxy", "service-ips"]).await?;
@@ -114,9 +106,8 @@ pub async fn remove_rules() -> io::Result<()> {
 pub(crate) async fn remove_rules_with(tools: &Tools, kube_proxy: Option<&Path>) -> io::Result<()> {
     let (backends, services) = (backends(tools)?, ipvs::services());
     let traces = ipvs::Traces::read(tools).await?;
-    let is_alone =
-        services.iter().all(|service| traces.as_ref().is_some_and(|it| it.explain(service)));
-    if let Some(program) = kube_proxy.filter(|_| is_alone) {
+    let is_its = |service: &ipvs::Service| traces.as_ref().is_some_and(|it| it.explain(service));
+    if let Some(program) = kube_proxy.filter(|_| services.iter().all(is_its)) {
         tools.run(program, &["--cleanup"], "").await?;
     }
     for backend in &backends {
@@ -136,14 +127,11 @@ pub(crate) async fn remove_rules_with(tools: &Tools, kube_proxy: Option<&Path>) 
     for backend in &backends {
         left += &saved(tools, backend).await?;
     }
-    let has_service = ipvs::services()
-        .iter()
-        .any(|service| traces.as_ref().is_some_and(|it| it.explain(service)));
     match left.split([' ', '\n', ':']).find(|it| is_its_chain(it)) {
         Some(chain) => Err(io::Error::other(format!(
             "kube-proxy's chain {chain} is still there; is iptables installed, and kube-proxy stopped?"
         ))),
-        None if has_service || !nft_families(tools).await?.is_empty() => {
+        None if ipvs::services().iter().any(is_its) || !nft_families(tools).await?.is_empty() => {
             Err(io::Error::other("kube-proxy's rules are back; is it stopped?"))
         }
         None => Ok(()),

@@ -6,13 +6,13 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    ProxyEnv, ProxySettings,
-    edit::Edit,
-    offer::Offer,
-    shape::{PodSpec, Shape},
-    workload::{Workload, items},
-    write::Write,
+    effects::write::Write,
+    injector::ProxyEnv,
+    model::edit::Edit,
+    observe::{Shape, project},
+    spec::ProxySettings,
 };
+use crate::support::paths::{items, text};
 
 /// A manifest that could not be edited, and is as it was.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -23,26 +23,19 @@ pub struct ManifestError {
 }
 
 fn refused(manifest: &Value, why: impl ToString) -> ManifestError {
-    let [kind, name] = [&manifest["kind"], &manifest["metadata"]["name"]]
-        .map(|it| it.as_str().unwrap_or_default());
+    let [kind, name] = [&manifest["kind"], &manifest["metadata"]["name"]].map(text);
     ManifestError { object: format!("{kind} {name}"), why: why.to_string() }
 }
 
 /// `None` for a kind that has no pod template of ours.
 fn shape(manifest: &Value) -> Result<Option<Shape>, ManifestError> {
-    if !["Deployment", "DaemonSet", "StatefulSet", "CronJob", "Job"]
-        .iter()
-        .any(|kind| manifest["kind"] == *kind)
-    {
-        return Ok(None);
+    let kinds = ["Deployment", "DaemonSet", "StatefulSet", "CronJob", "Job"];
+    let need = "it needs a pod template with lists where they belong, and labels and annotations that are strings";
+    match Shape::deserialize(manifest) {
+        _ if kinds.iter().all(|kind| manifest["kind"] != *kind) => Ok(None),
+        Ok(it) if it.template().is_some_and(|(_, it)| it.pod().is_some()) => Ok(Some(it)),
+        _ => Err(refused(manifest, need)),
     }
-    let is_sound = |it: &Shape| {
-        it.template().is_some_and(|(_, it)| serde_json::from_str::<PodSpec>(it.spec.get()).is_ok())
-    };
-    let shape = Shape::deserialize(manifest).ok().filter(is_sound);
-    shape.map(Some).ok_or_else(|| {
-        refused(manifest, "it needs a pod template with lists where they belong, and labels and annotations that are strings")
-    })
 }
 
 impl ProxyEnv {
@@ -60,22 +53,16 @@ impl ProxyEnv {
         settings: &ProxySettings,
         namespace_labels: &BTreeMap<String, String>,
     ) -> Result<bool, ManifestError> {
-        let Some(workload) = shape(manifest)?.and_then(|it| Workload::project(&it, false, &self.0))
-        else {
-            return Ok(false);
-        };
+        let workload = shape(manifest)?.and_then(|it| project(&it, false, &self.0));
+        let Some(workload) = workload else { return Ok(false) };
         if workload.is_unknown {
-            return Err(refused(
-                manifest,
-                format!("its annotation {} is a newer release's", self.0.manager),
-            ));
+            let why = format!("its annotation {} is a newer release's", self.0.manager);
+            return Err(refused(manifest, why));
         }
-        let offer = Offer::new(settings, &self.0, &workload.adjustments, namespace_labels)
-            .map_err(|why| refused(manifest, why))?;
-        let operations =
-            Write::new(&Edit::new(&workload, &offer, &Vec::new()), &self.0, None).operations();
-        let patch: json_patch::Patch =
-            serde_json::from_value(operations.into()).map_err(|why| refused(manifest, why))?;
+        let offer = settings.offer(&self.0, &workload.adjustments, namespace_labels);
+        let edit = Edit::new(&workload, &offer.map_err(|why| refused(manifest, why))?, &Vec::new());
+        let patch = serde_json::from_value(Write::new(&edit, &self.0, None).operations().into());
+        let patch: json_patch::Patch = patch.map_err(|why| refused(manifest, why))?;
         json_patch::patch(manifest, &patch).map_err(|why| refused(manifest, why))?;
         Ok(!patch.is_empty())
     }
@@ -97,19 +84,12 @@ impl ProxyEnv {
             self.0.annotations.iter().any(|key| !object["metadata"]["annotations"][key].is_null())
         };
         let is_decided = is_annotated(manifest);
-        let (Some(template), Some(key)) =
-            (manifest.pointer_mut(pointer), self.0.annotations.first())
-        else {
-            return Ok(false);
-        };
-        let all = || {
-            ["initContainers", "containers"].iter().flat_map(|list| items(&template["spec"][list]))
-        };
-        let named: Vec<_> = containers
-            .iter()
-            .copied()
-            .filter(|name| *name == "*" || all().any(|it| it["name"] == *name))
-            .collect();
+        let both = manifest.pointer_mut(pointer).zip(self.0.annotations.first());
+        let Some((template, key)) = both else { return Ok(false) };
+        let all =
+            ["initContainers", "containers"].map(|list| items(&template["spec"][list])).concat();
+        let mut named = containers.to_vec();
+        named.retain(|name| *name == "*" || all.iter().any(|it| it["name"] == *name));
         if is_decided || is_annotated(template) || named.is_empty() {
             return Ok(false);
         }

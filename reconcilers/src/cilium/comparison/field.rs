@@ -2,9 +2,9 @@
 
 use std::{collections::BTreeMap, fmt};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::cilium::live_config::ROUTING;
+use crate::api::LiveConfig;
 
 /// The lists whose items the server merges, and the field that tells each item.
 const KEYED_LISTS: [(&str, &str); 6] = [
@@ -52,14 +52,12 @@ impl Path {
     pub(super) fn is_in(&self, fields: &Value) -> bool {
         let mut owned = fields;
         for step in &self.0 {
-            let inner = match step {
-                Step::Field(name) => owned.get(format!("f:{name}")),
-                Step::Item(key, word) => {
-                    owned.get(format!("k:{}", serde_json::json!({*key: word})))
-                }
-            };
+            let inner = owned.get(match step {
+                Step::Field(name) => format!("f:{name}"),
+                Step::Item(key, word) => format!("k:{}", json!({*key: word})),
+            });
             match inner {
-                None => return *owned == serde_json::json!({}),
+                None => return *owned == json!({}),
                 Some(inner) => owned = inner,
             }
         }
@@ -71,20 +69,19 @@ impl Path {
         match (&self.words()[..], rendered, live) {
             (_, None, None) => true,
             // The chart writes this one only with the replacement, and empty is its default.
-            (["data", key], ..) if *key == ROUTING[1] => {
+            (["data", key], ..) if *key == LiveConfig::ROUTING[1] => {
                 rendered.filter(|it| *it != "") == live.filter(|it| *it != "")
             }
             (["data", _], ..) => rendered == live,
             ([.., last], Some(_), Some(_)) if WHOLE_MAPS.contains(last) => rendered == live,
-            (
-                [.., "limits" | "requests" | "hard", _] | [.., "sizeLimit" | "divisor"],
-                Some(rendered),
-                Some(live),
-            ) => {
-                covers(rendered, live)
-                    || quantity(rendered).is_some_and(|it| Some(it) == quantity(live))
+            (words, Some(rendered), Some(live)) => {
+                let is_quantity = matches!(
+                    words,
+                    [.., "limits" | "requests" | "hard", _] | [.., "sizeLimit" | "divisor"]
+                );
+                let amount = quantity(rendered).filter(|_| is_quantity);
+                covers(rendered, live) || (amount.is_some() && amount == quantity(live))
             }
-            (_, Some(rendered), Some(live)) => covers(rendered, live),
             (_, Some(only), None) | (_, None, Some(only)) => is_zero(only),
         }
     }
@@ -115,11 +112,10 @@ pub(super) fn flatten(object: &Value) -> BTreeMap<Path, Value> {
                 .iter()
                 .for_each(|(name, it)| walk(it, path.then(Step::Field(name.clone())), out)),
             (Value::Array(items), Some(key)) => {
-                let keyed: BTreeMap<_, _> =
-                    items.iter().map(|it| (it[key].as_str().unwrap_or_default(), it)).collect();
-                keyed
-                    .into_iter()
-                    .for_each(|(word, it)| walk(it, path.then(Step::Item(key, word.into())), out));
+                let keyed = items.iter().map(|it| (it[key].as_str().unwrap_or_default(), it));
+                for (word, it) in BTreeMap::from_iter(keyed) {
+                    walk(it, path.then(Step::Item(key, word.into())), out);
+                }
             }
             (leaf, _) => drop(out.insert(path, leaf.clone())),
         }
@@ -161,8 +157,7 @@ fn quantity(value: &Value) -> Option<i128> {
     let digits = text.trim_end_matches(|it: char| it.is_ascii_alphabetic());
     let suffix = &text[digits.len()..];
     let (letter, base) = suffix.strip_suffix('i').map_or((suffix, 1000f64), |it| (it, 1024.0));
-    let power = ["m", "", "K", "M", "G", "T", "P", "E"]
-        .iter()
-        .position(|it| *it == letter.replace('k', "K"))?;
+    let letters = ["m", "", "K", "M", "G", "T", "P", "E"];
+    let power = letters.iter().position(|it| *it == letter.replace('k', "K"))?;
     Some((digits.parse::<f64>().ok()? * base.powi(power as i32 - 1) * 1000.0).round() as i128)
 }

@@ -1,5 +1,7 @@
 //! Who owns the fields of a release's objects.
 
+use std::collections::BTreeSet;
+
 use kube::{
     Client,
     api::{Patch, PatchParams},
@@ -11,22 +13,18 @@ use super::{
     field::Path,
     objects::{Live, Name, api},
 };
-use crate::cilium::live_config;
+use crate::support::paths::{items, text};
 
 const HELM: &str = "helm";
 
 fn entries(object: &Value) -> impl Iterator<Item = &Value> {
-    object["metadata"]["managedFields"].as_array().into_iter().flatten()
+    items(&object["metadata"]["managedFields"]).iter()
 }
 
 /// Every manager of an object, or of one field of it.
 pub(crate) fn managers(object: &Value, field: Option<&Path>) -> Vec<String> {
     let owners = entries(object).filter(|it| field.is_none_or(|path| path.is_in(&it["fieldsV1"])));
-    let mut names: Vec<_> =
-        owners.filter_map(|it| it["manager"].as_str().map(String::from)).collect();
-    names.sort_unstable();
-    names.dedup();
-    names
+    Vec::from_iter(owners.map(|it| text(&it["manager"])).collect::<BTreeSet<_>>())
 }
 
 /// Whether this entry's manager wrote the whole object, as a tool built on Helm does under its own name.
@@ -39,7 +37,7 @@ fn has_installed(entry: &Value) -> bool {
 /// Whether Helm, once it has [`inherit`]ed this field, would remove it unless the chart renders it.
 pub(super) fn is_inherited(name: &Name, object: &Value, path: &Path) -> bool {
     match path.words()[..] {
-        ["data", _] => name.is("ConfigMap", live_config::NAME),
+        ["data", _] => name.is_config(),
         // The server adds fields by default, but never items.
         [.., "containers" | "initContainers" | "env" | "volumes", _, "name"] => {
             entries(object).any(|it| has_installed(it) && path.is_in(&it["fieldsV1"]))
@@ -58,8 +56,7 @@ fn inherited(name: &Name, object: &Value) -> Option<Vec<Value>> {
             json_patch::merge(&mut fields, &entry["fieldsV1"]);
             continue;
         }
-        let data =
-            entry["fieldsV1"].as_object_mut().filter(|_| name.is("ConfigMap", live_config::NAME));
+        let data = entry["fieldsV1"].as_object_mut().filter(|_| name.is_config());
         if let Some(data) = data.and_then(|it| it.remove("f:data")) {
             is_changed = true;
             json_patch::merge(&mut fields, &json!({"f:data": data}));
@@ -75,12 +72,12 @@ fn inherited(name: &Name, object: &Value) -> Option<Vec<Value>> {
 pub(crate) async fn inherit(client: &Client, live: &Live) -> Result<()> {
     for (name, object) in &live.0 {
         let Some(entries) = inherited(name, object) else { continue };
-        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+
         let metadata = &object["metadata"];
         let patch = json!({"metadata": {"resourceVersion": metadata["resourceVersion"], "managedFields": entries}});
-        api(client, &text(&object["apiVersion"]), &name.kind, &text(&metadata["namespace"]))?
-            .patch(&name.name, &PatchParams::default(), &Patch::Merge(patch))
-            .await?;
+        let kind = [object["apiVersion"].as_str().unwrap_or_default(), &name.kind];
+        let objects = api(client, kind, metadata["namespace"].as_str())?;
+        objects.patch(&name.name, &PatchParams::default(), &Patch::Merge(patch)).await?;
     }
     Ok(())
 }

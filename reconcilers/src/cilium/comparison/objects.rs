@@ -2,16 +2,17 @@
 
 use std::{collections::BTreeMap, fmt};
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use kube::{
     Api, Client,
     api::{ApiResource, DynamicObject},
-    core::{GroupVersionKind, TypeMeta},
+    core::TypeMeta,
 };
-use reconvoy::{Error, Result};
+use reconvoy::{Error, Key, Result};
 use serde_json::{Value, json};
 
 use super::field::{Path, flatten};
-use crate::{cilium::live_config, stored};
+use crate::{api::LiveConfig, support::paths::text};
 
 /// The keys of a Secret that the chart generates anew each time.
 const GENERATED: [&str; 4] = ["ca.crt", "ca.key", "tls.crt", "tls.key"];
@@ -29,9 +30,13 @@ impl Name {
         self.kind == kind && self.name == name
     }
 
+    pub(super) fn is_config(&self) -> bool {
+        self.is("ConfigMap", LiveConfig::NAME)
+    }
+
     /// Whether pods read it only when they start, and the chart does not restart them for it.
     pub(super) fn is_read_at_start(&self) -> bool {
-        self.is("ConfigMap", live_config::NAME) || self.is("ConfigMap", "cilium-envoy-config")
+        self.is_config() || self.is("ConfigMap", "cilium-envoy-config")
     }
 }
 
@@ -54,14 +59,13 @@ pub(super) struct Rendered {
 impl Rendering {
     /// Jobs are left out, since they come and go.
     pub(crate) fn new(objects: Vec<Value>) -> Self {
-        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let objects =
             objects.into_iter().filter(|it| it["kind"].as_str().is_some_and(|it| it != "Job"));
         let entry = |mut object: Value| {
             let [namespace, name] = ["namespace", "name"].map(|it| text(&object["metadata"][it]));
             let name = Name { kind: text(&object["kind"]), namespace, name };
             for (key, plain) in object["stringData"].take().as_object().into_iter().flatten() {
-                object["data"][key] = stored::encode(&text(plain)).into();
+                object["data"][key] = BASE64_STANDARD.encode(text(plain)).into();
             }
             let mut fields = flatten(&object);
             fields.retain(|path, _| match path.words()[..] {
@@ -105,58 +109,46 @@ pub(crate) struct Live(pub(super) BTreeMap<Name, Value>);
 
 pub(crate) fn api(
     client: &Client,
-    api_version: &str,
-    kind: &str,
-    namespace: &str,
+    [version, kind]: [&str; 2],
+    namespace: Option<&str>,
 ) -> Result<Api<DynamicObject>> {
-    let header = TypeMeta { api_version: api_version.into(), kind: kind.into() };
-    let resource =
-        ApiResource::from_gvk(&GroupVersionKind::try_from(header).map_err(Error::other)?);
-    Ok(match namespace {
-        "" => Api::all_with(client.clone(), &resource),
-        _ => Api::namespaced_with(client.clone(), namespace, &resource),
+    let header = TypeMeta { api_version: version.into(), kind: kind.into() };
+    let resource = ApiResource::from_gvk(&header.try_into().map_err(Error::other)?);
+    Ok(match namespace.filter(|it| !it.is_empty()) {
+        None => Api::all_with(client.clone(), &resource),
+        Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
     })
 }
 
-/// An object as the server has it now; `None` also if its kind is not served.
-pub(crate) async fn fetch(
-    client: &Client,
-    [api_version, kind]: [&str; 2],
-    namespace: &str,
-    name: &str,
-) -> Result<Option<Value>> {
-    match api(client, api_version, kind, namespace)?.get(name).await {
-        Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
-        object => Ok(Some(json!(object?))),
+/// An object as the server has it now; null if there is none, or its kind is not served.
+pub(crate) async fn fetch(client: &Client, kind: [&str; 2], key: &Key) -> Result<Value> {
+    match api(client, kind, key.namespace())?.get(key.name()).await {
+        Err(kube::Error::Api(status)) if status.code == 404 => Ok(Value::Null),
+        object => Ok(json!(object?)),
     }
 }
 
 impl Live {
-    /// Adds a rendering's objects. Those that name no namespace may be in the release's.
-    pub(crate) async fn add(
-        &mut self,
+    /// Objects that name no namespace may be in the release's.
+    pub(crate) async fn read(
         client: &Client,
         namespace: &str,
-        rendering: &Rendering,
-    ) -> Result<()> {
-        for (object, rendered) in &rendering.0 {
-            let places = if object.namespace.is_empty() {
-                &["", namespace][..]
-            } else {
-                &[&*object.namespace]
-            };
-            for place in places {
-                if !self.0.contains_key(object) {
-                    let kind = [&*rendered.api_version, &object.kind];
-                    let found = fetch(client, kind, place, &object.name).await?;
-                    self.0.extend(found.map(|it| (object.clone(), it)));
-                }
+        renderings: &[&Rendering],
+    ) -> Result<Self> {
+        let mut live = BTreeMap::new();
+        let all = BTreeMap::from_iter(renderings.iter().rev().flat_map(|it| &it.0));
+        for (object, rendered) in all {
+            let kind = [&*rendered.api_version, &object.kind];
+            let mut found = fetch(client, kind, &Key::new(&object.namespace, &object.name)).await?;
+            if found.is_null() && object.namespace.is_empty() {
+                found = fetch(client, kind, &Key::new(namespace, &object.name)).await?;
             }
+            live.extend(found.is_object().then(|| (object.clone(), found)));
         }
-        Ok(())
+        Ok(Self(live))
     }
 
-    pub(crate) fn workload(&self, kind: &str, name: &str) -> Option<&Value> {
-        self.0.iter().find(|(object, _)| object.is(kind, name)).map(|(_, it)| it)
+    pub(crate) fn daemon_set(&self, name: &str) -> &Value {
+        self.0.iter().find(|it| it.0.is("DaemonSet", name)).map_or(&Value::Null, |it| it.1)
     }
 }

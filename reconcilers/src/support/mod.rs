@@ -1,0 +1,12 @@
+//! Plumbing that knows nothing of networks.
+
+#[macro_use]
+pub(crate) mod macros;
+
+pub(crate) mod pages;
+pub(crate) mod paths;
+#[cfg(any(feature = "operator", feature = "agent"))]
+pub(crate) mod program;
+pub(crate) mod references;
+pub(crate) mod secrecy;
+pub(crate) mod yaml;
