@@ -2,7 +2,7 @@
 
 use crate::{
     api::names::*,
-    model::{Admission, Failure, NodeState, Profile},
+    model::{Admission, Failure, NodeState, NodeState::*, Profile},
     observe::NodeView,
     spec::Plan,
 };
@@ -36,11 +36,11 @@ pub(crate) fn enter(node: &mut NodeView, [state, next]: [&NodeState; 2], failure
     set(node, KUBE_PROXY_LABEL, next.admission(is_wanted).map(Into::into));
     set(node, PROFILE_LABEL, next.labels().profile.map(Profile::label));
     set(node, CLEANING_LABEL, next.labels().cleans.then_some("true"));
-    if let NodeState::Configuring { settings, .. } = next {
+    if let Configuring { settings, .. } = next {
         set(node, KUBELET_LABEL, Some(settings));
     }
     // It stays for as long as the node agent may have yet to act on the label.
-    if !matches!(next, NodeState::Overlap | NodeState::Readmitting) {
+    if !matches!(next, Overlap | ReleasingPorts { .. } | Readmitting) {
         node.seen_in_boot = None;
     } else if !state.labels().excludes_kube_proxy && node.report.is_some() {
         node.seen_in_boot = Some(node.boot.clone()).filter(|it| !it.is_empty());
@@ -50,7 +50,7 @@ pub(crate) fn enter(node: &mut NodeView, [state, next]: [&NodeState; 2], failure
     } else if next.is_at_rest() && node.cordoned_by_us {
         (node.cordoned, node.cordoned_by_us) = (false, false);
     }
-    if matches!(next, NodeState::Draining { .. }) && !node.labels.contains_key(UNBALANCED_LABEL) {
+    if matches!(next, Draining { .. }) && !node.labels.contains_key(UNBALANCED_LABEL) {
         set(node, UNBALANCED_LABEL, Some("true"));
         node.unbalanced_by_us = true;
     } else if next.is_at_rest() && std::mem::take(&mut node.unbalanced_by_us) {

@@ -88,7 +88,7 @@ impl ClusterFacts {
     }
 
     fn are_all_at_rest(&self) -> bool {
-        !self.standings.contains(&Standing::Moving)
+        self.standings.iter().all(|it| it.is_at_rest())
     }
 
     /// The stage of a cluster that we see for the first time.
@@ -246,11 +246,16 @@ impl Orders {
         let gone = (!kube_proxy.runs, "kube-proxy to leave the last nodes");
         let fit = (kube_proxy.is_fit, "kube-proxy's DaemonSet to be rebuilt");
         let pinned = (!facts.any_unpinned, "every node to be labelled");
+        // Its next agent would start without the replacement, perhaps before kube-proxy routes.
+        let steady = (!facts.standings.contains(&Standing::MovingUnpinned), "a node to restart");
         let switched = (self.are_all_clean(facts), "the nodes");
         let returned = (facts.are_all_at_rest() && !facts.any_pinned, "the nodes");
         match (stage, wishes.kube_proxy.unwrap_or(stage.enables_kube_proxy())) {
             (Unknown, _) => (vec![], stage),
-            (Replaced, false) if course.has_intrusion() => (vec![], DefaultFull),
+            // Only there can an agent be rescued from an intruder, as a rollout may need.
+            (Replaced, back) if course.has_intrusion() && (!back || cilium.is_rolling) => {
+                (vec![], DefaultFull)
+            }
             (Proxy, true) | (Replaced, false) => (vec![release, rollout], stage),
             (Both, _) if wishes.kube_proxy.is_none() => (vec![release, rollout], stage),
             (Reconfiguring, _) => (vec![(kube_proxy.is_reconfigured, returned.1), returned], Proxy),
@@ -260,6 +265,8 @@ impl Orders {
             (Preparing, false) => (vec![new_agents, prepared], Nodes),
             (Nodes, false) => (vec![switched], DefaultOverlap),
             (DefaultOverlap, false) => (vec![default, prepared, switched], Parking),
+            // A node that has failed keeps its kube-proxy, and must not bar the way back.
+            (Parking, true) if !wishes.on_host => (vec![], Unparking),
             (Parking, _) => (vec![placed, gone], DefaultFull),
             (DefaultFull, false) => (vec![default, placed, switched, rollout], Tidying),
             (Tidying, _) => (vec![(!facts.any_pinned, "the labels to come off")], Replaced),
@@ -267,8 +274,8 @@ impl Orders {
             (Replaced, true) => (vec![rollout], Pinning),
             (Both, true) => (vec![release], Unparking),
             (Pinning, true) => (vec![pinned, placed], BackToOverlap),
-            (BackToOverlap, true) => (vec![default, placed, fit], Unparking),
-            (Unparking, true) => (vec![default, placed], BackToOff),
+            (BackToOverlap, true) => (vec![default, pinned, placed, fit], Unparking),
+            (Unparking, true) => (vec![default, placed, steady], BackToOff),
             (BackToOff, _) => (vec![default, pinned], NodesBack),
             (NodesBack, true) => (vec![returned], Proxy),
             // The goal has changed on the way.

@@ -80,7 +80,7 @@ impl Course {
     /// change that is under way still owes.
     pub(crate) fn change_to(
         &self,
-        stamp: String,
+        stamp: &str,
         modes: [&str; 2],
         present: Earlier,
         can_bridge: bool,
@@ -88,7 +88,11 @@ impl Course {
         let owed = self.change().filter(|it| it.cleans);
         let cleans = modes[0] != modes[1] || owed.is_some();
         Reconfiguration {
-            stamp,
+            // A pod that was made between two changes may have the stamp of one and the settings of
+            // the other, so no stamp comes twice.
+            stamp: self
+                .change()
+                .map_or(stamp.into(), |it| format!("{stamp}-{}", digest(&it.stamp))),
             cleans,
             bridged: owed.map_or(cleans && can_bridge, |it| it.bridged),
             self_cleaning: owed.is_none() && modes.contains(&"nftables"),
@@ -105,6 +109,11 @@ impl Course {
 }
 
 impl Reconfiguration {
+    /// Whether it leads to the settings with this stamp.
+    pub(crate) fn leads_to(&self, stamp: &str) -> bool {
+        self.stamp.starts_with(stamp)
+    }
+
     pub(crate) fn is_abandoned(&self) -> bool {
         self.abandoned.is_some()
     }

@@ -7,6 +7,9 @@ use super::{
     stage::Stage::*,
 };
 
+/// The round of a node that has to switch again before it counts as clean.
+const NO_ROUND: u32 = u32::MAX;
+
 impl Seen<'_> {
     pub(super) fn start(&self) -> Step {
         let Self { orders, state, facts } = self;
@@ -16,17 +19,18 @@ impl Seen<'_> {
             (AtRest, Pinning) if orders.prepared => {
                 return Step::Move(Kpr { round: orders.course.verified });
             }
+            // It may have joined in time to get the health ports, or too late for that.
+            (AtRest, BackToOverlap) if orders.prepared && !facts.kube_proxy.present => {
+                return Step::Move(Kpr { round: NO_ROUND });
+            }
             (AtRest, BackToOff) if orders.delivered => return Step::Move(Late),
             _ => {}
         }
         let from = || Box::new(NodeState::clone(state));
         let (next, obstacle) = if !facts.outdated.is_empty() {
             // Its next agent would start without the replacement, which its present one may have.
-            let would_strand = **state == Late
-                && matches!(self.stage(), BackToOff | NodesBack)
-                && !facts.kube_proxy.serves;
-            let obstacle = would_strand.then_some("waits for kube-proxy to be Ready");
-            (Restarting { replace: facts.outdated.clone(), from: from() }, obstacle)
+            let restart = Restarting { replace: facts.outdated.clone(), from: from() };
+            (if **state == Late { StartingProxy } else { restart }, None)
         } else if let Some(settings) = facts.kubelet_due.clone() {
             (Configuring { settings, from: from() }, None)
         } else if let Some(first) = self.switch_from(state) {
@@ -42,8 +46,11 @@ impl Seen<'_> {
     pub(super) fn switch_from(&self, rest: &NodeState) -> Option<NodeState> {
         let (orders, proxy) = (self.orders, self.facts.kube_proxy);
         let (start, release) = (StartingKpr { replace: None }, ReleasingPorts { replace: None });
-        // No kube-proxy leaves a node that has only just joined before the CNI has been probed.
-        let has_none_to_lose = orders.switches_agents() && !proxy.present && !orders.wishes.on_host;
+        // A parked DaemonSet's pod leaves anyway, and the agent may have the health ports already. A
+        // host service leaves only once the replacement has been probed.
+        let has_none_to_lose = orders.switches_agents() && !orders.wishes.on_host;
+        let is_uninvited =
+            orders.wishes.on_host && proxy.present && proxy.follows && orders.prepared;
         let is_ahead = matches!(self.stage(), Nodes | DefaultOverlap | Parking | DefaultFull);
         Some(match (rest, self.stage()) {
             (Kpr { .. }, Nodes) if self.is_recalled() => release,
@@ -53,9 +60,8 @@ impl Seen<'_> {
             (AtRest | Late, Nodes | DefaultOverlap | Parking) => start,
             (AtRest, DefaultFull) if has_none_to_lose => Overlap,
             (AtRest, DefaultFull) => start,
-            (AtRest, Tidying | Replaced) if proxy.present && proxy.follows && orders.prepared => {
-                start
-            }
+            // A pod that comes back is counted as an intrusion instead.
+            (AtRest, Tidying | Replaced) if is_uninvited => start,
             (AtRest, Reconfiguring) if proxy.needs_sweeping => start,
             (Late, NodesBack | Proxy) => StartingProxy,
             _ => return None,
@@ -77,9 +83,9 @@ impl Seen<'_> {
     /// Why it may begin no work of any kind.
     fn why_held(&self) -> Option<&'static str> {
         let Self { orders, state, facts } = self;
-        // A restart is never held up for the workers, since they may be waiting for it.
+        // An agent's restart is not held up for the workers, since their switch waits for it.
         let is_switch = facts.kubelet_due.is_none()
-            && (facts.outdated.is_empty() || orders.course.change().is_some());
+            && (facts.outdated.is_empty() || orders.course.change().is_some_and(|it| !it.cleans));
         let is_last = orders.workers_first || (is_switch && facts.workers_have_work);
         first_of([
             (orders.wishes.paused, "waits, since spec.rollout.paused is set"),

@@ -27,7 +27,7 @@ pub(crate) enum NodeState {
     Draining { from: Box<Self> },
     /// The agent restarts with the replacement, beside kube-proxy.
     StartingKpr { replace: Option<String> },
-    /// kube-proxy is leaving.
+    /// kube-proxy is leaving. A node that is cleaned again still has the health ports.
     Overlap,
     /// The agent restarts to take the health ports.
     TakingPorts { replace: Option<String> },
@@ -149,7 +149,7 @@ table! {
         => Draining | Restarting | Configuring | Kpr | Late, StartingKpr | Overlap | Rescuing;
     Kpr: FULL, [], Never => Draining | AtRest,
         Restarting | Configuring | StartingKpr | Overlap | ReleasingPorts | Rescuing;
-    Late: OFF, [], Never => Draining, Restarting | Configuring | StartingKpr | StartingProxy;
+    Late: OFF, [], Never => Draining, Configuring | StartingKpr | StartingProxy;
     Restarting { from }: from.labels(), [Healthy, Probe(Any)], Step
         => Soaking, Rescuing | ReleasingPorts;
     Configuring { from }: from.labels(), [Configured], Step => Soaking;
@@ -157,14 +157,14 @@ table! {
         => StartingKpr | ReleasingPorts, Overlap | StartingProxy | AtRest | Kpr | Late;
 
     StartingKpr: BOTH, [NewAgent, Gate, Steered, Booted, Probe(Replacement)], Step,
-        ToProxy(StartingProxy) => Overlap, Retreating;
-    Overlap: ALONE, [ProxyGone, Steered], Step,
-        ToProxy(Readmitting) => TakingPorts | Sweeping, StartingKpr;
-    TakingPorts: FULL, [NewAgent, Probe(Replacement)], Step,
+        ToProxy(StartingProxy) => Overlap;
+    Overlap: ALONE, [ProxyGone, CleanUpGone, Steered], Step,
+        ToProxy(ReleasingPorts { replace }) => TakingPorts | Sweeping, StartingKpr | Rescuing;
+    TakingPorts: FULL, [NewAgent, Steered, Probe(Replacement)], Step,
         ToProxy(ReleasingPorts { replace }) => Cleaning, Overlap | Rescuing;
     Cleaning: CLEAN, [ProxyGone, RulesGone, Probe(Replacement)], Step,
         ToProxy(ReleasingPorts { replace }) => Soaking, Overlap | StartingKpr | Rescuing;
-    Sweeping: SWEEP, [RulesGone], Step => Readmitting;
+    Sweeping: SWEEP, [RulesGone], Step => Readmitting, Overlap;
 
     ReleasingPorts: ALONE, [OldAgentGone], Step, ToCilium(Overlap) => Readmitting;
     Readmitting: ALONE, [CleanUpGone], Step, ToCilium(Overlap) => StartingProxy;
@@ -175,7 +175,7 @@ table! {
 
     Soaking { then }: then.labels(), [Soaked, Gate], Soak
         => AtRest | Kpr, Late | Restarting | Overlap | Rescuing | ReleasingPorts;
-    Rescuing: ALONE, [AgentReady, Steered], Step => Overlap, Readmitting;
+    Rescuing: ALONE, [AgentReady, Steered], Step => Overlap, ReleasingPorts;
     Retreating: OFF, [NewAgent, Consent], Never => AtRest, StartingKpr;
     Reverting: BOTH, [NewAgent, Consent], Never => StartingProxy;
 }
@@ -215,15 +215,23 @@ pub(crate) enum Standing {
     AtRest,
     Kpr(u32),
     Late,
+    /// In transit, with the cluster's default.
+    MovingUnpinned,
     /// In transit, or in a state that only a newer release knows.
     Moving,
 }
 
 impl Standing {
+    pub(crate) fn is_at_rest(self) -> bool {
+        !matches!(self, Self::Moving | Self::MovingUnpinned)
+    }
+
     /// Whether a worker that stands so goes before the control plane.
     pub(crate) fn has_work_in(self, stage: Stage) -> bool {
         match self {
-            Self::Moving => matches!(stage, Stage::Nodes | Stage::NodesBack | Stage::Reconfiguring),
+            Self::Moving | Self::MovingUnpinned => {
+                matches!(stage, Stage::Nodes | Stage::NodesBack | Stage::Reconfiguring)
+            }
             Self::AtRest => stage == Stage::Nodes,
             Self::Kpr(_) | Self::Late => stage == Stage::NodesBack,
         }
@@ -248,12 +256,13 @@ impl NodeState {
             AtRest => Standing::AtRest,
             Kpr { round } => Standing::Kpr(*round),
             Late => Standing::Late,
+            _ if self.labels().profile.is_none() => Standing::MovingUnpinned,
             _ => Standing::Moving,
         }
     }
 
     pub(crate) fn is_at_rest(&self) -> bool {
-        self.standing() != Standing::Moving
+        self.standing().is_at_rest()
     }
 
     pub(crate) fn holds_slot(&self) -> bool {
@@ -264,6 +273,10 @@ impl NodeState {
     pub(crate) fn is_switching(&self) -> bool {
         !self.is_at_rest()
             && !matches!(self, Restarting { .. } | Configuring { .. } | Soaking { .. })
+    }
+
+    pub(crate) fn counts_as_swept(&self) -> bool {
+        matches!(self, Sweeping | Readmitting)
     }
 
     /// The label for kube-proxy. `is_wanted` says that the node has failed, or is labelled so already.

@@ -102,8 +102,13 @@ impl Seen<'_> {
             StoppingKpr { .. } => soak(&AtRest),
             Soaking { then } => NodeState::clone(then),
             Retreating { .. } if self.stage().default_profile() == Profile::Off => AtRest,
-            // Without its labels it would lose kube-proxy at once.
-            Retreating { .. } => self.may_start().then_some(StartingKpr { replace: None })?,
+            // Without its labels it would lose kube-proxy at once. It does not wait for Cilium's
+            // rollout, which waits for its slot.
+            Retreating { .. } => {
+                let can_reverse = !matches!(self.stage(), Stage::Parking | Stage::Tidying);
+                let will_reverse = can_reverse && orders.wishes.kube_proxy == Some(true);
+                (orders.prepared && !will_reverse).then_some(StartingKpr { replace: None })?
+            }
         })
     }
 
@@ -125,8 +130,12 @@ impl Seen<'_> {
     fn rescue(&self) -> Option<NodeState> {
         let Self { orders, state, facts } = self;
         let can_act = orders.awaits_repair() && orders.needs_profiles() && orders.has_profiles;
-        let is_stuck =
-            self.profile() == Profile::Full && facts.kube_proxy.serves && !self.agent_serves();
+        let may_want_ports = match state {
+            Overlap => self.stage().heads_for_replacement(),
+            AtRest if self.stage() == Stage::BackToOverlap => true,
+            _ => self.profile() == Profile::Full,
+        };
+        let is_stuck = may_want_ports && facts.kube_proxy.serves && !self.agent_serves();
         (can_act && is_stuck && !matches!(state, Configuring { .. } | Draining { .. }))
             .then(|| Rescuing { replace: None, slot: state.holds_slot() })
     }
@@ -152,9 +161,8 @@ impl Seen<'_> {
         let has_agent = orders.switches_agents();
         let has_new_settings = orders.course.change().is_some() && !proxy.needs_sweeping;
         Some(Step::FallBack(match state {
-            StartingKpr { .. } if has_agent && proxy.serves => {
-                Retreating { replace: None, generation }
-            }
+            // Not straight to `Retreating`: kube-proxy may be leaving, or have yet to sync.
+            StartingKpr { .. } if has_agent && proxy.serves => StartingProxy,
             StoppingKpr { .. } => Reverting { replace: None, generation },
             TakingPorts { .. } | Cleaning { .. } if can_readmit => ReleasingPorts { replace: None },
             Restarting { from, .. } | Soaking { then: from }
@@ -181,7 +189,7 @@ impl Seen<'_> {
         };
         Some(Step::Move(match state {
             Rescuing { .. } if !self.stage().heads_for_replacement() => {
-                return Some(self.go(Readmitting));
+                return Some(self.go(ReleasingPorts { replace: None }));
             }
             // An agent that is up after all needs no rescue.
             Rescuing { replace: Some(_), .. } if self.agent_serves() => state.replacing(None)?,
@@ -208,6 +216,13 @@ impl Seen<'_> {
                 if matches!(**then, Kpr { round: cleaned } if cleaned != round)
                     && self.switch_from(then).is_some()
                     && self.agent_serves() =>
+            {
+                Overlap
+            }
+            // An intruder leaves its rules again. The repair waits for this move.
+            _ if state.counts_as_swept()
+                && orders.course.change().is_some()
+                && !orders.course.steered =>
             {
                 Overlap
             }

@@ -1,7 +1,7 @@
 //! What the cluster tells its nodes and kube-proxy, and the decisions that rest on that alone.
 
 use super::{
-    course::Course,
+    course::{Course, Reconfiguration},
     routing::Placement::{self, *},
     stage::Stage,
 };
@@ -88,6 +88,30 @@ impl Orders {
     pub(crate) fn awaits_repair(&self) -> bool {
         let Self { course, wishes, .. } = self;
         wishes.cni == Cni::Cilium && !wishes.on_host && !course.steered && course.has_intrusion()
+    }
+
+    /// A canary needs only its own agent to be new, and the others' restarts wait with their nodes.
+    pub(crate) fn lets_canaries_go(&self) -> bool {
+        self.wishes.has_canaries && matches!(self.course.stage, Stage::Preparing | Stage::Nodes)
+    }
+
+    /// The change of settings that kube-proxy's ConfigMap and DaemonSet get now, given the stamp of
+    /// those in the spec. They wait while the course is behind the spec, or a pod with its stamp
+    /// would read other settings.
+    pub(crate) fn change_to_deliver(&self, wanted: Option<&str>) -> Option<&Reconfiguration> {
+        self.course.change().filter(|it| wanted.is_none_or(|stamp| it.leads_to(stamp)))
+    }
+
+    /// Whether kube-proxy's ConfigMap may change. A pod reads it whenever it starts.
+    pub(crate) fn may_configure(&self, present: Placement, wanted: Option<&str>) -> bool {
+        (present == Parked && self.is_free_of_kube_proxy())
+            || self.change_to_deliver(wanted).is_some()
+    }
+
+    /// Whether no node has a pod or a rule of kube-proxy, so that its settings can change at once.
+    pub(crate) fn is_free_of_kube_proxy(&self) -> bool {
+        (Stage::Tidying..=Stage::BackToOverlap).contains(&self.course.stage)
+            && !self.course.has_intrusion()
     }
 
     /// The placement that kube-proxy's DaemonSet gets now. `is_needed` says that an intruder may be

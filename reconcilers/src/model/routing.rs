@@ -31,6 +31,14 @@ pub(crate) enum Placement {
     Parked,
 }
 
+impl Placement {
+    /// Whether a default with the health ports could meet kube-proxy: on a new node, unless its
+    /// DaemonSet wants no pod anywhere, or on an unpinned one where it still runs.
+    pub(crate) fn meets_the_default(self, is_unused: bool, runs_on_unpinned: bool) -> bool {
+        runs_on_unpinned || (self != Self::Parked && !is_unused)
+    }
+}
+
 /// What a node's label says about kube-proxy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]

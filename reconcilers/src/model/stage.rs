@@ -43,7 +43,7 @@ stages! {
     Preparing:      Off,     Steerable  => Nodes | NodesBack;
     Nodes:          Off,     Steerable  => DefaultOverlap | NodesBack;
     DefaultOverlap: Overlap, Steerable  => Parking | Unparking;
-    Parking:        Overlap, Parked     => DefaultFull;
+    Parking:        Overlap, Parked     => DefaultFull | Unparking;
     DefaultFull:    Full,    Parked     => Tidying | Pinning;
     /// The labels come off the nodes.
     Tidying:        Full,    Parked     => Replaced;

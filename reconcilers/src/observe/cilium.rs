@@ -43,9 +43,6 @@ pub(super) async fn facts(sources: &Sources, plan: &mut Plan) -> Result<CiliumFa
         && templates.is_some_and(|[agent, envoy]| {
             agents.iter().all(|it| *it >= agent) && envoys.iter().all(|it| *it >= envoy)
         });
-    // A canary needs only its own agent to be new, and the others' restarts wait with their nodes.
-    let canaries_may_go =
-        is_ready && has_canaries && matches!(stage, Stage::Preparing | Stage::Nodes);
     // A Helm that was killed may have written every object, and the next would restart the pods.
     let is_recorded =
         stage.is_under_way() || sources.custody.recall().await?.is_some_and(|it| it.is_ours);
@@ -70,7 +67,7 @@ pub(super) async fn facts(sources: &Sources, plan: &mut Plan) -> Result<CiliumFa
         is_foreign: set.is_some_and(|it| it.stamp.is_none()),
         lacks_templates: templates.is_none(),
         lacks_default: !(is_recorded && templates.is_some() && has_default),
-        holds_up_switches: !is_updated && !canaries_may_go,
+        holds_up_switches: !(is_updated || (is_ready && plan.orders.lets_canaries_go())),
         workers_first: !has_canaries
             && templates.is_some_and(|[agent, _]| agents.iter().all(|it| *it < agent))
             && sources.nodes.read().await?.has(&NodeFact::ReadyWorker),

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     api::{ProxyConfig, names::*, proxy_config},
-    model::{Earlier, KubeProxyFacts, Placement, Reconfiguration, Stage, digest},
+    model::{Earlier, KubeProxyFacts, Placement, Reconfiguration, Stage},
     spec::Plan,
     support::pages,
 };
@@ -56,7 +56,8 @@ pub(super) async fn facts(sources: &Sources, plan: &mut Plan) -> Result<KubeProx
     }
     if let Some(set) = set.filter(|_| stage == Stage::BackToOverlap) {
         facts.is_fit = !lacks_config_map(sources, &set).await?
-            && new_config(sources, &set, plan).await?.is_none()
+            && !(plan.orders.is_free_of_kube_proxy()
+                && new_config(sources, &set, plan).await?.is_some())
             && newer_image(&sources.lists.client(), &set.image).await?.is_none();
     }
     Ok(facts)
@@ -89,19 +90,23 @@ async fn change(
     set: &DaemonSetView,
     plan: &Plan,
 ) -> Result<Option<Reconfiguration>> {
-    let (course, settings) = (&plan.orders.course, &plan.settings);
-    let stamp = digest(&settings.kube_proxy.configuration.to_string());
-    if course.change().is_some_and(|it| it.stamp == stamp) {
+    let (course, under_way) = (&plan.orders.course, plan.orders.course.change());
+    let stamp =
+        plan.settings.kube_proxy.stamp().filter(|new| under_way.is_none_or(|it| !it.leads_to(new)));
+    let Some(stamp) = stamp else { return Ok(None) };
+    let Some(live) = config(sources, set, plan).await? else { return Ok(None) };
+    // The spec may have gone back before the ConfigMap had changed.
+    let unchanged = under_way.map(|_| live.parsed.clone());
+    let Some(merged) = live.merged(&plan.settings.kube_proxy.configuration).or(unchanged) else {
         return Ok(None);
-    }
-    let Some((live, merged)) = new_config(sources, set, plan).await? else { return Ok(None) };
+    };
     let can_bridge = match plan.cilium.as_ref().filter(|it| it.ignores_profiles().is_none()) {
         Some(cilium) => cilium.has_endpoint && agents_read_profiles(sources, cilium).await?,
         None => false,
     };
     let present = Earlier { settings: live.settings_like(&merged), stamp: set.config.clone() };
     let modes = [&live.parsed, &merged].map(proxy_config::mode);
-    Ok(Some(course.change_to(stamp, modes, present, can_bridge)))
+    Ok(Some(course.change_to(&stamp, modes, present, can_bridge)))
 }
 
 /// Its ConfigMap and the new content, if that has yet to get our settings.
@@ -110,8 +115,17 @@ pub(crate) async fn new_config(
     set: &DaemonSetView,
     plan: &Plan,
 ) -> Result<Option<(Found<ProxyConfig>, Value)>> {
-    let settings = &plan.settings.kube_proxy;
-    if settings.mode.is_none() || !proxy_config::is_read(&set.pod_spec) {
+    let (live, settings) = (config(sources, set, plan).await?, &plan.settings.kube_proxy);
+    Ok(live.and_then(|it| it.merged(&settings.configuration).map(|merged| (it, merged))))
+}
+
+/// Its ConfigMap, if we have settings for that.
+async fn config(
+    sources: &Sources,
+    set: &DaemonSetView,
+    plan: &Plan,
+) -> Result<Option<Found<ProxyConfig>>> {
+    if plan.settings.kube_proxy.mode.is_none() || !proxy_config::is_read(&set.pod_spec) {
         return Ok(None);
     }
     let Some(live) = sources.proxy_config.get(KUBE_PROXY).await? else { return Ok(None) };
@@ -119,7 +133,7 @@ pub(crate) async fn new_config(
         let lack = format!("no KubeProxyConfiguration under the key {}", proxy_config::FILE);
         block!("Refused", "the ConfigMap {KUBE_PROXY} has {lack}, so we cannot set a mode");
     }
-    Ok(live.merged(&settings.configuration).map(|merged| (live, merged)))
+    Ok(Some(live))
 }
 
 pub(crate) async fn lacks_config_map(sources: &Sources, set: &DaemonSetView) -> Result<bool> {
@@ -165,8 +179,9 @@ pub(crate) async fn meets_the_default(sources: &Sources) -> Result<bool> {
     let is_unpinned = |node: &str| {
         nodes.get(node).is_ok_and(|it| it.is_some_and(|it| !it.labels.contains_key(PROFILE_LABEL)))
     };
-    Ok(set.is_some_and(|it| it.placement != Placement::Parked && !it.wants_no_pods)
-        || running.any(|pod| is_unpinned(&pod.node)))
+    let (placement, is_unused) =
+        set.map_or((Placement::Parked, true), |it| (it.placement, it.wants_no_pods));
+    Ok(placement.meets_the_default(is_unused, running.any(|pod| is_unpinned(&pod.node))))
 }
 
 fn runs_kube_proxy(container: &Container) -> bool {

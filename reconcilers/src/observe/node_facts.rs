@@ -44,7 +44,6 @@ pub(crate) async fn of(
         false => KubeProxy {
             follows: true,
             is_everywhere: orders.course.steered
-                && !state.is_at_rest()
                 && sources
                     .kube_proxy()
                     .await?
@@ -123,15 +122,21 @@ async fn workers_have_work(sources: &Sources, plan: &Plan) -> Result<bool> {
     Ok(old.flat_map(|it| pods.find(&it)).any(|pod| is_worker(&pod.node)))
 }
 
-/// Whether an intruder may be all that routes Services on some node, and so has to stay for now.
+/// Whether an intruder has to stay for now: it may be all that routes Services on some node, or a
+/// node has yet to notice that its rules are back.
 pub(crate) async fn need_the_intruder(
     sources: &Sources,
     plan: &Plan,
     context: &Context,
 ) -> Result<bool> {
+    let nodes = sources.nodes.read().await?;
+    let is_unnoticed = plan.orders.course.change().is_some() && nodes.has(&NodeFact::Swept);
+    if is_unnoticed || !plan.orders.awaits_repair() {
+        return Ok(is_unnoticed);
+    }
     // By node, since between an agent and its successor there is no pod to be seen as down.
     let mut starts = String::new();
-    for node in sources.nodes.read().await?.list() {
+    for node in nodes.list() {
         let pods = sources.pods.on(node.key(), plan).await?;
         let Some(agent) = pods.iter().find(|pod| pod.role == Role::Agent && pod.serves) else {
             return Ok(!context.has_lasted("repair", PATIENCE));

@@ -15,6 +15,7 @@ pub(crate) enum NodeFact {
     /// Not at rest, and not skipped.
     InTransit,
     Switching,
+    Swept,
     ReadyWorker,
     KernelBeforeNftables,
     /// No node agent reports from it.
@@ -34,8 +35,9 @@ impl Index<NodeView> for NodeFact {
         let facts = [
             (Self::Pinned, is_pinned),
             (Self::Unpinned, !is_pinned),
-            (Self::InTransit, !node.skipped && node.standing() == Standing::Moving),
+            (Self::InTransit, !node.skipped && !node.standing().is_at_rest()),
             (Self::Switching, !node.skipped && state.is_none_or(NodeState::is_switching)),
+            (Self::Swept, !node.skipped && state.is_some_and(NodeState::counts_as_swept)),
             (Self::ReadyWorker, node.is_ready_worker()),
             (Self::KernelBeforeNftables, node.kernel.is_some_and(|it| it < (5, 13))),
             (Self::Silent, report.is_none()),

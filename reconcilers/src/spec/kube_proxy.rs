@@ -4,7 +4,10 @@ use serde_json::{Value, json};
 use strum::{Display, EnumString, VariantNames};
 
 use super::fields::{Checked, choice};
-use crate::api::resource::{IpvsConfig, KubeProxy};
+use crate::{
+    api::resource::{IpvsConfig, KubeProxy},
+    model::digest,
+};
 
 #[derive(Clone, PartialEq)]
 pub(crate) struct KubeProxySettings {
@@ -51,6 +54,10 @@ impl KubeProxySettings {
             configuration["ipvs"] = ipvs(config)?;
         }
         Ok(Self { enabled: spec.enabled, on_host, mode, configuration })
+    }
+
+    pub(crate) fn stamp(&self) -> Option<String> {
+        self.mode.map(|_| digest(&self.configuration.to_string()))
     }
 
     /// The whole `KubeProxyConfiguration`, as far as the resource sets it.

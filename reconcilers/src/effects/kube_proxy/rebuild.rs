@@ -5,9 +5,8 @@ use k8s_openapi::api::{
     core::v1::{ConfigMap, ServiceAccount},
     rbac::v1::{ClusterRole, ClusterRoleBinding},
 };
-use reconvoy::{
-    Access, Context, Creates, Creation, Edits, ErrorKind, Outcome, Result, Rights, Source, Verb,
-};
+use kube::Api;
+use reconvoy::{Access, Context, Creates, Edits, Outcome, Result, Rights, Source, Verb};
 
 use super::manifests::{self, BINDING, REPOSITORY, ROLE};
 use crate::{
@@ -27,8 +26,11 @@ inputs! {
         accounts: Creates<ServiceAccount> = Creates::declare(Source::all().namespace(SYSTEM)),
         bindings: Creates<ClusterRoleBinding> = Creates::declare(Source::all()),
         sets: Creates<DaemonSet> = Creates::declare(Source::all().namespace(SYSTEM)),
-        access: Access =
-            Access::declare(Rights::of(&Source::<ClusterRole>::all().only(ROLE), &[Verb::Bind])),
+        access: Access = Access::declare(Rights::from_iter([
+            Rights::of(&Source::<ServiceAccount>::all().only(KUBE_PROXY), &[Verb::Get]),
+            Rights::of(&Source::<ClusterRoleBinding>::all().only(BINDING), &[Verb::Get]),
+            Rights::of(&Source::<ClusterRole>::all().only(ROLE), &[Verb::Bind]),
+        ])),
     }
 }
 
@@ -72,12 +74,14 @@ impl Rebuild {
             }
             Some(_) => {}
         }
-        let unless_it_exists = async |creation: Creation| match context.commit(creation).await {
-            Err(error) if error.kind() == ErrorKind::Conflict => Ok(()),
-            outcome => outcome,
-        };
-        unless_it_exists(self.accounts.create(KUBE_PROXY, &manifests::service_account())).await?;
-        unless_it_exists(self.bindings.create(BINDING, &manifests::binding())).await?;
+        // Those that exist already are left as they are.
+        let accounts = Api::<ServiceAccount>::namespaced(self.access.client(), SYSTEM);
+        if accounts.get_opt("kube-proxy").await?.is_none() {
+            context.commit(self.accounts.create(KUBE_PROXY, &manifests::service_account())).await?;
+        }
+        if Api::<ClusterRoleBinding>::all(self.access.client()).get_opt(BINDING).await?.is_none() {
+            context.commit(self.bindings.create(BINDING, &manifests::binding())).await?;
+        }
         let image = newer_image(&self.access.client(), REPOSITORY).await?.unwrap_or_default();
         let set = manifests::daemon_set(&image, plan.stage().placement())?;
         context.commit(self.sets.create(KUBE_PROXY, &set)).await?;

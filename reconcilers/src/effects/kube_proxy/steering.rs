@@ -38,15 +38,14 @@ impl Steering {
             self.rebuild.config_map(plan, &context).await?;
         }
         // The ConfigMap goes first, so that a pod with the new stamp has read the new content.
-        if (stage == Stage::Reconfiguring || (set.placement, stage.placement()) == (Parked, Parked))
+        if plan.orders.may_configure(set.placement, plan.settings.kube_proxy.stamp().as_deref())
             && let Some((live, merged)) = kube_proxy::new_config(sources, &set, plan).await?
         {
             let text = serde_saphyr::to_string(&merged).map_err(Error::other)?;
             context.commit(self.config.edit(&live, |it| it.text = text)).await?;
         }
-        let is_needed = set.placement == Everywhere
-            && plan.orders.awaits_repair()
-            && need_the_intruder(sources, plan, &context).await?;
+        let is_needed =
+            set.placement == Everywhere && need_the_intruder(sources, plan, &context).await?;
         let placement = plan.orders.place(set.placement, is_needed, set.wants_no_pods);
         let wanted = self.wanted(&set, placement).await?;
         context.commit(self.set.edit(&set, |it| *it = wanted)).await?;
@@ -78,7 +77,8 @@ impl Steering {
             // In the same write, or the new template would restart kube-proxy everywhere.
             (wanted.on_delete, wanted.was_rolling) = (true, set.was_rolling || !set.on_delete);
         }
-        if let Some(change) = plan.orders.course.change().filter(|_| placement != Everywhere) {
+        let change = plan.orders.change_to_deliver(plan.settings.kube_proxy.stamp().as_deref());
+        if let Some(change) = change.filter(|_| placement != Everywhere) {
             wanted.config.clone_from(&change.stamp);
         }
         if (stage, placement) == (Stage::BackToOverlap, Parked)

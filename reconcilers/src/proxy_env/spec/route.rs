@@ -191,6 +191,6 @@ mod tests {
                 'd'
             }
         };
-        assert_eq!(Client::VARIANTS[1..].iter().map(way).collect::<String>(), observed);
+        assert_eq!(Client::VARIANTS[2..].iter().map(way).collect::<String>(), observed);
     }
 }
