@@ -4,9 +4,12 @@ use std::time::{Duration, Instant};
 
 use futures::{StreamExt, stream};
 use reconvoy_tests::{ControlPlane, Rest, Running, tools};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::{simulator::network, usage};
+use crate::{
+    objects::{network, workload},
+    usage,
+};
 
 const DEPLOYMENTS: &str = "/apis/apps/v1/namespaces/default/deployments";
 const PROXIES: &str = "/apis/config.openshift.io/v1/proxies";
@@ -14,21 +17,6 @@ const PROXIES: &str = "/apis/config.openshift.io/v1/proxies";
 const QUIET: Duration = Duration::from_secs(8);
 /// One change costs less than the CPU clock shows.
 const SINGLE_CHANGES: u32 = 200;
-
-/// Every second one is opted in.
-pub fn workload(number: u32, replicas: u32) -> Value {
-    let name = format!("w{number}");
-    let opt_in = [("capi-operator.openshift.io/inject-proxy", "manager")];
-    let annotations: Value = opt_in.into_iter().filter(|_| number.is_multiple_of(2)).collect();
-    let env: Value = (0..8)
-        .map(|it| json!({"name": format!("VAR_{it}"), "value": format!("value-{it}")}))
-        .collect();
-    let containers = ["manager", "sidecar"]
-        .map(|it| json!({"name": it, "image": format!("example.com/{it}:1"), "env": env}));
-    let template = json!({"metadata": {"labels": {"app": name}, "annotations": annotations}, "spec": {"containers": containers}});
-    let spec = json!({"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": template});
-    json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name}, "spec": spec})
-}
 
 #[tokio::main(flavor = "current_thread")]
 pub async fn compare() {

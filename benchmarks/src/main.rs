@@ -3,6 +3,7 @@
 #![expect(clippy::disallowed_methods, reason = "it measures real time")]
 
 mod injector;
+mod objects;
 mod settled;
 mod simulator;
 mod usage;

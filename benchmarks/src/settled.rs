@@ -10,7 +10,10 @@ use reconvoy_tests::{NETWORK, Rest};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use crate::{injector::workload, simulator::network, usage};
+use crate::{
+    objects::{network, workload},
+    usage,
+};
 
 const DEPLOYMENTS: &str = "/apis/apps/v1/namespaces/default/deployments";
 const EVENTS: &str = "/api/v1/namespaces/default/events";

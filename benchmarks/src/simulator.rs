@@ -10,7 +10,10 @@ use reconvoy_tests::{ControlPlane, NETWORK, is_ready, tools};
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
-use crate::{injector::workload, usage};
+use crate::{
+    objects::{network, workload},
+    usage,
+};
 
 const SEEDS: u32 = 100;
 const EPISODES: u32 = 500;
@@ -56,10 +59,6 @@ fn play(program: &Path, cluster: Value, change: Value) -> Cost {
     });
     let file = scenario_file(scenario.to_string());
     sim_run(program, &[file.path().to_str().unwrap(), "--jobs", "1"])
-}
-
-pub fn network(spec: Value) -> Value {
-    json!({"apiVersion": "reconvoy.dev/v1alpha1", "kind": "ClusterNetwork", "metadata": {"name": "cluster"}, "spec": spec})
 }
 
 /// Both releases run the earlier one's `upgrade`, so that the nodes and steps are the same.

@@ -98,6 +98,14 @@ impl Error {
         }
     }
 
+    pub(crate) fn as_failure(&self) -> Outcome {
+        let reason = match self.kind {
+            ErrorKind::Other => "Failed".into(),
+            kind => format!("{kind:?}"),
+        };
+        Outcome::failed(reason, self.to_string())
+    }
+
     pub(crate) fn of_status(status: &kube::core::Status) -> Self {
         let kind = match status.code {
             401 | 403 => ErrorKind::Forbidden,

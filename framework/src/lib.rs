@@ -12,7 +12,6 @@
 
 mod budget;
 mod cache;
-mod commit;
 mod context;
 mod embedded;
 mod engine;
@@ -20,9 +19,9 @@ mod env;
 mod error;
 mod graph;
 mod handles;
+mod input;
 mod key;
 mod lease;
-mod ledger;
 mod machine;
 mod merge;
 mod metrics;
@@ -36,7 +35,9 @@ mod probes;
 #[cfg(feature = "program")]
 mod program;
 mod record;
+mod recorder;
 mod report;
+mod retry;
 mod rights;
 mod sync;
 mod write;
@@ -50,16 +51,16 @@ pub use self::program::{Program, Status};
 pub use self::{
     budget::Limit,
     cache::{Cache, Found, Index, Kind, Reader, Source},
-    commit::Effect,
-    context::Context,
+    context::{Context, commit::Effect},
     embedded::Embedded,
     env::Env,
     error::{Error, ErrorKind, Result},
-    graph::{Entry, Graph, GraphBuilder, GraphError, Input, Inputs, Output, Reply},
+    graph::{Entry, Graph, GraphBuilder, GraphError, Reply},
     handles::{
         Access, Applies, Children, Creates, Creation, Deletes, Edit, Editable, Edits, Item, Stored,
         Turn, Watched,
     },
+    input::{Input, Inputs, Output},
     key::Key,
     lease::Lease,
     machine::{Machine, State, Transition},

@@ -50,7 +50,7 @@ impl Metrics {
             self.passes.clone(),
         );
         all.register("pass_seconds", "How long passes take", self.pass_seconds.clone());
-        all.register("queued_passes", "Passes that wait for their turn", self.queued.clone());
+        all.register("queued_passes", "Passes that wait to run", self.queued.clone());
         all.register("writes", "Write requests sent", self.writes.clone());
         all.register("watch_errors", "Lists and watches that failed", self.watch_errors.clone());
         all.register(

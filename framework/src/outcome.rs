@@ -2,8 +2,6 @@
 
 use std::borrow::Cow;
 
-use crate::Error;
-
 /// How a sub-reconciler's pass ended. Its reason and message become a condition's.
 ///
 /// Whatever the outcome, the pass runs again when something that it read changes.
@@ -70,12 +68,8 @@ impl Outcome {
         &self.message
     }
 
-    pub(crate) fn failed(error: &Error) -> Self {
-        let reason = match error.kind() {
-            crate::ErrorKind::Other => "Failed".into(),
-            kind => format!("{kind:?}"),
-        };
-        Self { phase: Phase::Failed, ..Self::ready_with(reason, error.to_string()) }
+    pub(crate) fn failed(reason: String, message: String) -> Self {
+        Self { phase: Phase::Failed, ..Self::ready_with(reason, message) }
     }
 
     pub(crate) fn with_message(self, message: String) -> Self {

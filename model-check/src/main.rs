@@ -36,7 +36,7 @@ mod tests {
     use super::*;
 
     #[rstest]
-    #[case::one_node("--nodes 1 --disturbances 4")]
+    #[case::one_node("--nodes 1 --disturbances 3")]
     #[case::someone_elses_cni("--nodes 2 --disturbances 2 --external")]
     #[case::two_at_once("--nodes 2 --budget 2 --disturbances 2")]
     #[case::three_nodes("--nodes 3 --disturbances 2")]

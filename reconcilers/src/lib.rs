@@ -12,6 +12,8 @@
 
 #[macro_use]
 mod support;
+#[macro_use]
+mod spec;
 
 #[cfg(feature = "operator")]
 pub mod admin;
@@ -37,7 +39,6 @@ mod observe;
 pub mod on_node;
 #[cfg(feature = "proxy-env")]
 pub mod proxy_env;
-mod spec;
 
 pub use self::api::resource::{self, ClusterNetwork, ClusterNetworkSpec};
 #[cfg(feature = "operator")]

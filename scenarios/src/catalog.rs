@@ -1,6 +1,6 @@
 //! What scenario files can name.
 
-use reconvoy_reconcilers::{ClusterNetwork, handover, node_config};
+use reconvoy_reconcilers::{ClusterNetwork, agent::Agent, handover, node_config};
 use reconvoy_sim::{Catalog, Sim, Step};
 use serde_json::{Value, json};
 
@@ -40,13 +40,14 @@ pub fn catalog() -> Catalog {
     let catalog = Catalog::new()
         .program("reconvoy", actors::operator)
         .program("naive", actors::naive::run)
-        .program("node-daemon", actors::host::run)
+        .program("node-daemon", actors::daemon::node_daemon::<Agent>)
         .fixture("k8sd-nodes", k8sd_nodes)
         .fixture("k8sd-network", k8sd_network)
         .action(
             "refresh-to-1.36",
             Step::run("the nodes are refreshed to k8sd 1.36", fleet::refresh_to_1_36),
         )
+        .action("install-agents", Step::run("every node gets the agent", fleet::install_agents))
         .action(
             "replace-daemons",
             Step::run("the nodes get other daemons, in any order", fleet::replace_in_any_order),

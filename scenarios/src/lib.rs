@@ -14,7 +14,11 @@ mod models;
 mod rehearsal;
 
 pub use self::{
-    actors::operator,
+    actors::{
+        daemon::{NodeAgent, node_daemon},
+        host::SimulatedHost,
+        operator,
+    },
     catalog::catalog,
     models::{chart::render_chart, helm::SimulatedHelm},
     rehearsal::{Forecast, Rehearsal},

@@ -184,7 +184,7 @@ impl Run {
             if let Some(broken) = report
                 .failures()
                 .iter()
-                .find(|it| it.violation.invariant == crate::oracles::SCENARIO_RUNS)
+                .find(|it| it.violation.invariant == crate::world::SCENARIO_RUNS)
             {
                 return Err(format!("{name}: {}", broken.violation.message));
             }

@@ -15,7 +15,7 @@ use http_body_util::BodyExt;
 use tokio::sync::mpsc;
 use tower::BoxError;
 
-use crate::api::http::MAX_BODY_BYTES;
+use crate::api::MAX_BODY_BYTES;
 
 pub(crate) type Reply = BoxFuture<'static, io::Result<Response<Body>>>;
 

@@ -13,10 +13,14 @@ pub mod cli;
 mod cluster;
 mod connection;
 mod controllers;
+mod diff;
 mod faults;
+mod hint;
+mod invariant;
 mod json;
 mod matrix;
 mod oracles;
+mod process;
 mod report;
 mod run;
 mod scenario;
@@ -44,14 +48,13 @@ pub use self::{
     connection::{Body, Connection},
     faults::{Fault, FaultPlan},
     matrix::Matrix,
-    oracles::Oracle,
+    process::{Exit, Process, Responder},
     report::{Failure, Report},
-    run::process::{Exit, Process, Responder},
     scenario::Catalog,
     search::Search,
     sim::{Sim, Verdict},
     step::Step,
     time::{Moment, Span},
-    world::{Model, PodProgress, PodStart, StateCopier, Timing, Violation, World, Writer},
+    world::{Model, Oracle, PodProgress, PodStart, StateCopier, Timing, Violation, World, Writer},
     yaml::ScenarioError,
 };

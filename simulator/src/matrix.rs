@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use crate::{
     Exit, Process, Sim, Step,
-    run::process::{Program, program},
+    process::{Program, program},
     step::{Action, When},
 };
 

@@ -5,13 +5,13 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use serde_json::Value;
 
 use crate::{
-    ApiError, Change, Exit, Fault, FaultPlan, Model, Oracle, Process, Report, Search, Span, Step,
-    Webhooks, World,
-    oracles::Waiver,
-    run::process::{Program, program},
-    scenario::MAX_NODES,
+    ApiError, Change, Exit, Fault, Model, Oracle, Process, Span, Step, Webhooks, World,
+    process::{Program, program},
     step::{When, WorldChange},
+    world::Waiver,
 };
+
+pub(crate) const MAX_NODES: usize = 20_000;
 
 type Check = Arc<dyn Fn(&World) -> Result<(), String> + Send + Sync>;
 type Inject = Arc<dyn Fn(&mut World) -> Option<String> + Send + Sync>;
@@ -233,7 +233,7 @@ impl Sim {
         self
     }
 
-    /// Keeps [episodes](Search::episodes) short: this step, such as pausing a rollout, is taken once
+    /// Keeps [episodes](crate::Search::episodes) short: this step, such as pausing a rollout, is taken once
     /// their faults are over. They must still come to rest, but need not reach the goal.
     pub fn brake(mut self, step: Step) -> Self {
         self.brake = Some(step);
@@ -258,7 +258,7 @@ impl Sim {
     ) -> Self {
         let check =
             Box::new(move |world: &World, change: &Change| check(world, change).into_result());
-        self.model(crate::oracles::Invariant { name: name.into(), check })
+        self.model(crate::invariant::Invariant { name: name.into(), check })
     }
 
     /// Demands that something holds once the faults have stopped and the cluster is at rest.
@@ -373,31 +373,6 @@ impl Sim {
         self
     }
 
-    /// Runs the seeds on all cores. `RECONVOY_SEED` in the environment picks a single one.
-    pub fn run(&self) -> Report {
-        let search = Search::new().replay_with("RECONVOY_SEED={seed} cargo test");
-        match std::env::var("RECONVOY_SEED").ok().and_then(|seed| seed.parse().ok()) {
-            Some(seed) => search.first_seed(seed).seeds(1).run(self),
-            None => search.run(self),
-        }
-    }
-
-    /// Runs the seeds, for a `#[test]`.
-    ///
-    /// # Panics
-    /// If a run fails. The message tells the shrunk story and how to replay it.
-    #[track_caller]
-    pub fn check(&self) {
-        let report = self.run();
-        assert!(report.passed(), "\n{report}");
-    }
-
-    /// Makes the one run of a plan, with the number of nodes that the plan names. It also fails if
-    /// one of the plan's faults never strikes.
-    pub fn replay(&self, plan: &FaultPlan) -> Report {
-        crate::search::replay(&plan.nodes().into_iter().fold(self.clone(), Self::nodes), plan)
-    }
-
     pub(crate) fn invariant_names(&self) -> Vec<String> {
         let of_models = self.models.iter().flat_map(|it| it.invariants());
         of_models.chain(Oracle::ALL.iter().map(|it| it.name())).map(String::from).collect()
@@ -428,6 +403,19 @@ impl Sim {
             .filter(is_on)
             .filter(|fault| !self.excluded_faults.contains(fault) && possible(fault))
             .collect()
+    }
+
+    /// Whether nothing in this cluster could ever be the waiver's subject.
+    pub(crate) fn names_nothing(&self, waiver: &Waiver, world: &World) -> bool {
+        let Waiver::Subject(_, subject) = waiver else { return false };
+        let resources = world.server.registry.served().map(|it| &*it.id);
+        let started = self.steps.iter().filter_map(|(_, step)| Some(step.process()?.0));
+        let staff = self.staff();
+        let own = staff.iter().map(|it| &*it.0).chain(self.end_states.iter().map(|it| &*it.0));
+        !resources.chain(started).chain(own).any(|name| {
+            name.starts_with(subject)
+                || subject.strip_prefix(name).is_some_and(|rest| rest.starts_with(['/', '-']))
+        })
     }
 
     /// The first thing that is wrong with the description itself.

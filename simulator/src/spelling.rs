@@ -1,4 +1,4 @@
-//! Naming what was misspelt, and what may have been meant.
+//! Finding the kinds and fields that a manifest has misspelt.
 
 use serde_json::Value;
 
@@ -8,19 +8,9 @@ use crate::{
         error::At,
         schema::{Schema, Shape},
     },
+    hint::suggestion,
     json::Json,
 };
-
-pub(crate) fn suggestion<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> String {
-    let known: Vec<_> = known.collect();
-    let distance =
-        |it: &&&str| strsim::damerau_levenshtein(&name.to_lowercase(), &it.to_lowercase());
-    match known.iter().min_by_key(distance).filter(|it| distance(it) <= 2.max(name.len() / 3)) {
-        Some(closest) => format!("did you mean {closest:?}?"),
-        None if known.is_empty() => "this binary has none".into(),
-        None => format!("choose from {}", known.join(", ")),
-    }
-}
 
 impl World {
     /// Refuses a field that the manifest's kind does not have. The server may drop one in silence,

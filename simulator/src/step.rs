@@ -8,7 +8,7 @@ use crate::{
     ApiError, Exit, Process, World,
     api::http::parse_documents,
     json::Json,
-    run::process::{Program, program},
+    process::{Program, program},
 };
 
 pub(crate) type WorldChange = Arc<dyn Fn(&mut World) -> Result<(), ApiError> + Send + Sync>;

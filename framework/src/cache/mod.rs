@@ -3,6 +3,7 @@
 pub(crate) mod applied;
 mod feed;
 mod follow;
+mod found;
 mod index;
 pub(crate) mod raw;
 mod reader;
@@ -24,16 +25,16 @@ use tokio::sync::Notify;
 use self::{feed::Feed, follow::Follower, refresh::Field, source::Scope, view::View};
 pub(crate) use self::{
     follow::SHORTEST_RESTORE,
-    reader::Identity,
+    found::{Address, Identity},
     refresh::Refresh,
-    requests::Address,
     source::Erased,
     tracker::{Tracker, Written},
     view::{Interest, Listener},
 };
 pub use self::{
+    found::Found,
     index::Index,
-    reader::{Found, Reader},
+    reader::Reader,
     source::{Kind, Source},
 };
 use crate::{Key, Result, metrics::Metrics, sync::Lock};

@@ -2,7 +2,6 @@
 
 use std::{
     marker::PhantomData,
-    ops::Deref,
     sync::{Arc, Weak},
     time::Duration,
 };
@@ -10,12 +9,11 @@ use std::{
 use kube::api::ApiResource;
 
 use super::{
-    Address, Cache, Channel, Erased, Index, Interest, Tracker,
+    Address, Cache, Channel, Erased, Found, Identity, Index, Interest, Tracker,
     applied::Applied,
     feed::{Feed, Presence},
     index::Term,
-    raw::Version,
-    refresh::Field,
+    refresh::{Field, Refresh},
     tracker::{Hold, Read},
     view::View,
 };
@@ -32,43 +30,10 @@ pub struct Reader<T> {
     item: PhantomData<fn() -> T>,
 }
 
-/// An object, or its projection, and the version at which it was read. Writes that take a `Found`
-/// are guarded by that version.
-pub struct Found<T> {
-    pub(crate) identity: Identity,
-    pub(crate) value: Arc<T>,
-}
-
-#[derive(Clone)]
-pub(crate) struct Identity {
-    pub(crate) address: Address,
-    pub(crate) uid: Arc<str>,
-    pub(crate) version: Version,
-}
-
-impl<T> Found<T> {
-    /// The object's key.
-    pub fn key(&self) -> &Key {
-        &self.identity.address.key
-    }
-
-    /// The object's UID.
-    pub fn uid(&self) -> &str {
-        &self.identity.uid
-    }
-}
-
-impl<T> Deref for Found<T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        &self.value
-    }
-}
-
-impl<T> Clone for Found<T> {
-    fn clone(&self) -> Self {
-        Self { identity: self.identity.clone(), value: self.value.clone() }
+impl<T> Reader<T> {
+    /// Adds the list of its whole source.
+    pub(crate) fn ask(&self, refresh: &mut Refresh) {
+        refresh.whole(&self.hold.channel);
     }
 }
 

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use futures::future::try_join_all;
 
-use super::{Address, Cache, Channel, Reader, feed::Presence};
+use super::{Address, Cache, Channel, feed::Presence};
 use crate::{Key, Result};
 
 /// More narrow lists of one source than this cost more than its whole list.
@@ -28,10 +28,6 @@ impl Refresh {
         if !self.objects.contains(&address) {
             self.objects.push(address);
         }
-    }
-
-    pub(crate) fn source<T>(&mut self, reader: &Reader<T>) {
-        self.whole(&reader.hold.channel);
     }
 
     pub(super) fn whole(&mut self, channel: &Arc<Channel>) {

@@ -1,48 +1,17 @@
 //! Requests about single objects. Every reply goes into the cache before its caller sees it.
 
-use std::{fmt, sync::Arc};
+use std::sync::Arc;
 
 use http::Method;
-use kube::{Resource, api::ApiResource};
+use kube::api::ApiResource;
 use serde_json::Value;
 
 use super::{
-    Cache, Found, Identity, Source,
+    Address, Cache, Found, Identity, Source,
     feed::{Feed, Presence},
     raw::Raw,
 };
 use crate::{Error, ErrorKind, Key, Result};
-
-/// Where an object is.
-#[derive(Clone, PartialEq)]
-pub(crate) struct Address {
-    pub(crate) resource: Arc<ApiResource>,
-    pub(crate) key: Key,
-}
-
-impl fmt::Display for Address {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}", self.resource.kind, self.key)
-    }
-}
-
-impl Address {
-    pub(crate) fn collection(&self) -> String {
-        Raw::url_path(&self.resource, self.key.namespace())
-    }
-
-    pub(crate) fn path(&self) -> Result<String> {
-        let is_segment =
-            |it: &str| !matches!(it, "" | "." | "..") && !it.contains(['/', '?', '#', '%']);
-        if !is_segment(self.key.name()) || !self.key.namespace().is_none_or(is_segment) {
-            return Err(Error::new(
-                ErrorKind::Invalid,
-                format!("{self} does not have a valid name"),
-            ));
-        }
-        Ok(format!("{}/{}", self.collection(), self.key.name()))
-    }
-}
 
 impl Cache {
     /// Sends a request and returns its reply, which is `None` if that is only a Status.

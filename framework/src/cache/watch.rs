@@ -13,7 +13,7 @@ use super::{
     Channel, Shared,
     follow::{Follower, News},
 };
-use crate::{Error, ErrorKind, env::retry_delay};
+use crate::{Error, ErrorKind, retry::retry_delay};
 
 /// How often it looks for views without readers, and for writes that the watch never showed.
 const UPKEEP: Duration = Duration::from_secs(30);

@@ -1,41 +1,20 @@
 //! Kubernetes Events, each sent once.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
 use k8s_openapi::api::events::v1::Event;
 use serde_json::json;
-use tokio::time::Instant;
 
 use super::Context;
 use crate::{
     ErrorKind, Found, Key, Source,
     cache::Identity,
-    sync::{Lock, hash},
+    sync::hash,
     write::{Method, Write},
 };
 
-/// The server keeps an Event for an hour, and until then a repeat tells nothing new.
-const LIFETIME: Duration = Duration::from_secs(3600);
-const MAX_REMEMBERED: usize = 4096;
 const MAX_NOTE_BYTES: usize = 1024;
 const PATIENCE: Duration = Duration::from_secs(5);
-
-#[derive(Default)]
-pub(crate) struct Recorder(Lock<BTreeMap<u64, Instant>>);
-
-impl Recorder {
-    fn is_news(&self, event: u64) -> bool {
-        let mut sent = self.0.lock();
-        if sent.get(&event).is_some_and(|at| at.elapsed() < LIFETIME) {
-            return false;
-        }
-        if sent.len() >= MAX_REMEMBERED {
-            sent.pop_first();
-        }
-        sent.insert(event, Instant::now());
-        true
-    }
-}
 
 impl Context {
     /// Records a Normal Event about an object, unless the same one was recorded within the hour.
@@ -86,7 +65,7 @@ impl Context {
         // Only an outage is worth another try; a refusal would be repeated.
         if sent.ok().is_none_or(|reply| reply.is_err_and(|it| it.kind() == ErrorKind::Unavailable))
         {
-            env.recorder.0.lock().remove(&id);
+            env.recorder.forget(id);
         }
     }
 }

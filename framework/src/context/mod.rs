@@ -1,6 +1,8 @@
 //! What a sub-reconciler is handed for one pass, besides its inputs.
 
+pub(crate) mod commit;
 mod events;
+pub(crate) mod ledger;
 mod pass;
 mod writes;
 
@@ -10,11 +12,8 @@ use std::time::{Duration, SystemTime};
 use serde::Serialize;
 use tokio::time::Instant;
 
-pub(crate) use self::{
-    events::Recorder,
-    pass::{Memo, Memory, Notes, Pass, Role, Subject},
-};
-use crate::{Machine, Reader, Result, Source, State, ledger, sync::hash};
+pub(crate) use self::pass::{Memo, Memory, Notes, Pass, Role, Subject};
+use crate::{Machine, Reader, Result, Source, State, sync::hash};
 
 /// A pass's clock, timers and voice, and its way to [commit](Self::commit) an effect. It reaches the
 /// cluster's objects only through the handles that were declared as its [inputs](crate::Inputs).

@@ -13,9 +13,9 @@ use crate::{
     Env, Key, Source,
     budget::{Budget, Claim},
     cache::{Erased, Identity, Tracker, Written},
-    commit::Desk,
+    context::commit::Desk,
+    context::ledger::{Ledger, Records},
     lease::Fence,
-    ledger::{Ledger, Records},
     sync::Lock,
 };
 

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::{fan, pass::Job, primary::Primary};
 use crate::{
     Error, Found, Kind, Result, Source,
-    commit::Intent,
+    context::commit::Intent,
     record,
     write::{Method, Write},
 };

@@ -77,18 +77,23 @@ impl Fan {
         }
     }
 
-    pub(super) fn mark(&mut self, id: &ItemId, cause: Cause) {
+    pub(super) fn make_due(&mut self, id: &ItemId, cause: Cause) {
         let unit = self.units.entry(id.clone()).or_insert_with(|| {
             self.unjudged.insert(id.clone());
             Unit { is_new: cause == Cause::Change && self.was_surveyed, ..Unit::default() }
         });
-        unit.mark(cause);
+        unit.make_due(cause);
         self.fresh.insert(id.clone());
         self.busy.insert(id.clone());
     }
 
     pub(super) fn mark_all(&mut self, cause: Cause) {
-        self.units.keys().cloned().collect::<Vec<_>>().iter().for_each(|id| self.mark(id, cause));
+        self.units
+            .keys()
+            .cloned()
+            .collect::<Vec<_>>()
+            .iter()
+            .for_each(|id| self.make_due(id, cause));
     }
 
     /// Drops the outcomes, which were about an earlier spec.
@@ -165,7 +170,7 @@ impl Fan {
         for id in
             called.iter().filter_map(|label| self.by_label.get(label)).cloned().collect::<Vec<_>>()
         {
-            self.mark(&id, Cause::Change);
+            self.make_due(&id, Cause::Change);
         }
     }
 

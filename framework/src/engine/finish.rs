@@ -9,7 +9,9 @@ use super::{
     pass::{Done, Extra},
     unit::{Cause, Task},
 };
-use crate::{ErrorKind, Kind, Outcome, budget::Claim, commit::Evidence, env::retry_delay};
+use crate::{
+    ErrorKind, Kind, Outcome, budget::Claim, context::commit::Evidence, retry::retry_delay,
+};
 
 const LONGEST_RETRY: Duration = Duration::from_secs(60);
 
@@ -45,7 +47,7 @@ impl<P: Kind> Engine<P> {
                 unit.retrying = routine && !unit.failures.have_lasted();
                 let retry = Instant::now()
                     + retry_delay(unit.failures.streak(), LONGEST_RETRY, self.setup.env.random());
-                ((!unit.retrying).then(|| Outcome::failed(error)), Some(retry))
+                ((!unit.retrying).then(|| error.as_failure()), Some(retry))
             }
         };
         let outcome = outcome.filter(|_| current);
@@ -67,7 +69,7 @@ impl<P: Kind> Engine<P> {
                 if let Extra::Items(items, listeners) = extra {
                     // Those that were known before may have gone while nobody listened.
                     state.fan.mark_all(Cause::Backlog);
-                    items.iter().for_each(|item| state.fan.mark(item, Cause::Backlog));
+                    items.iter().for_each(|item| state.fan.make_due(item, Cause::Backlog));
                     state.fan.listeners = listeners;
                 }
                 // A teardown may still need the output from the way up.

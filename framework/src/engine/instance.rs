@@ -15,9 +15,10 @@ use crate::{
     Found, Graph, Kind, Outcome, Phase, Report,
     budget::Budget,
     cache::Erased,
-    commit::{Desk, Evidence},
-    graph::{Awaits, Edge, Node},
-    ledger::Ledger,
+    context::commit::{Desk, Evidence},
+    context::ledger::Ledger,
+    graph::Node,
+    input::{Awaits, Edge},
     report::Entry,
 };
 
@@ -81,8 +82,8 @@ impl NodeState {
         self.unit.outcome.as_ref().is_some_and(Outcome::is_ready) && self.fan.is_ready()
     }
 
-    pub(super) fn mark(&mut self, cause: Cause) {
-        self.unit.mark(cause);
+    pub(super) fn make_due(&mut self, cause: Cause) {
+        self.unit.make_due(cause);
         self.fan.mark_all(cause);
     }
 }
@@ -147,7 +148,7 @@ impl<P: Kind> Instance<P> {
             let state = &mut self.nodes[index];
             (state.up, state.unit.outcome) = (up, None);
             state.fan.forget_outcomes();
-            state.mark(cause);
+            state.make_due(cause);
         }
     }
 
@@ -161,14 +162,14 @@ impl<P: Kind> Instance<P> {
         }
     }
 
-    pub(super) fn mark(&mut self, task: &Task) {
+    pub(super) fn make_due(&mut self, task: &Task) {
         match task {
-            Task::Item(node, item) => self.nodes[*node].fan.mark(item, Cause::Change),
-            other => self.unit(other).into_iter().for_each(|unit| unit.mark(Cause::Change)),
+            Task::Item(node, item) => self.nodes[*node].fan.make_due(item, Cause::Change),
+            other => self.unit(other).into_iter().for_each(|unit| unit.make_due(Cause::Change)),
         }
     }
 
-    /// Stores a node's output. If that has changed, the nodes that take it are marked.
+    /// Stores a node's output. If that has changed, the nodes that take it become due.
     pub(super) fn publish(
         &mut self,
         graph: &Graph<P>,
@@ -189,7 +190,7 @@ impl<P: Kind> Instance<P> {
         outputs.note_change(from);
         for (state, node) in self.nodes.iter_mut().zip(&graph.nodes) {
             if node.inputs().any(|edge| edge.from.start == from) {
-                state.mark(Cause::Change);
+                state.make_due(Cause::Change);
             }
         }
     }
@@ -243,7 +244,9 @@ impl<P: Kind> Instance<P> {
             false => wants_finalizer && !primary.finalized,
         };
         match (self.finalizer.running, self.is_finalizer_due) {
-            (false, true) if self.finalizer.timer.is_none() => self.finalizer.mark(Cause::Change),
+            (false, true) if self.finalizer.timer.is_none() => {
+                self.finalizer.make_due(Cause::Change)
+            }
             (false, false) => self.finalizer = Unit::default(),
             _ => {}
         }

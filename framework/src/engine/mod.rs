@@ -191,7 +191,7 @@ impl<P: Kind> Engine<P> {
 
     fn wake(&mut self, id: &UnitId) {
         if let Some(instance) = self.instances.get_mut(&id.primary) {
-            instance.mark(&id.task);
+            instance.make_due(&id.task);
             self.touched.insert(id.primary.clone());
         }
     }
@@ -271,7 +271,7 @@ impl<P: Kind> Engine<P> {
             instance.report = report;
             // A retry that is still to come takes the new report along; one that is running has the old.
             if instance.status.failures.is_none() || instance.status.running {
-                instance.status.mark(Cause::Change);
+                instance.status.make_due(Cause::Change);
             }
         }
         if instance.status.enqueue().is_some() {

@@ -78,7 +78,7 @@ impl<P: Kind> Job<P> {
                 format!("the pass took longer than {}", humantime::format_duration(deadline)),
             )),
         };
-        let outcome = result.clone().unwrap_or_else(|error| Outcome::failed(&error));
+        let outcome = result.clone().unwrap_or_else(|error| error.as_failure());
         let is_lasting = result.as_ref().is_err_and(|error| self.failures.and(error).have_lasted());
         self.announce(&outcome, is_lasting, &extra).instrument(span).await;
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::{Kind, Source, ledger, sync::hash};
+use crate::{Kind, Source, context::ledger, sync::hash};
 
 pub(crate) struct Primary<P> {
     pub(crate) object: Arc<P>,

@@ -2,19 +2,19 @@
 
 use std::collections::VecDeque;
 
-/// Every so many turns go to the backlog, so that a stream of changes cannot starve it.
+/// One pass in so many goes to the backlog, so that a stream of changes cannot starve it.
 const BACKLOG_SHARE: u32 = 8;
 
 /// Changes go ahead of the backlog: the first look at everything after a start.
 pub(super) struct Queue<T> {
     changes: VecDeque<T>,
     backlog: VecDeque<T>,
-    turns: u32,
+    taken: u32,
 }
 
 impl<T> Default for Queue<T> {
     fn default() -> Self {
-        Self { changes: VecDeque::new(), backlog: VecDeque::new(), turns: 0 }
+        Self { changes: VecDeque::new(), backlog: VecDeque::new(), taken: 0 }
     }
 }
 
@@ -24,8 +24,8 @@ impl<T> Queue<T> {
     }
 
     pub(super) fn pop(&mut self) -> Option<T> {
-        self.turns = (self.turns + 1) % BACKLOG_SHARE;
-        match self.turns {
+        self.taken = (self.taken + 1) % BACKLOG_SHARE;
+        match self.taken {
             0 => self.backlog.pop_front().or_else(|| self.changes.pop_front()),
             _ => self.changes.pop_front().or_else(|| self.backlog.pop_front()),
         }

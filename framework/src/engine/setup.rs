@@ -12,8 +12,8 @@ use super::{
 use crate::{
     Env, Graph, Kind, Reader, Source,
     context::Role,
+    context::ledger::{self, Ledger, States},
     graph::Storage,
-    ledger::{self, Ledger, States},
     place,
     sync::Mailbox,
 };

@@ -87,7 +87,7 @@ impl Failures {
 }
 
 impl Unit {
-    pub(super) fn mark(&mut self, cause: Cause) {
+    pub(super) fn make_due(&mut self, cause: Cause) {
         self.due = self.due.max(Some(cause));
     }
 

@@ -2,10 +2,11 @@
 
 use std::{marker::PhantomData, sync::Arc};
 
-use super::{
-    Entry, Graph, GraphError, Inputs, Needs, Node, Output, Reply, Settings, Storage, Work, check,
+use super::{Entry, Graph, GraphError, Node, Reply, Settings, Storage, Work, check};
+use crate::{
+    Context, Inputs, Item, Kind, Output, Place, Report, Result, Rights, Source, StateStore, Verb,
+    input::Needs,
 };
-use crate::{Context, Item, Kind, Place, Report, Result, Rights, Source, StateStore, Verb};
 
 /// Builds a [`Graph`]. An entry can depend only on those before it, so there is never a cycle.
 ///
@@ -36,10 +37,10 @@ use crate::{Context, Item, Kind, Place, Report, Result, Rights, Source, StateSto
 /// ```
 #[must_use]
 pub struct GraphBuilder<P> {
-    pub(super) id: Arc<()>,
-    pub(super) nodes: Vec<Node<P>>,
-    pub(super) settings: Settings<P>,
-    pub(super) disabled: Vec<String>,
+    id: Arc<()>,
+    nodes: Vec<Node<P>>,
+    settings: Settings<P>,
+    disabled: Vec<String>,
     /// What the names of a nested graph's entries start with.
     prefix: String,
 }
@@ -112,7 +113,7 @@ impl<P: Kind> GraphBuilder<P> {
         self.prefix = format!("{outer}{name}/");
         let mut output = inner(self);
         (self.prefix, output.whole.from) = (outer, first..self.nodes.len());
-        Entry { graph: self, output, sort: PhantomData }
+        Entry { nodes: &mut self.nodes, output, sort: PhantomData }
     }
 
     fn push<T: Send + Sync + 'static, Sort>(
@@ -138,7 +139,7 @@ impl<P: Kind> GraphBuilder<P> {
             remarks: None,
             outlasts_deletion: false,
         });
-        Entry { graph: self, output, sort: PhantomData }
+        Entry { nodes: &mut self.nodes, output, sort: PhantomData }
     }
 
     /// Turns an entry off: it neither runs nor tears down, and what comes after it waits.
@@ -207,6 +208,6 @@ impl<P: Kind> GraphBuilder<P> {
     /// # Errors
     /// If a name is invalid, used twice or unknown, or an output is another graph's.
     pub fn build(self) -> Result<Graph<P>, GraphError> {
-        check::graph(self)
+        check::graph(&self.id, self.nodes, self.settings, &self.disabled)
     }
 }

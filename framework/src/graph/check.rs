@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use super::{Graph, GraphBuilder, Node};
+use super::{Graph, Node, Settings};
 
 /// A graph that cannot be run.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -37,8 +37,12 @@ pub enum GraphError {
     ReservedRecord(String),
 }
 
-pub(super) fn graph<P>(builder: GraphBuilder<P>) -> Result<Graph<P>, GraphError> {
-    let GraphBuilder { id, mut nodes, settings, disabled, .. } = builder;
+pub(super) fn graph<P>(
+    id: &Arc<()>,
+    mut nodes: Vec<Node<P>>,
+    settings: Settings<P>,
+    disabled: &[String],
+) -> Result<Graph<P>, GraphError> {
     if let Some(name) = disabled.iter().find(|name| !nodes.iter().any(|node| node.is_within(name)))
     {
         let known = nodes.iter().map(|node| node.name.to_string()).collect();
@@ -46,7 +50,7 @@ pub(super) fn graph<P>(builder: GraphBuilder<P>) -> Result<Graph<P>, GraphError>
     }
     for index in 0..nodes.len() {
         let (node, earlier) = (&nodes[index], &nodes[..index]);
-        entry(node, earlier, &id)?;
+        entry(node, earlier, id)?;
         let parents = node.needs.edges.iter().flat_map(|edge| edge.from.clone());
         let ancestors: BTreeSet<_> =
             parents.flat_map(|it| earlier[it].ancestors.iter().copied().chain([it])).collect();

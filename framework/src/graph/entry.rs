@@ -2,12 +2,12 @@
 
 use std::{marker::PhantomData, sync::Arc, time::Duration};
 
-use super::{Awaits, Condition, GraphBuilder, Input, Inputs, Node, Output, Reply, Work};
-use crate::{Context, Item, Result};
+use super::{Condition, Node, Reply, Work};
+use crate::{Context, Input, Inputs, Item, Output, Result, input::Awaits};
 
 /// A sub-reconciler, a fan-out or a nested graph that has just been added.
 pub struct Entry<'a, P, T, Sort = ()> {
-    pub(super) graph: &'a mut GraphBuilder<P>,
+    pub(super) nodes: &'a mut [Node<P>],
     pub(super) output: Output<T>,
     pub(super) sort: PhantomData<Sort>,
 }
@@ -46,13 +46,13 @@ impl<P: 'static, T, Sort> Entry<'_, P, T, Sort> {
     }
 
     fn each(self, edit: impl FnMut(&mut Node<P>)) -> Self {
-        self.graph.nodes[self.output.whole.from.clone()].iter_mut().for_each(edit);
+        self.nodes[self.output.whole.from.clone()].iter_mut().for_each(edit);
         self
     }
 
     fn undone_by<I>(self, work: Work<P>, mut input: Input<I>) -> Self {
         input.needs.edges.iter_mut().for_each(|edge| edge.awaits = Awaits::Rest);
-        let node = &mut self.graph.nodes[self.output.entry];
+        let node = &mut self.nodes[self.output.entry];
         node.needs.add(input.needs);
         node.teardown = Some(work);
         self
@@ -61,7 +61,7 @@ impl<P: 'static, T, Sort> Entry<'_, P, T, Sort> {
 
 impl<P: 'static, T> Entry<'_, P, T> {
     /// Undoes its work when its [`when`](Self::when) condition ends, or the primary is deleted under
-    /// a [`finalizer`](GraphBuilder::finalizer). This runs until it is Ready, after the teardown of its
+    /// a [`finalizer`](crate::GraphBuilder::finalizer). This runs until it is Ready, after the teardown of its
     /// dependants. Then its children are deleted, as they are without one.
     pub fn teardown<
         I: Inputs,

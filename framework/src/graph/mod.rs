@@ -4,25 +4,18 @@ mod builder;
 mod check;
 mod diagram;
 mod entry;
-mod input;
 mod work;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use k8s_openapi::api::events::v1::Event;
 
-pub use self::{
-    builder::GraphBuilder,
-    check::GraphError,
-    entry::Entry,
-    input::{Input, Inputs, Output},
-    work::Reply,
-};
-pub(crate) use self::{
+pub(crate) use self::work::Work;
+pub use self::{builder::GraphBuilder, check::GraphError, entry::Entry, work::Reply};
+use crate::{
+    Kind, Place, Report, Rights, Source, StateStore, Verb,
     input::{Awaits, Edge, Needs},
-    work::Work,
 };
-use crate::{Kind, Place, Report, Rights, Source, StateStore, Verb};
 
 /// A checked, acyclic graph of sub-reconcilers for the primary resource `P`.
 ///

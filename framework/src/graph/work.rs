@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use futures::{FutureExt, future::BoxFuture};
 
-use super::Input;
 use crate::{
-    Context, Error, Found, Item, Outcome, Result,
+    Context, Error, Found, Input, Item, Outcome, Result,
     cache::{Erased, Identity},
 };
 

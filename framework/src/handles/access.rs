@@ -3,7 +3,7 @@
 use futures::FutureExt;
 use kube::{Client, client::Body};
 
-use crate::{Context, Effect, Error, Input, Result, Rights, commit::Action, graph::Needs};
+use crate::{Context, Effect, Error, Input, Result, Rights, context::commit::Action, input::Needs};
 
 /// Requests that the other handles do not make: a list that is not worth a watch, a subresource, or
 /// work outside the cluster. Its reads are not tracked, so no commit checks them.

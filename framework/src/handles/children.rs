@@ -8,8 +8,8 @@ use serde::Serialize;
 use crate::{
     Context, Effect, Error, Found, Input, Key, Kind, Result, Rights, Source, Verb,
     cache::Identity,
-    commit::{Action, Deed},
-    graph::Needs,
+    context::commit::{Action, Deed},
+    input::Needs,
     write::{Method, Write},
 };
 

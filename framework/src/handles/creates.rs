@@ -7,8 +7,8 @@ use serde::Serialize;
 
 use crate::{
     Context, Effect, Input, Key, Result, Rights, Source, Verb,
-    commit::Action,
-    graph::Needs,
+    context::commit::Action,
+    input::Needs,
     write::{Method, Write},
 };
 

@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 
 use crate::{
-    Effect, Found, Input, Rights, Source, Verb, commit::Action, graph::Needs, write::Write,
+    Effect, Found, Input, Rights, Source, Verb, context::commit::Action, input::Needs, write::Write,
 };
 
 /// Deletes objects that were read as `T`, with their dependants. A deletion has to be

@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 use crate::{
     Context, Effect, Found, Input, Kind, Machine, Patch, Result, Rights, Source, State, Verb,
     cache::Identity,
-    commit::{Action, Start},
-    graph::Needs,
+    context::commit::{Action, Start},
+    input::Needs,
     merge::difference,
     write::Write,
 };

@@ -5,8 +5,8 @@ use std::ops::Deref;
 use crate::{
     Context, Edit, Effect, Found, Key, Limit, Outcome, Result,
     budget::{Claim, Slots, Wait},
-    commit::Start,
     context::Subject,
+    context::commit::Start,
 };
 
 /// The object that a pass of a [fan-out](crate::GraphBuilder::for_each) is about.

@@ -4,7 +4,7 @@ use std::{marker::PhantomData, sync::Arc, time::Duration};
 
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{Context, Input, Machine, Result, State, graph::Needs, record};
+use crate::{Context, Input, Machine, Result, State, input::Needs, record};
 
 /// A record or a [`Machine`] of the primary, where the graph keeps its state. Changing it is a
 /// [commit](Context::commit).

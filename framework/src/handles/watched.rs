@@ -2,7 +2,7 @@
 
 use kube::core::Selector;
 
-use crate::{Context, Found, Input, Key, Reader, Result, Rights, Source, Verb, graph::Needs};
+use crate::{Context, Found, Input, Key, Reader, Result, Rights, Source, Verb, input::Needs};
 
 /// Reads the objects of a [`Source`], each as a `T`. The pass runs again when what it read changes.
 ///

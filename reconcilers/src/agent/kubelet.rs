@@ -112,7 +112,7 @@ impl Session<'_> {
             let name = service.name();
             let is_garbled = running.iter().flatten().any(|it| it.contains(STRAYS));
             if is_garbled && file.has_strays() {
-                let remedy = "save that with LF line endings and no mark";
+                let remedy = "save that with LF line endings and no byte-order mark";
                 fail!(
                     "carriage returns or a byte-order mark reach {name} from its arguments file; {remedy}"
                 );

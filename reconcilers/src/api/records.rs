@@ -10,16 +10,22 @@ use crate::model::{Course, NodeState, Stage};
 impl State for NodeState {
     const NAME: &str = "node";
     const TRANSITIONS: &[(&str, &str)] = Self::TRANSITIONS;
+    const VERSION: u32 = 2;
 
     fn initial() -> Self {
         Self::AtRest
+    }
+
+    /// A release that reads only version 1 would never put the node back into its load balancers.
+    fn stored_version(&self) -> u32 {
+        if self.is_at_rest() { 1 } else { 2 }
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged, expecting = "it is no stage of this release")]
 pub(crate) enum StoredCourse {
-    /// Version 1. It is still written where it says all, so that an earlier release can carry on.
+    /// Version 1. It is still written at rest where it says all, so that an earlier release can carry on.
     Stage(Stage),
     Whole(BTreeMap<Stage, Course>),
 }
@@ -43,9 +49,11 @@ impl StoredCourse {
     pub(crate) const REST_OF_VERSION_1: &str = "course";
 
     pub(crate) fn of(course: Course) -> Self {
-        match course == Course::at(course.stage) {
+        match course == Course::at(course.stage) && !course.stage.is_under_way() {
             true => Self::Stage(course.stage),
-            false => Self::Whole([(course.stage, course)].into()),
+            false => {
+                Self::Whole([(course.stage, Course { stage: Stage::default(), ..course })].into())
+            }
         }
     }
 

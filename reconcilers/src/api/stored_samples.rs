@@ -2,7 +2,7 @@
 //! the samples: an annotation's name after `state.`, and its value.
 
 use reconvoy::{Machine, State};
-use serde::{Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use super::{Custody, StoredCourse};
@@ -54,6 +54,7 @@ fn both_records_of_version_1_make_one_course() {
     let stage = Machine::<StoredCourse>::read(Some(r#"{"version":1,"state":"Nodes"}"#)).unwrap();
     let whole = StoredCourse::of(stage.state().open(Some(rest.clone())));
     assert_eq!((whole.stored_version(), json!(whole)), (2, json!({"Nodes": rest})));
+    assert_eq!(StoredCourse::deserialize(json!(whole)).unwrap(), whole);
     assert_eq!(whole.open(Some(Course::default())), whole.open(None));
 
     let at_rest =

@@ -32,13 +32,12 @@ impl Cluster {
     ) -> Result<(Outcome, Plan)> {
         let (machine, rest) = (self.course.read().await?, self.rest_of_version_1.recall().await?);
         let course = machine.state().open(rest.clone());
-        if rest.is_some() {
+        let whole = StoredCourse::of(course.clone());
+        if whole != *machine.state() || rest.is_some() {
             // In two writes, each of which leaves the same course to be read.
-            match StoredCourse::of(course) {
-                whole if whole != *machine.state() => {
-                    drop(self.course.advance(&machine, whole).await?)
-                }
-                _ => self.rest_of_version_1.remember(None).await?,
+            match whole == *machine.state() {
+                true => self.rest_of_version_1.remember(None).await?,
+                false => drop(self.course.advance(&machine, whole).await?),
             }
             return Err(waiting!("Migrating", "the stored course gets its new format").into());
         }

@@ -2,13 +2,10 @@
 
 use super::{
     node_facts::Seen,
-    node_state::{NodeState, NodeState::*, Step},
+    node_state::{NO_ROUND, NodeState, NodeState::*, Step},
     orders::Proof,
     stage::Stage::*,
 };
-
-/// The round of a node that has to switch again before it counts as clean.
-const NO_ROUND: u32 = u32::MAX;
 
 impl Seen<'_> {
     pub(super) fn start(&self) -> Step {
@@ -20,7 +17,9 @@ impl Seen<'_> {
                 return Step::Move(Kpr { round: orders.course.verified });
             }
             // It may have joined in time to get the health ports, or too late for that.
-            (AtRest, BackToOverlap) if orders.prepared && !facts.kube_proxy.present => {
+            (AtRest, BackToOverlap)
+                if orders.prepared && orders.delivered && !facts.kube_proxy.present =>
+            {
                 return Step::Move(Kpr { round: NO_ROUND });
             }
             (AtRest, BackToOff) if orders.delivered => return Step::Move(Late),

@@ -53,6 +53,9 @@ pub(crate) enum NodeState {
     Reverting { replace: Option<String>, generation: i64 },
 }
 
+/// The round of a node that is pinned to the overlap, since its agent may or may not have the ports.
+pub(super) const NO_ROUND: u32 = u32::MAX;
+
 /// What must be seen before a state can end. Each text is what the node then waits for.
 #[derive(Clone, Copy, Debug, PartialEq, strum::IntoStaticStr)]
 #[rustfmt::skip]
@@ -147,7 +150,7 @@ macro_rules! table {
 table! {
     AtRest: NONE, [], Never
         => Draining | Restarting | Configuring | Kpr | Late, StartingKpr | Overlap | Rescuing;
-    Kpr: FULL, [], Never => Draining | AtRest,
+    Kpr { round }: if *round == NO_ROUND { ALONE } else { FULL }, [], Never => Draining | AtRest,
         Restarting | Configuring | StartingKpr | Overlap | ReleasingPorts | Rescuing;
     Late: OFF, [], Never => Draining, Configuring | StartingKpr | StartingProxy;
     Restarting { from }: from.labels(), [Healthy, Probe(Any)], Step
@@ -159,14 +162,14 @@ table! {
     StartingKpr: BOTH, [NewAgent, Gate, Steered, Booted, Probe(Replacement)], Step,
         ToProxy(StartingProxy) => Overlap;
     Overlap: ALONE, [ProxyGone, CleanUpGone, Steered], Step,
-        ToProxy(ReleasingPorts { replace }) => TakingPorts | Sweeping, StartingKpr | Rescuing;
+        ToProxy(ReleasingPorts { replace }) => TakingPorts | Sweeping, Readmitting | StartingKpr | Rescuing;
     TakingPorts: FULL, [NewAgent, Steered, Probe(Replacement)], Step,
         ToProxy(ReleasingPorts { replace }) => Cleaning, Overlap | Rescuing;
     Cleaning: CLEAN, [ProxyGone, RulesGone, Probe(Replacement)], Step,
         ToProxy(ReleasingPorts { replace }) => Soaking, Overlap | StartingKpr | Rescuing;
     Sweeping: SWEEP, [RulesGone], Step => Readmitting, Overlap;
 
-    ReleasingPorts: ALONE, [OldAgentGone], Step, ToCilium(Overlap) => Readmitting;
+    ReleasingPorts: ALONE, [CleanUpGone, OldAgentGone], Step, ToCilium(Overlap) => Readmitting;
     Readmitting: ALONE, [CleanUpGone], Step, ToCilium(Overlap) => StartingProxy;
     StartingProxy: BOTH, [ProxyReady, Gate, Probe(KubeProxy)], Step,
         ToCilium(StartingKpr { replace }) => StoppingKpr, Soaking | Retreating;

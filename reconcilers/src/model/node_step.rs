@@ -120,6 +120,10 @@ impl Seen<'_> {
             && self.orders.prepared
             && self.agent_serves();
         match self.state.row().way_back? {
+            // The agent does not restart while kube-proxy is on its way out. A host service can stay.
+            WayBack::ToProxy(_) if *self.state == Overlap && self.facts.kube_proxy.present => {
+                (self.goes_back() && self.orders.wishes.on_host).then_some(Readmitting)
+            }
             WayBack::ToProxy(next) => self.goes_back().then_some(next),
             WayBack::ToCilium(StartingKpr { .. }) if !self.may_start() => None,
             WayBack::ToCilium(next) => goes_forwards.then_some(next),
@@ -133,6 +137,7 @@ impl Seen<'_> {
         let may_want_ports = match state {
             Overlap => self.stage().heads_for_replacement(),
             AtRest if self.stage() == Stage::BackToOverlap => true,
+            Kpr { .. } => true,
             _ => self.profile() == Profile::Full,
         };
         let is_stuck = may_want_ports && facts.kube_proxy.serves && !self.agent_serves();
@@ -238,6 +243,8 @@ impl Seen<'_> {
         let (Self { orders, state, facts }, (uid, serves)) = (self, self.facts.agent.as_ref()?);
         let is_due = match state {
             Rescuing { replace: None, .. } => !serves && facts.kube_proxy.serves,
+            // The rules are removed only beside an agent that routes.
+            ReleasingPorts { .. } if facts.kube_proxy.has_clean_up_pod => false,
             _ if state.pods_to_replace().is_empty() => true,
             ReleasingPorts { .. } => false,
             // A corrected template must reach a node that is stuck on a broken one.

@@ -34,7 +34,7 @@ pub(crate) struct WorkloadFacts<'a> {
 pub(crate) enum Pacing {
     /// It has nothing to lose by a restart, or its owner has asked for one.
     AtOnce,
-    InTurn,
+    Queued,
     /// It holds a slot for an earlier change. A correction waits for nobody.
     InFlight,
 }
@@ -56,7 +56,7 @@ impl History {
         if facts.was_healthy.is_some() && !is_over {
             Pacing::InFlight
         } else if facts.is_opted_in && facts.health == Health::Sound && !facts.is_new {
-            Pacing::InTurn
+            Pacing::Queued
         } else {
             Pacing::AtOnce
         }

@@ -134,7 +134,7 @@ impl Pass {
             // A correction is given its own time to work.
             workload.keep_slot();
         }
-        let turn = (pacing == Pacing::InTurn).then(|| workload.turn(self.settings.delivery.limit));
+        let turn = (pacing == Pacing::Queued).then(|| workload.turn(self.settings.delivery.limit));
         if let Some(Err(_)) = turn {
             let note = format!("waits for its turn to {}", self.goal(edit));
             context.event(workload, "Waiting", &note).await;

@@ -1,5 +1,14 @@
 //! From what users write to settings that are known to be valid.
 
+/// Refuses a field of the spec, unless the condition holds.
+macro_rules! require {
+    ($holds:expr, $field:expr, $($text:tt)+) => { if !$holds { invalid!($field, $($text)+) } };
+}
+
+macro_rules! invalid {
+    ($field:expr, $($text:tt)+) => { return Err($crate::spec::Problem($field, format!($($text)+))) };
+}
+
 pub(crate) mod cilium;
 pub(crate) mod fields;
 mod kube_proxy;

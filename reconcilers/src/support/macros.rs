@@ -52,15 +52,6 @@ macro_rules! block {
     ($($words:tt)+) => { return Err(blocked!($($words)+).into()) };
 }
 
-/// Refuses a field of the spec, unless the condition holds.
-macro_rules! require {
-    ($holds:expr, $field:expr, $($text:tt)+) => { if !$holds { invalid!($field, $($text)+) } };
-}
-
-macro_rules! invalid {
-    ($field:expr, $($text:tt)+) => { return Err($crate::spec::Problem($field, format!($($text)+))) };
-}
-
 /// Fails with a message.
 macro_rules! fail {
     ($($text:tt)+) => { return Err(reconvoy::Error::msg(format!($($text)+))) };

@@ -1,31 +1,24 @@
-//! A node's machine as its daemon reaches it, and the process that runs whichever daemon it has.
+//! A node's machine as its daemon reaches it.
 
-use std::{io, pin::pin, time::Duration};
+use std::io;
 
-use futures::future::select;
-use reconvoy::{Env, async_trait};
-use reconvoy_reconcilers::{
-    agent::{Action, Agent, File, Host, Role, Service, ServiceState},
-    node_config::{Data, PublicKeys},
-};
+use reconvoy::async_trait;
+use reconvoy_reconcilers::agent::{Action, File, Host, Service, ServiceState};
 use reconvoy_sim::{Process, World};
 
-use super::k8sd;
-use crate::models::{
-    PUBLIC_KEYS,
-    machines::{self, Daemon, Order, machine},
-};
+use crate::models::machines::{self, Daemon, Order, machine};
 
+/// The machine of a simulated node.
 #[derive(Clone)]
-pub(crate) struct SimulatedHost {
+pub struct SimulatedHost {
     pub(super) process: Process,
     pub(super) daemon: Daemon,
-    life: u64,
+    pub(super) life: u64,
 }
 
 impl SimulatedHost {
     pub(super) fn node(&self) -> &str {
-        self.process.name()
+        self.process.group()
     }
 
     /// Runs `task` on the machine, unless this daemon has ended. `effect` names one that changes it.
@@ -49,7 +42,7 @@ impl SimulatedHost {
         answer.ok_or_else(|| io::Error::other("the machine is gone"))
     }
 
-    async fn next_order(&self) -> Order {
+    pub(super) async fn next_order(&self) -> Order {
         let (node, life) = (self.node().to_owned(), self.life);
         let listen = move |world: &mut World, reply| {
             if let Some(machine) = machine(world, &node).filter(|it| it.life == life) {
@@ -112,63 +105,6 @@ impl Host for SimulatedHost {
     }
 }
 
-/// Runs the daemon of the node that this process is named after, for as long as that daemon lasts.
-pub(crate) async fn run(process: Process) {
-    let (daemon, life, invitation) = loop {
-        let node = process.name().to_owned();
-        let look = process.call(move |world, reply| {
-            reply.send(
-                machine(world, &node)
-                    .filter(|it| it.is_on)
-                    .map(|it| (it.daemon, it.life, it.invitation.clone())),
-            )
-        });
-        match look.await.flatten() {
-            Some(found) => break found,
-            None => tokio::time::sleep(Duration::from_secs(5)).await,
-        }
-    };
-    let host = SimulatedHost { process, daemon, life };
-    let agent =
-        Agent::new(host.clone()).trust(PublicKeys::from_pem(PUBLIC_KEYS).unwrap_or_default());
-    let work = async {
-        match daemon {
-            Daemon::Reconvoy => run_agent(&agent, &host, invitation).await,
-            _ => k8sd::run(&host, invitation).await,
-        }
-    };
-    let orders = async {
-        while host.next_order().await == Order::RefreshCertificates {
-            match daemon {
-                Daemon::Reconvoy => drop(agent.certificates_refreshed().await),
-                _ => drop(k8sd::certificates_refreshed(&host).await),
-            }
-        }
-    };
-    select(pin!(orders), pin!(work)).await;
-}
-
 pub(super) async fn finish_joining(host: &SimulatedHost) -> io::Result<()> {
     host.on(None, |world, node| machine(world, node).map(|it| it.invitation = None)).await
-}
-
-/// `reconvoy agent join` or `start`, and then `reconvoy agent run`.
-async fn run_agent(agent: &Agent, host: &SimulatedHost, invitation: Option<Data>) -> Option<()> {
-    match invitation {
-        Some(config) => {
-            agent.join(Role::Worker, &config, PUBLIC_KEYS).await.ok()?;
-            finish_joining(host).await.ok()?;
-        }
-        None => agent.start().await.ok()?,
-    }
-    let process = &host.process;
-    let connect = || async {
-        Ok::<_, std::convert::Infallible>(Env::seeded(
-            process.client(),
-            process.clock(),
-            process.seed(),
-        ))
-    };
-    agent.run(host.node(), connect, process.shutdown()).await;
-    Some(())
 }

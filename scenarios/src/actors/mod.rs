@@ -1,5 +1,6 @@
 //! The programs that scenarios run.
 
+pub(crate) mod daemon;
 pub(crate) mod host;
 pub(crate) mod k8sd;
 pub(crate) mod naive;

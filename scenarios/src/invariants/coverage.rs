@@ -1,15 +1,37 @@
 //! Coverage and clean-up: a router goes only while another is live. Leftover rules do not count.
 
-use reconvoy_sim::World;
+use std::collections::BTreeMap;
 
-use super::{gap, intrusion, routing::places_kube_proxy};
+use reconvoy_sim::{Change, Model, StateCopier, World};
+
+use super::{gap, intrusion, placed::places_kube_proxy};
 use crate::models::datapath::{Host, Table, host, is_flawed};
 
-/// A router that is restarted in place is back well before the endpoints have changed this often.
-const MISSED_IN_A_RESTART: u32 = 12;
+/// The process that has last changed each node's labels, and so has ordered what happens there.
+#[derive(Clone, Default)]
+pub(super) struct Labellers(BTreeMap<String, String>);
+
+impl Model for Labellers {
+    fn observe(&self, world: &mut World, change: &Change) {
+        if let (Some(before), Some(after)) = (&change.before, &change.after)
+            && change.is("nodes")
+            && change.actor.is_process()
+            && before["metadata"]["labels"] != after["metadata"]["labels"]
+        {
+            world.state_mut::<Self>().0.insert(after.name().into(), change.actor.name().into());
+        }
+    }
+
+    fn states(&self) -> Vec<StateCopier> {
+        vec![StateCopier::of::<Self>()]
+    }
+}
 
 /// Judges a program starting or stopping on a node.
 pub(super) fn host_changed(world: &mut World, node: &str, (before, after): (Host, Host), by: &str) {
+    // k8sd acts on its own. A kubelet and our agent act on the node's labels.
+    let labeller = world.state::<Labellers>().and_then(|it| it.0.get(node).cloned());
+    let by = labeller.as_deref().filter(|_| !by.starts_with("k8sd")).unwrap_or(by);
     // A pod that is only being replaced is judged by how long that takes.
     let leaves =
         || world.get("nodes", "", node).is_none_or(|it| !places_kube_proxy(world, it.json()));
@@ -55,11 +77,11 @@ pub(super) fn host_changed(world: &mut World, node: &str, (before, after): (Host
     }
 }
 
-/// Judges a node that has missed so many changes of endpoints. Returns whether to go on counting.
-pub(crate) fn endpoints_missed(world: &mut World, node: &str, count: u32) -> bool {
+/// Judges a node on which nothing has followed the endpoints for a long while.
+pub(super) fn endpoints_missed(world: &mut World, node: &str) {
     let is_excused =
         !world.has_kubelet(node) || is_flawed(world, node) || gap::is_emptied(world, node);
-    if count == MISSED_IN_A_RESTART && !is_excused && host(world, node).has_routed {
+    if !is_excused && host(world, node).has_routed {
         let culprit = intrusion::culprit(world, node).unwrap_or_default();
         world.blame(
             &culprit,
@@ -68,5 +90,4 @@ pub(crate) fn endpoints_missed(world: &mut World, node: &str, count: u32) -> boo
             "it is in service, and for minutes nothing there has followed the Services",
         );
     }
-    count < MISSED_IN_A_RESTART && world.has_kubelet(node)
 }

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{
     care::Withdrawal,
-    routing::{has_other_cni, places_kube_proxy},
+    placed::{has_other_cni, places_kube_proxy},
 };
 use crate::models::{
     SYSTEM,
@@ -60,7 +60,8 @@ pub(super) fn observe(world: &mut World, change: &Change) {
     let routes =
         host.routes() || (!host.has_routed && (host.has_had_kube_proxy || host.has_loaded));
     if returns && change.actor.is_process() && !routes && !is_being_rolled(world, after) {
-        world.violate(
+        world.blame(
+            change.actor.name(),
             "coverage",
             after.name(),
             "it is put back into service, and nothing routes there",

@@ -4,10 +4,7 @@ use reconvoy_sim::World;
 
 use serde_json::Value;
 
-use super::{
-    care::Withdrawal,
-    routing::{has_other_cni, was_found_with_both},
-};
+use super::{care::Withdrawal, placed::has_other_cni, routing::was_found_with_both};
 use crate::models::{
     SYSTEM,
     chart::{FEATURES, minor},

@@ -91,7 +91,7 @@ pub(crate) fn config_refused(world: &mut World, node: &str, reader: &str, data: 
 
 /// New kubelet settings reach one node at a time. Where k8sd has undone them, it is the cause of
 /// that restart and of the one that puts them back.
-pub(crate) fn kubelet_restarted(world: &mut World, node: &str, changes_flags: bool, by: &str) {
+pub(super) fn kubelet_restarted(world: &mut World, node: &str, changes_flags: bool, by: &str) {
     let is_chosen = world
         .get("nodes", "", node)
         .is_some_and(|it| it.label("reconvoy.dev/kubelet-settings").is_some());

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use reconvoy_sim::{Change, Moment, World};
 
-use super::routing::{places_kube_proxy, pod};
+use super::placed::{places_kube_proxy, pod};
 use crate::models::{datapath::Program, machines::Machines};
 
 /// From a controller's last look at the DaemonSet until it sends the write that rests on that. No

@@ -10,20 +10,21 @@ mod host_services;
 mod injection;
 mod intrusion;
 mod pace;
+mod placed;
 mod routing;
 
 use reconvoy_sim::{Sim, World};
 
-pub(crate) use self::{
-    coverage::endpoints_missed,
-    host_services::{config_refused, kubelet_restarted},
-    routing::accept_as_found,
-};
-use crate::models::datapath::Host;
+pub(crate) use self::{host_services::config_refused, routing::accept_as_found};
+use crate::models::datapath::referee::{self, Happening};
 
 pub(crate) fn of_routing(sim: Sim) -> Sim {
-    let sim =
-        sim.model(routing::Routing).model(pace::Pace).model(care::Care).model(excuses::Handover);
+    let sim = referee::appoint(sim, judge)
+        .model(coverage::Labellers::default())
+        .model(routing::Routing)
+        .model(pace::Pace)
+        .model(care::Care)
+        .model(excuses::Handover);
     sim.expect("every node has reached the goal", goal::nodes)
         .expect("what others broke is repaired", routing::repaired)
 }
@@ -34,24 +35,30 @@ pub(crate) fn of_injection(sim: Sim) -> Sim {
 }
 
 pub(crate) fn of_host_services(sim: Sim) -> Sim {
-    sim.model(host_services::Publications)
+    referee::appoint(sim, judge)
+        .model(host_services::Publications)
         .expect("every kubelet runs with its settings", host_services::configured)
-}
-
-/// Judges kube-proxy being enabled or disabled on a host.
-pub(crate) fn host_service_changed(world: &mut World, node: &str, by: &str) {
-    if let Some(node) = world.get("nodes", "", node).cloned() {
-        routing::check_node(world, node.json(), by);
-    }
 }
 
 pub(crate) fn of_status(sim: Sim) -> Sim {
     sim.model(excuses::Injector).expect("the ClusterNetwork is Ready", goal::reported)
 }
 
-/// Judges a program starting or stopping on a node.
-pub(crate) fn host_changed(world: &mut World, node: &str, change: (Host, Host), by: &str) {
-    coverage::host_changed(world, node, change, by);
-    care::host_changed(world, node, change);
-    pace::settle(world, node);
+fn judge(world: &mut World, node: &str, happening: Happening) {
+    match happening {
+        Happening::HostChanged { before, after, by } => {
+            coverage::host_changed(world, node, (before, after), by);
+            care::host_changed(world, node, (before, after));
+            pace::settle(world, node);
+        }
+        Happening::HostServiceChanged { by } => {
+            if let Some(node) = world.get("nodes", "", node).cloned() {
+                routing::check_node(world, node.json(), by);
+            }
+        }
+        Happening::KubeletRestarted { changes_flags, by } => {
+            host_services::kubelet_restarted(world, node, changes_flags, by)
+        }
+        Happening::EndpointsMissed => coverage::endpoints_missed(world, node),
+    }
 }

@@ -7,7 +7,7 @@ use reconvoy_sim::{Change, Model, Moment, Object, StateCopier, World};
 use super::{
     care::Withdrawal,
     intrusion,
-    routing::{has_other_cni, places_kube_proxy, pod},
+    placed::{has_other_cni, places_kube_proxy, pod},
 };
 use crate::models::{
     NETWORKS, SYSTEM,

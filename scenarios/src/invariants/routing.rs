@@ -5,11 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use reconvoy_sim::{Change, Model, Object, StateCopier, World};
 use serde_json::{Value, json};
 
-use super::{gap, intrusion, pace};
+use super::{
+    gap, intrusion, pace,
+    placed::{has_other_cni, places_kube_proxy, pod},
+};
 use crate::models::{
     SYSTEM,
     datapath::{AgentConfig, Program, has_endpoint, host, node_of},
-    machines,
 };
 
 pub(super) struct Routing;
@@ -45,22 +47,6 @@ pub(crate) fn accept_as_found(world: &mut World) {
 
 pub(super) fn was_found_with_both(world: &World) -> bool {
     world.state::<Watch>().is_some_and(|watch| watch.found_with_both)
-}
-
-pub(super) fn places_kube_proxy(world: &World, node: &Value) -> bool {
-    machines::places_kube_proxy(world, node["metadata"]["name"].as_str().unwrap_or_default())
-        .unwrap_or_else(|| {
-            let set = world.get("daemonsets.apps", SYSTEM, "kube-proxy");
-            set.is_some_and(|set| !set.is_deleting() && World::would_place(set, node))
-        })
-}
-
-pub(super) fn has_other_cni(world: &World) -> bool {
-    world.get("daemonsets.apps", SYSTEM, "calico-node").is_some()
-}
-
-pub(super) fn pod<'a>(world: &'a World, node: &str, program: Program) -> Option<&'a Object> {
-    world.pods_on(node).find(|pod| Program::of(pod) == Some(program)).map(|pod| &**pod)
 }
 
 /// Judges what would happen if a node started afresh now.
@@ -144,7 +130,9 @@ impl Model for Routing {
             }
             ("nodes", before, Some(after)) if change.alters("/metadata/labels") => {
                 check_node(world, after.json(), by);
-                return before.iter().for_each(|before| check_evidence(world, before, after));
+                return before
+                    .iter()
+                    .for_each(|before| check_evidence(world, before, after, change.actor.name()));
             }
             ("pods", ..) => return observe_pod(world, change),
             ("daemonsets.apps", ..) => change.alters("/spec") || change.begins_deletion(),
@@ -160,20 +148,22 @@ impl Model for Routing {
 }
 
 /// A label may send one implementation away only after the other has really started there.
-fn check_evidence(world: &mut World, before: &Object, after: &Object) {
+fn check_evidence(world: &mut World, before: &Object, after: &Object, by: &str) {
     let (node, host) = (after.name(), host(world, after.name()));
     let [had, has] = [before, after].map(|it| {
         (places_kube_proxy(world, it.json()), AgentConfig::resolve(world, it.json()).replaces)
     });
     if had.0 && !has.0 && !host.has_loaded && !gap::lets_kube_proxy_stop(world, node) {
-        world.violate(
+        world.blame(
+            by,
             "evidence",
             node,
             "kube-proxy is sent away, and the replacement has not come to route there",
         );
     }
     if had.1 && !has.1 && host.had_replacement && !host.has_had_kube_proxy {
-        world.violate(
+        world.blame(
+            by,
             "evidence",
             node,
             "the replacement is turned off, and kube-proxy has not started there",

@@ -42,8 +42,8 @@ pub(crate) fn start_on_k8sd(world: &mut World) -> Result<(), ApiError> {
 /// Refreshes the snap to 1.36 on one node after the other, the control plane first.
 pub(crate) fn refresh_to_1_36(world: &mut World) -> Result<(), ApiError> {
     world.state_mut::<Fleet>().goal = Some(Daemon::K8sd136);
-    for (turn, node) in (0..).zip(names(world)) {
-        later(world, turn * 30..=turn * 30, move |world| {
+    for (rank, node) in (0..).zip(names(world)) {
+        later(world, rank * 30..=rank * 30, move |world| {
             machines::install(world, &node, Daemon::K8sd136)
         });
     }
@@ -97,4 +97,11 @@ impl Model for Joiners {
             travel(world, node.into(), goal.into_iter().filter(|goal| *goal != daemon).collect());
         }
     }
+}
+
+/// Gives every node the Reconvoy agent at once.
+pub(crate) fn install_agents(world: &mut World) -> Result<(), ApiError> {
+    world.state_mut::<Fleet>().goal = Some(Daemon::Reconvoy);
+    names(world).iter().for_each(|node| machines::install(world, node, Daemon::Reconvoy));
+    Ok(())
 }

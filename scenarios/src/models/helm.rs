@@ -24,6 +24,14 @@ impl SimulatedHelm {
         self.make(Stored { version: version.into(), values, is_ours: Some(false) }).await
     }
 
+    /// `helm upgrade` by an operator that leaves no sign of itself in the revision, as release 3b7ddbc.
+    ///
+    /// # Errors
+    /// If Helm fails or is killed.
+    pub async fn upgrade_unlabelled(&self, version: &str, values: &Value) -> Result<()> {
+        self.make(Stored { version: version.into(), values: values.clone(), is_ours: None }).await
+    }
+
     async fn make(&self, stored: Stored) -> Result<()> {
         let process = self.0.name().to_owned();
         let verdict = self.0.effect("helm upgrade", move |world, reply| {
@@ -100,7 +108,7 @@ impl Stored {
         })
     }
 
-    /// The chart's objects, with the mark by which Helm knows its own.
+    /// The chart's objects, with the annotation by which Helm knows its own.
     fn objects(&self) -> Vec<Value> {
         let mut objects = render_chart(&self.version, &self.values);
         objects.iter_mut().for_each(|it| {

@@ -12,9 +12,12 @@ use serde_json::{Value, json};
 
 use super::{
     SYSTEM,
-    datapath::{Host, Mode, change_host, host, start_kube_proxy, stop_kube_proxy},
+    datapath::{
+        Host, Mode, change_host, host,
+        referee::{self, Happening},
+        start_kube_proxy, stop_kube_proxy,
+    },
 };
-use crate::invariants;
 
 pub(crate) const KUBELET_FILE: File = File::Arguments(Service::Kubelet);
 const KUBELET_ARGUMENTS: &str = "# Edited by hand\n--max-pods=300\n--cluster-dns=\"10.96.0.10\"\n";
@@ -161,7 +164,7 @@ pub(crate) fn control(
     if service == Service::Kubelet && after.process != before.process {
         let changes_flags =
             before.process.is_some_and(|(_, old)| after.process.is_none_or(|(_, new)| old != new));
-        invariants::kubelet_restarted(world, node, changes_flags, by);
+        referee::tell(world, node, Happening::KubeletRestarted { changes_flags, by });
     } else if service == Service::KubeProxy && after != before {
         if before.process.is_none() || after.process.is_none() {
             machine.intruder = Some(by)
@@ -172,7 +175,7 @@ pub(crate) fn control(
             Some(_) => drop(start_kube_proxy(world, node, Mode::Iptables, by)),
             None => stop_kube_proxy(world, node, by),
         }
-        invariants::host_service_changed(world, node, by);
+        referee::tell(world, node, Happening::HostServiceChanged { by });
     }
 }
 

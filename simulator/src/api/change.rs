@@ -52,6 +52,11 @@ pub struct Change {
 }
 
 impl Change {
+    /// What violations and waivers call its object.
+    pub(crate) fn subject(&self) -> String {
+        format!("{}/{}", self.resource, self.object().key())
+    }
+
     /// The object afterwards, or as it last was if it is gone.
     pub fn object(&self) -> &Arc<Object> {
         &self.latest

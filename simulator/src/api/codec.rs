@@ -9,7 +9,7 @@ use super::{
     error::{ApiError, At, Result},
     kinds,
     object::Object,
-    registry::Resource,
+    resource::Resource,
     schema::{BUILTIN, Unknown},
 };
 use crate::json::{Json, is_hollow};

@@ -2,7 +2,6 @@
 
 use serde_json::{Value, json};
 
-use super::registry::Resource;
 use crate::json::Json;
 
 pub(crate) type Result<T, E = ApiError> = std::result::Result<T, E>;
@@ -32,23 +31,8 @@ impl ApiError {
         self
     }
 
-    fn about(self, resource: &Resource, name: &str) -> Self {
-        let group = Some(resource.group.as_str()).filter(|group| !group.is_empty());
-        self.detail("name", name).detail("group", group).detail("kind", resource.plural.as_str())
-    }
-
     pub(crate) fn bad_request(message: impl Into<String>) -> Self {
         Self::new(400, "BadRequest", message)
-    }
-
-    pub(crate) fn forbidden(resource: &Resource, name: &str, why: &str) -> Self {
-        Self::new(403, "Forbidden", format!("{} {name:?} is forbidden: {why}", resource.id))
-            .about(resource, name)
-    }
-
-    pub(crate) fn not_found(resource: &Resource, name: &str) -> Self {
-        Self::new(404, "NotFound", format!("{} {name:?} not found", resource.id))
-            .about(resource, name)
     }
 
     pub(crate) fn no_such_path() -> Self {
@@ -58,22 +42,6 @@ impl ApiError {
     pub(crate) fn method_not_allowed() -> Self {
         let message = "the server does not allow this method on the requested resource";
         Self::new(405, "MethodNotAllowed", message)
-    }
-
-    pub(crate) fn already_exists(resource: &Resource, name: &str) -> Self {
-        Self::new(409, "AlreadyExists", format!("{} {name:?} already exists", resource.id))
-            .about(resource, name)
-    }
-
-    pub(crate) fn conflict(resource: &Resource, name: &str, why: &str) -> Self {
-        let message = format!("Operation cannot be fulfilled on {} {name:?}: {why}", resource.id);
-        Self::new(409, "Conflict", message).about(resource, name)
-    }
-
-    pub(crate) fn modified(resource: &Resource, name: &str) -> Self {
-        let why = "the object has been modified; \
-                   please apply your changes to the latest version and try again";
-        Self::conflict(resource, name, why)
     }
 
     pub(crate) fn expired(message: impl Into<String>) -> Self {

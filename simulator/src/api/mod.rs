@@ -6,12 +6,15 @@ pub(crate) mod error;
 pub(crate) mod fields;
 pub(crate) mod http;
 pub(crate) mod kinds;
+pub(crate) mod names;
 pub(crate) mod object;
 pub(crate) mod registry;
+pub(crate) mod resource;
 pub(crate) mod schema;
 pub(crate) mod selector;
 pub(crate) mod store;
 pub(crate) mod verbs;
+mod view;
 pub(crate) mod webhook;
 
 use std::sync::Arc;
@@ -22,11 +25,16 @@ use self::{
     change::Actor,
     error::{ApiError, Result},
     object::Object,
-    registry::{Registry, Resource},
+    registry::Registry,
+    resource::Resource,
     store::Store,
     webhook::Webhooks,
 };
 use crate::time::{self, Moment};
+
+pub(crate) const MAX_BODY_BYTES: usize = 3 * 1024 * 1024;
+/// The JSON parser's own limit, which keeps every recursive walk within the stack.
+pub(crate) const MAX_DEPTH: usize = 127;
 
 #[derive(Clone)]
 pub(crate) struct ApiServer {

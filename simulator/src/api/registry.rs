@@ -8,66 +8,13 @@ use std::{
 use serde_json::Value;
 
 use super::{
-    kinds::{self, Strategy},
+    kinds,
+    resource::{Custom, Resource},
     schema::{BUILTIN, Schema, rules::Rules},
 };
 use crate::json::Json;
 
-/// One served version of a resource.
-pub(crate) struct Resource {
-    /// Names the resource in all of its versions, as kubectl does: `daemonsets.apps`.
-    pub(crate) id: Arc<str>,
-    pub(crate) group: String,
-    pub(crate) version: String,
-    pub(crate) api_version: Arc<str>,
-    pub(crate) plural: String,
-    pub(crate) kind: String,
-    pub(crate) namespaced: bool,
-    pub(crate) subresources: Vec<String>,
-    /// `singular`, `shortNames`, `categories` and `listKind`.
-    pub(crate) names: Value,
-    pub(crate) schema: Schema,
-    pub(crate) strategy: &'static Strategy,
-    pub(crate) custom: Option<Custom>,
-}
-
-/// What a CRD adds to a resource.
-pub(crate) struct Custom {
-    /// Rises whenever the CRD's spec changes.
-    pub(crate) edition: u64,
-    pub(crate) served: bool,
-    pub(crate) storage_version: Arc<str>,
-    pub(crate) converts_by_webhook: bool,
-    /// This version's entry in `spec.versions`.
-    pub(crate) definition: Value,
-    pub(crate) rules: Option<Arc<Rules>>,
-}
-
 impl Resource {
-    pub(crate) fn has(&self, subresource: &str) -> bool {
-        self.subresources.iter().any(|it| it == subresource)
-    }
-
-    pub(crate) fn edition(&self) -> u64 {
-        self.custom.as_ref().map_or(0, |custom| custom.edition)
-    }
-
-    pub(crate) fn is_served(&self) -> bool {
-        self.custom.as_ref().is_none_or(|custom| custom.served)
-    }
-
-    pub(crate) fn list_kind(&self) -> String {
-        self.names["listKind"].as_str().map_or_else(|| format!("{}List", self.kind), String::from)
-    }
-
-    pub(crate) fn storage_version(&self) -> &str {
-        match &self.custom {
-            Some(custom) => &custom.storage_version,
-            None if &*self.id == "events" => "v1",
-            None => &self.api_version,
-        }
-    }
-
     fn builtin(entry: &Value) -> Self {
         let (group, version) = (entry["group"].text(), entry["version"].text());
         let plural = entry["name"].text();

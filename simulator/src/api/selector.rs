@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::kinds::names;
+use super::names;
 use crate::json::Json;
 
 /// A conjunction of requirements on labels.

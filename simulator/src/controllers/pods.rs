@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use super::writer;
 use crate::{
     Object, Selector, World,
-    api::{error::Result, kinds::names},
+    api::{error::Result, names},
     json::Json,
 };
 

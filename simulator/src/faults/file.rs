@@ -4,14 +4,14 @@ use std::{fmt, str::FromStr, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Cue, Plan, Planned, cue::Occurrence};
-use crate::{ScenarioError, Sim, spelling::suggestion, time::Time, yaml};
+use super::{Cue, Fault, Plan, Planned, cue::Occurrence};
+use crate::{ScenarioError, hint::suggestion, time::Time, yaml};
 
 /// The faults of one run, each tied to an event, such as a process's first patch of `node-2` after
 /// a certain transition. Unlike a seed, it still means the same when the code makes other requests.
 ///
 /// A [`Report`](crate::Report::plan) has the one for its first failure. Printing it gives YAML, and
-/// parsing reads that back for [`Sim::replay`].
+/// parsing reads that back for [`Sim::replay`](crate::Sim::replay).
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct FaultPlan {
@@ -60,7 +60,7 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 }
 
 impl FaultPlan {
-    pub(crate) fn of(sim: &Sim, plan: Plan, showed: String) -> Self {
+    pub(crate) fn of(scenario: &str, nodes: usize, plan: Plan, showed: String) -> Self {
         let entry = |it: Planned| Entry {
             fault: it.fault.name().into(),
             after: it.cue.after,
@@ -73,8 +73,8 @@ impl FaultPlan {
         };
         Self {
             version: 1,
-            scenario: sim.name.clone(),
-            nodes: Some(sim.nodes),
+            scenario: scenario.into(),
+            nodes: Some(nodes),
             showed,
             seed: plan.seed,
             episode: plan.from.map(|Cue { after, at }| Checkpoint { after, at }),
@@ -92,8 +92,7 @@ impl FaultPlan {
     }
 
     /// Fails if the simulation does not know one of its faults.
-    pub(crate) fn for_sim(&self, sim: &Sim) -> Result<Plan, String> {
-        let known = sim.known_faults();
+    pub(crate) fn resolve(&self, known: &[Fault]) -> Result<Plan, String> {
         let planned = |it: Entry| {
             let fault = known.iter().find(|known| known.name() == it.fault).ok_or_else(|| {
                 let hint = suggestion(&it.fault, known.iter().map(|it| it.name()));

@@ -3,7 +3,6 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use super::{Beat, Fault, Sort};
-use crate::Sim;
 
 pub(crate) struct Survey {
     pub(crate) beats: Vec<Beat>,
@@ -18,15 +17,18 @@ pub(crate) struct Survey {
 }
 
 impl Survey {
-    pub(crate) fn new(sim: &Sim, beats: Vec<Beat>) -> Self {
+    pub(crate) fn new(
+        beats: Vec<Beat>,
+        kinds: Vec<Fault>,
+        has_undo: impl Fn(usize) -> bool,
+    ) -> Self {
         let class = |(index, beat): (usize, &Beat)| match beats.get(index + 1) {
             Some(next) if beat.sort.is_write() && next.sort == Sort::Mark => {
                 format!("{} {}", beat.kind, next.kind).into()
             }
             _ => beat.kind.clone(),
         };
-        let is_undoable =
-            |it: &Beat| matches!(it.sort, Sort::Step(step) if sim.steps[step].1.undo.is_some());
+        let is_undoable = |it: &Beat| matches!(it.sort, Sort::Step(step) if has_undo(step));
         let mut changes = BTreeMap::<_, Vec<_>>::new();
         for (index, beat) in beats.iter().enumerate() {
             beat.news.iter().for_each(|it| changes.entry(it.clone()).or_default().push(index));
@@ -34,7 +36,7 @@ impl Survey {
         Self {
             classes: beats.iter().enumerate().map(class).collect(),
             undoable: beats.iter().position(is_undoable),
-            kinds: sim.enabled_faults(),
+            kinds,
             beats,
             changes,
         }

@@ -1,15 +1,17 @@
 //! Comparing a run with runs of the same scenario that had no faults.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::{Oracle, Waivers};
 use crate::{
-    Moment, Object, Sim, Violation, World,
+    Moment, Object, Oracle, Sim, Violation, World, diff,
     json::Json,
-    report::diff,
-    world::journal::{Journal, is_chatter},
+    world::{
+        Waivers,
+        journal::{Journal, is_chatter},
+        stable_name,
+    },
 };
 
 /// What a run leaves in the cluster, and what its processes deleted on the way.
@@ -44,15 +46,6 @@ impl Footprint {
         footprint.deletions = journal.deletions.counts();
         footprint
     }
-}
-
-/// A name without the part that the server made up.
-pub(crate) fn stable_name(resource: &str, object: &Arc<Object>) -> String {
-    let name = match object["metadata"]["generateName"].as_str() {
-        Some(prefix) => format!("{prefix}*"),
-        None => object.name().to_owned(),
-    };
-    format!("{resource}/{}", crate::api::object::key(object.namespace(), &name))
 }
 
 /// An object without what counts the steps that led to it.

@@ -4,10 +4,8 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use http::request::Parts;
 
-use super::{Oracle, subject};
 use crate::{
-    Change, Moment, World,
-    report::diff,
+    Change, Moment, Oracle, World, diff,
     world::journal::{Entry, Event},
 };
 
@@ -60,7 +58,7 @@ pub(crate) fn find_fight(entries: &[Entry]) -> Option<(String, String)> {
         let message = || {
             format!("{} and {} keep undoing each other at {}", writers[0], writers[1], field.path)
         };
-        (writers.len() >= TURNS).then(|| (subject(last), message()))
+        (writers.len() >= TURNS).then(|| (last.subject(), message()))
     })
 }
 
@@ -75,7 +73,7 @@ pub(crate) fn blame_unrest(world: &mut World, quiet: Duration, idle_write: Optio
     let culprit = recent().find(|change| change.actor.is_process()).or(recent().next());
     let (subject, message) = match culprit {
         Some(change) => {
-            (subject(change), format!("{} still {}", change.actor.name(), diff::summary(change)))
+            (change.subject(), format!("{} still {}", change.actor.name(), diff::summary(change)))
         }
         None => (
             String::new(),
@@ -97,7 +95,7 @@ pub(crate) fn blame_restart(world: &mut World, first: usize) {
     for change in changes(world.journal.since(first)).filter(restarts).cloned().collect::<Vec<_>>()
     {
         let message = format!("once restarted, {} {}", change.actor.name(), diff::summary(&change));
-        world.violate(Oracle::HarmlessRestart.name(), &subject(&change), message);
+        world.violate(Oracle::HarmlessRestart.name(), &change.subject(), message);
     }
 }
 
@@ -106,7 +104,7 @@ pub(crate) fn blame_any_write(world: &mut World, first: usize, idle_write: Optio
     let written = changes(world.journal.since(first)).filter(|change| change.actor.is_process());
     for change in written.cloned().collect::<Vec<_>>() {
         let message = format!("once restarted, {} {}", change.actor.name(), diff::summary(&change));
-        world.violate(Oracle::Silence.name(), &subject(&change), message);
+        world.violate(Oracle::Silence.name(), &change.subject(), message);
     }
     if let Some(write) = idle_write {
         world.violate(

@@ -1,32 +1,29 @@
 //! JUnit XML, which CI systems display.
 
-use super::{Report, escape};
+use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
+
+use super::Report;
 
 impl Report {
     /// A JUnit document with one test case per report.
     pub fn junit(reports: &[Self]) -> String {
-        let case = |report: &Self| {
-            let failure = report.failures.first().map(|failure| {
-                let (kind, message) =
-                    (escape(&failure.violation.invariant), escape(&failure.violation.to_string()));
-                format!(
-                    r#"<failure type="{kind}" message="{message}">{}</failure>"#,
-                    escape(&report.to_string())
-                )
-            });
-            format!(
-                "  <testcase classname=\"reconvoy\" name=\"{}\" time=\"{:.3}\">{}</testcase>\n",
-                escape(&report.scenario),
-                report.wall_time.as_secs_f64(),
-                failure.unwrap_or_default(),
-            )
-        };
-        format!(
-            "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n\
-             <testsuites><testsuite name=\"reconvoy\" tests=\"{}\" failures=\"{}\">\n{}</testsuite></testsuites>\n",
-            reports.len(),
-            reports.iter().filter(|report| !report.passed()).count(),
-            reports.iter().map(case).collect::<String>(),
-        )
+        let (mut document, mut suite) =
+            (quick_junit::Report::new("reconvoy"), TestSuite::new("reconvoy"));
+        suite.add_test_cases(reports.iter().map(Self::test_case));
+        document.add_test_suite(suite).to_string().unwrap_or_default()
+    }
+
+    fn test_case(&self) -> TestCase {
+        let mut status = TestCaseStatus::success();
+        if let Some(failure) = self.failures.first() {
+            status = TestCaseStatus::non_success(NonSuccessKind::Failure);
+            status
+                .set_type(&failure.violation.invariant)
+                .set_message(failure.violation.to_string())
+                .set_description(self.to_string());
+        }
+        let mut case = TestCase::new(&self.scenario, status);
+        case.set_classname("reconvoy").set_time(self.wall_time);
+        case
     }
 }

@@ -1,6 +1,5 @@
 //! The result of a search, for people and for programs.
 
-pub(crate) mod diff;
 mod html;
 mod junit;
 mod reach;
@@ -16,7 +15,7 @@ use serde_json::json;
 
 use self::reach::Reach;
 pub(crate) use self::story::Story;
-use crate::{FaultPlan, Moment, Sim, Violation, faults::Plan, oracles::Waiver, run::Outcome};
+use crate::{FaultPlan, Moment, Sim, Violation, faults::Plan, run::Outcome, world::Waiver};
 
 /// What a search found. Printing it gives a short account and the verdict.
 pub struct Report {
@@ -104,7 +103,10 @@ impl Report {
 
     /// Makes a run the story.
     pub(crate) fn keep(&mut self, sim: &Sim, plan: Plan, outcome: Outcome) {
-        self.plan = outcome.violation.as_ref().map(|it| FaultPlan::of(sim, plan, it.to_string()));
+        self.plan = outcome
+            .violation
+            .as_ref()
+            .map(|it| FaultPlan::of(&sim.name, sim.nodes, plan, it.to_string()));
         self.story = Story::of(outcome);
     }
 
@@ -280,10 +282,4 @@ impl fmt::Display for Report {
         }
         Ok(())
     }
-}
-
-/// Text that is safe inside XML or HTML.
-fn escape(text: &str) -> String {
-    let safe = text.replace(|it: char| it.is_control() && it != '\n', " ");
-    safe.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
 }

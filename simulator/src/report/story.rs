@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::diff;
+use crate::diff;
 use crate::{
     Violation,
     run::Outcome,
@@ -30,11 +30,7 @@ impl Story {
         let about = |text: &str| subject.is_some_and(|it| !it.is_empty() && text.starts_with(it));
         match &entry.event {
             Event::Step(_) | Event::Fault(_) => 5,
-            Event::Write(change)
-                if about(&crate::oracles::subject(change)) && change.actor.is_process() =>
-            {
-                4
-            }
+            Event::Write(change) if about(&change.subject()) && change.actor.is_process() => 4,
             Event::Note(_) if about(&entry.lane) => 4,
             Event::Write(change) if change.actor.is_process() && subject.is_some() => 3,
             Event::Note(_) => 2,

@@ -2,10 +2,11 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use super::{Run, process::Program};
+use super::Run;
 use crate::{
     Sim, World,
     faults::{Cue, Cues, Plan},
+    process::Program,
 };
 
 /// A run as it was after one beat, but for its processes. Those start afresh, as after a crash of all.

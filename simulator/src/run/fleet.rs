@@ -2,8 +2,8 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{Run, clock::Flaw, instance::Instance, network::Link, process::Program};
-use crate::{Actor, Moment, world::journal::Event};
+use super::{Run, instance::Instance, network::Link};
+use crate::{Actor, Moment, process::Program, process::clock::Flaw, world::journal::Event};
 
 const TERMINATION_GRACE: Duration = Duration::from_secs(30);
 
@@ -80,8 +80,11 @@ impl Run<'_> {
         }
         member.life = member.ends.len();
         let name = member.name.clone();
-        let names =
-            [name.clone(), format!("{name}.{}", self.earlier_lives + member.life + 1).into()];
+        let names = [
+            member.group.as_str().into(),
+            name.clone(),
+            format!("{name}.{}", self.earlier_lives + member.life + 1).into(),
+        ];
         match Instance::start(
             &member.program,
             names,
@@ -89,9 +92,7 @@ impl Run<'_> {
             (self.world.now(), member.clock),
         ) {
             Ok(instance) => member.instance = Some(instance),
-            Err(error) => {
-                self.world.violate(crate::oracles::SCENARIO_RUNS, &name, error.to_string())
-            }
+            Err(error) => self.world.violate(crate::world::SCENARIO_RUNS, &name, error.to_string()),
         }
         self.world.record(&name, Event::Life("starts".into()));
     }

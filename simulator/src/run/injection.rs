@@ -5,11 +5,11 @@ use std::{sync::Arc, time::Duration};
 use super::{
     Run,
     beats::{Strike, seconds},
-    clock::Flaw,
 };
 use crate::{
     Actor, Fault, Moment,
     faults::Planned,
+    process::clock::Flaw,
     world::{journal::Event, watches::Open},
 };
 

@@ -18,11 +18,11 @@ use tokio::{
     time::Instant,
 };
 
-use super::{
-    clock::{Clock, Flaw},
+use crate::Moment;
+use crate::{
+    process::clock::{Clock, Flaw},
     process::{Main, Port, Process, Program},
 };
-use crate::Moment;
 
 pub(super) struct Instance {
     pub(super) port: Arc<Port>,
@@ -44,7 +44,7 @@ pub(super) enum Exited {
 impl Instance {
     pub(super) fn start(
         program: &Program,
-        names: [Arc<str>; 2],
+        names: [Arc<str>; 3],
         seed: u64,
         (now, flaw): (Moment, Flaw),
     ) -> io::Result<Self> {
@@ -57,9 +57,9 @@ impl Instance {
             terminated: Default::default(),
             termination: Default::default(),
         });
-        let [name, identity] = names;
+        let [group, name, identity] = names;
         let (program, process) =
-            (program.clone(), Process { name, identity, seed, port: port.clone() });
+            (program.clone(), Process { group, name, identity, seed, port: port.clone() });
         let main = async move { program(process).await }.boxed_local();
         Ok(Self { port, local: now, main: Some(main), runtime })
     }

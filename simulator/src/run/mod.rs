@@ -1,7 +1,6 @@
 //! One run: a world, its processes and a plan of faults, driven from event to event.
 
 mod beats;
-mod clock;
 mod episode;
 mod fleet;
 mod injection;
@@ -9,7 +8,6 @@ mod instance;
 mod network;
 mod outcome;
 pub(crate) mod panics;
-pub(crate) mod process;
 mod restore;
 mod script;
 mod steps;
@@ -27,7 +25,6 @@ use self::{
     episode::Checkpoints,
     fleet::{End, Member},
     instance::Exited,
-    process::Message,
     wording::Words,
 };
 use crate::{
@@ -35,6 +32,7 @@ use crate::{
     api::ApiServer,
     faults::{Beat, Countdown, Cues, Plan, Sort},
     oracles::RequestRates,
+    process::Message,
 };
 
 /// With several processes, how far one may run ahead of the others. It can see what they do that

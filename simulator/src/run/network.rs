@@ -4,11 +4,12 @@ use std::{io, time::Duration};
 
 use http::Method;
 
-use super::{Run, process::Request, wording};
+use super::{Run, wording};
 use crate::{
     Actor, ApiError, Body, Fault, Moment, Oracle, Timing,
     api::http::{Exchange, refusal},
     faults::Sort,
+    process::Request,
     world::watches::Lateness,
 };
 

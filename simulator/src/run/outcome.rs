@@ -9,9 +9,10 @@ use super::{Checkpoint, Run, Strike, episode::Checkpoints, panics};
 use crate::{
     Moment, Sim, Violation, World, controllers,
     faults::{Beat, Cue, Cues, Plan},
-    oracles::{Footprint, SCENARIO_RUNS, Waivers},
+    oracles::Footprint,
     time::EPOCH,
     world::journal::Entry,
+    world::{SCENARIO_RUNS, Waivers},
 };
 
 #[derive(Clone, Copy)]

@@ -6,8 +6,9 @@ use super::{Run, wording::Words};
 use crate::{
     Fault, Moment, Oracle,
     faults::Sort,
-    oracles::{self, SCENARIO_RUNS, Waivers},
+    oracles::{self},
     world::journal::Event,
+    world::{SCENARIO_RUNS, Waivers},
 };
 
 /// An episode waits no longer than this for a fault's cue.
@@ -22,7 +23,7 @@ impl Run<'_> {
         self.schedule_steps();
         self.finish();
         if self.plan.faults.is_empty() {
-            let idle = self.sim.waivers.iter().find(|it| it.names_nothing(&self.world, self.sim));
+            let idle = self.sim.waivers.iter().find(|it| self.sim.names_nothing(it, &self.world));
             idle.into_iter().for_each(|it| {
                 self.world.violate(SCENARIO_RUNS, "", format!("{it} names nothing; a subject starts with a resource, as in pods/default/web-"))
             });
@@ -79,7 +80,7 @@ impl Run<'_> {
         world.run_until(Moment::START);
         world.setting_up = false;
         world.journal.open = true;
-        world.journal.waivers = Waivers::of(sim);
+        world.journal.waivers = Waivers::new(&sim.waivers, &sim.skipped);
         if let Err(error) = outcome {
             world.violate(SCENARIO_RUNS, "", format!("the set-up failed: {error}"));
         }

@@ -6,8 +6,9 @@ use super::{Run, wording::Words};
 use crate::{
     Moment, Step,
     faults::Sort,
-    oracles::{self, SCENARIO_RUNS},
+    oracles::{self},
     step::{Action, When},
+    world::SCENARIO_RUNS,
     world::journal::Event,
 };
 

@@ -6,10 +6,9 @@ use super::{
     Run,
     beats::{Strike, seconds},
     network::Flight,
-    process::Call,
     wording::Words,
 };
-use crate::{Fault, faults::Sort, world::journal::Event};
+use crate::{Fault, faults::Sort, process::Call, world::journal::Event};
 
 /// After this long the server answers 504, and lets the write go on.
 const SERVER_PATIENCE: Duration = Duration::from_secs(34);

@@ -6,11 +6,13 @@ use serde_json::Value;
 use serde_saphyr::Spanned;
 
 use super::{
-    Catalog, MAX_NODES, MAX_SEEDS,
+    Catalog, MAX_SEEDS,
     file::{self, Name, Scenario},
     pattern::{expectation, occurs},
 };
-use crate::{Oracle, ScenarioError, Sim, Step, json::Json, spelling::suggestion, step::Action};
+use crate::{
+    Oracle, ScenarioError, Sim, Step, hint::suggestion, json::Json, sim::MAX_NODES, step::Action,
+};
 
 fn mistake<T>(at: &Spanned<T>, message: impl Into<String>) -> ScenarioError {
     ScenarioError { line: Some(at.referenced.line()), message: message.into() }

@@ -8,12 +8,11 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use crate::{
     Exit, Process, ScenarioError, Sim, Step,
-    run::process::{Program, program},
-    spelling::suggestion,
+    hint::suggestion,
+    process::{Program, program},
     yaml,
 };
 
-pub(crate) const MAX_NODES: usize = 20_000;
 pub(crate) const MAX_SEEDS: u64 = 10_000_000;
 
 /// What scenario files can refer to by name: programs, fixtures and actions. It also holds a

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::{World, json::Json, report::diff};
+use crate::{World, diff, json::Json};
 
 /// Whether any object of the pattern's kind matches.
 pub(super) fn occurs(world: &World, pattern: &Value) -> bool {

@@ -4,6 +4,7 @@ mod aim;
 mod campaign;
 mod judge;
 mod pool;
+mod shortcuts;
 
 use std::{
     num::NonZero,
@@ -22,9 +23,9 @@ use self::{
 use crate::{
     FaultPlan, Report, Sim,
     faults::{Plan, Survey},
-    oracles::{PLAN_FIRES, SCENARIO_RUNS},
     report::Story,
     run::Outcome,
+    world::{PLAN_FIRES, SCENARIO_RUNS},
 };
 
 /// A waiver that no run has needed gets up to this many times the runs again, before it counts as idle.
@@ -137,7 +138,9 @@ impl Search {
         report.note_reach(&calm);
         let is_sound = calm.violation.is_none();
         judge.checkpoints.retain(|_| is_sound);
-        let survey = Survey::new(sim, std::mem::take(&mut calm.beats));
+        let survey = Survey::new(std::mem::take(&mut calm.beats), sim.enabled_faults(), |step| {
+            sim.steps[step].1.undo.is_some()
+        });
         let mut campaign = Campaign::new(self, sim, report, &survey, &judge);
         let runs = campaign.runs.end;
         self.work(&mut campaign, &judge);
@@ -204,7 +207,7 @@ impl Search {
 
 pub(crate) fn replay(sim: &Sim, file: &FaultPlan) -> Report {
     on_own_thread(sim, |report| {
-        let (mut judge, plan) = match file.for_sim(sim) {
+        let (mut judge, plan) = match file.resolve(&sim.known_faults()) {
             Ok(plan) => (Judge::new(sim), plan),
             Err(mistake) => return report.fail(SCENARIO_RUNS, mistake),
         };

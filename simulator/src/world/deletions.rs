@@ -1,8 +1,8 @@
 //! How often processes have deleted each object.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
-use crate::{Change, Moment, oracles::stable_name};
+use crate::{Change, Moment, Object};
 
 #[derive(Clone, Default)]
 pub(crate) struct Deletions {
@@ -37,4 +37,13 @@ impl Deletions {
     pub(crate) fn counts(&self) -> BTreeMap<String, u32> {
         self.objects.iter().map(|(name, it)| (name.clone(), it.times)).collect()
     }
+}
+
+/// A name without the part that the server made up.
+pub(crate) fn stable_name(resource: &str, object: &Arc<Object>) -> String {
+    let name = match object["metadata"]["generateName"].as_str() {
+        Some(prefix) => format!("{prefix}*"),
+        None => object.name().to_owned(),
+    };
+    format!("{resource}/{}", crate::api::object::key(object.namespace(), &name))
 }

@@ -7,7 +7,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use super::{World, deletions::Deletions, progress::Progress};
 use crate::{
     Change, Moment, Oracle,
-    oracles::{SCENARIO_RUNS, Waivers},
+    world::{SCENARIO_RUNS, Waivers},
 };
 
 /// How many of the latest entries keep their writes. Each write holds two whole objects.

@@ -6,7 +6,9 @@ mod deletions;
 mod dice;
 pub(crate) mod journal;
 mod model;
+mod oracle;
 mod progress;
+mod waivers;
 pub(crate) mod watches;
 mod writer;
 
@@ -28,7 +30,13 @@ pub use self::{
     copy::StateCopier,
     journal::Violation,
     model::{Model, PodProgress, PodStart},
+    oracle::Oracle,
     writer::Writer,
+};
+pub(crate) use self::{
+    deletions::stable_name,
+    oracle::{PLAN_FIRES, SCENARIO_RUNS},
+    waivers::{Waiver, Waivers},
 };
 use crate::{Change, Moment, Object, api::ApiServer};
 

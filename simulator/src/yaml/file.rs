@@ -8,7 +8,7 @@ use serde::{
 };
 use serde_saphyr::{Error, Spanned};
 
-use crate::{spelling::suggestion, yaml};
+use crate::{hint::suggestion, yaml};
 
 const MAX_FILE_BYTES: usize = 4 * 1024 * 1024;
 

@@ -4,6 +4,7 @@ mod agent;
 mod controllers;
 mod framework;
 mod fuzz;
+mod imports;
 mod invariants;
 mod network;
 mod proxy;

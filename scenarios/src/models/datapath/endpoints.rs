@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use reconvoy_sim::World;
 
 use super::host;
-use crate::invariants;
+use super::referee::{self, Happening};
+
+/// A router that is restarted in place is back well before the endpoints have changed this often.
+const MISSED_IN_A_RESTART: u32 = 12;
 
 /// The nodes that have lost their last live router, and how many changes each has missed. A change
 /// makes no difference anywhere else, so changes are played only while there is such a node.
@@ -36,7 +39,9 @@ fn change_later(world: &mut World) {
             if missed == 0 {
                 world.note(&node, "a Service's endpoints change, and nothing there follows them");
             }
-            if invariants::endpoints_missed(world, &node, missed + 1) {
+            if missed + 1 == MISSED_IN_A_RESTART {
+                referee::tell(world, &node, Happening::EndpointsMissed);
+            } else if world.has_kubelet(&node) {
                 world.state_mut::<Behind>().missed.insert(node, missed + 1);
             }
         }

@@ -5,6 +5,7 @@ mod agent;
 mod endpoints;
 mod host;
 mod probe;
+pub(crate) mod referee;
 mod sync;
 
 use std::{collections::BTreeSet, time::Duration};
@@ -12,14 +13,13 @@ use std::{collections::BTreeSet, time::Duration};
 use reconvoy_sim::{Change, Model, Object, PodProgress, PodStart, StateCopier, World};
 use serde_json::Value;
 
-use self::sync::Router;
 pub(crate) use self::{
     agent::AgentConfig,
     host::{Host, Hosts, Mode, Table},
     sync::{start_kube_proxy, stop_kube_proxy},
 };
+use self::{referee::Happening, sync::Router};
 use super::{CILIUM_CRD, chart::minor, items};
-use crate::invariants;
 
 pub(crate) struct Datapath;
 
@@ -245,5 +245,5 @@ pub(crate) fn change_host(world: &mut World, node: &str, after: Host, by: &str) 
         world.note(node, "kube-proxy stops");
     }
     store(world, node, after);
-    invariants::host_changed(world, node, (before, after), by);
+    referee::tell(world, node, Happening::HostChanged { before, after, by });
 }

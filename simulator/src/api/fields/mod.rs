@@ -6,6 +6,8 @@ mod merge;
 mod owned;
 mod set;
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
 pub(crate) use self::{compare::Difference, managers::Managers};
@@ -15,7 +17,7 @@ use self::{
 };
 use super::{
     error::{ApiError, At, Result},
-    registry::Resource,
+    schema::Schema,
 };
 use crate::json::Json;
 
@@ -23,7 +25,8 @@ const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// One write, as field management sees it.
 pub(crate) struct Write<'a> {
-    pub(crate) resource: &'a Resource,
+    pub(crate) schema: &'a Schema,
+    pub(crate) api_version: &'a Arc<str>,
     pub(crate) manager: &'a str,
     pub(crate) subresource: &'a str,
     /// Dotted paths that this endpoint resets, and so cannot own.
@@ -41,7 +44,7 @@ impl Write<'_> {
 
     /// The same for a write to the status alone, of a kind that has no conversion.
     pub(crate) fn update_status(&self, managers: &mut Managers, old: &Value, new: &Value) {
-        let difference = Difference::of_field("status", old, new, &self.resource.schema);
+        let difference = Difference::of_field("status", old, new, self.schema);
         self.record(managers, difference, &Value::Null, &Value::Null);
     }
 
@@ -66,7 +69,7 @@ impl Write<'_> {
         config: &Value,
         force: bool,
     ) -> Result<Value> {
-        let schema = &self.resource.schema;
+        let schema = self.schema;
         merge::check(config, schema, &At::Root).map_err(|problem| {
             ApiError::unclassified(format!("failed to create typed patch object: {problem}"))
         })?;
@@ -102,7 +105,7 @@ impl Write<'_> {
         Entry {
             manager: self.manager.into(),
             operation,
-            api_version: self.resource.api_version.clone(),
+            api_version: self.api_version.clone(),
             subresource: self.subresource.into(),
             time: Some(self.time.as_str().into()),
             fields: Default::default(),
@@ -110,7 +113,7 @@ impl Write<'_> {
     }
 
     fn difference(&self, old: &Value, new: &Value) -> Difference {
-        let mut difference = Difference::between(Some(old), Some(new), &self.resource.schema);
+        let mut difference = Difference::between(Some(old), Some(new), self.schema);
         for path in self.ignored {
             difference.written.remove_tree(path);
             difference.removed.remove_tree(path);
@@ -119,7 +122,7 @@ impl Write<'_> {
     }
 
     fn seen_by(&self, entry: &Entry, old: &Value, new: &Value) -> Option<Difference> {
-        let foreign = entry.api_version != self.resource.api_version;
+        let foreign = entry.api_version != *self.api_version;
         foreign.then(|| (self.in_version)(&entry.api_version, old, new)).flatten()
     }
 
@@ -183,8 +186,8 @@ impl Write<'_> {
         let annotation = live["metadata"]["annotations"][LAST_APPLIED].as_str();
         let last = annotation.filter(|_| self.manager == "kubectl").map(serde_json::from_str);
         let Some(Ok(last)) = last else { return FieldSet::default() };
-        let mut fields = FieldSet::claimed_by(&last, &self.resource.schema);
-        let since = Difference::between(Some(&last), Some(live), &self.resource.schema);
+        let mut fields = FieldSet::claimed_by(&last, self.schema);
+        let since = Difference::between(Some(&last), Some(live), self.schema);
         fields.subtract(&since.written);
         fields.subtract(&since.removed);
         fields

@@ -6,14 +6,11 @@ use serde_json::Value;
 
 use super::{Exchange, header_text, protobuf, route::Query};
 use crate::api::{
-    Caller,
+    Caller, MAX_BODY_BYTES,
     error::{ApiError, Result},
     verbs::{DeleteOptions, Patch},
 };
 
-pub(crate) const MAX_BODY_BYTES: usize = 3 * 1024 * 1024;
-/// The JSON parser's own limit, which keeps every recursive walk within the stack.
-pub(crate) const MAX_DEPTH: usize = 127;
 const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
 
 fn checked<'a>(exchange: &Exchange<'a>) -> Result<(&'a str, &'a [u8])> {

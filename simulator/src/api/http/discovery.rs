@@ -6,12 +6,16 @@ use bytes::Bytes;
 use http::{HeaderValue, Method, Response, header, request::Parts};
 use serde_json::{Value, json};
 
-use super::{header_text, openapi, respond};
+use super::{
+    header_text,
+    openapi::{self, Group},
+    respond,
+};
 use crate::{
     api::{
         ApiServer,
         error::{ApiError, Result},
-        registry::Resource,
+        resource::Resource,
         schema::BUILTIN,
     },
     json::Json,
@@ -20,9 +24,6 @@ use crate::{
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
 const VERBS: [&str; 8] =
     ["create", "delete", "deletecollection", "get", "list", "patch", "update", "watch"];
-
-/// The versions of one group, the preferred one first.
-pub(super) type Group<'a> = Vec<(&'a str, Vec<&'a Resource>)>;
 
 impl ApiServer {
     pub(super) fn describe(&self, head: &Parts, path: &[Cow<str>]) -> Result<Response<Bytes>> {

@@ -13,16 +13,14 @@ use bytes::Bytes;
 use http::{Method, Response, header, request::Parts};
 use serde_json::{Value, json};
 
+pub(crate) use self::body::parse_documents;
 use self::route::{Query, Route};
-pub(crate) use self::{
-    body::{MAX_BODY_BYTES, MAX_DEPTH, parse_documents},
-    view::View,
-};
 use super::{
     ApiServer, Caller, Target,
     change::Actor,
     error::{ApiError, Result},
     verbs::{Deleted, Filter, ListOptions, Patch, Watch, WatchOptions, Written},
+    view::View,
 };
 use crate::json::Json;
 

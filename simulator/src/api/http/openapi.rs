@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::discovery::Group;
 use crate::{
-    api::{registry::Resource, schema::BUILTIN},
+    api::{resource::Resource, schema::BUILTIN},
     json::Json,
 };
 
@@ -14,6 +13,9 @@ fn root(resource: &Resource) -> String {
     let prefix = if resource.group.is_empty() { "api" } else { "apis" };
     format!("{prefix}/{}", resource.api_version)
 }
+
+/// The versions of one group, the preferred one first.
+pub(super) type Group<'a> = Vec<(&'a str, Vec<&'a Resource>)>;
 
 pub(super) fn index(groups: &BTreeMap<&str, Group>) -> Value {
     let mut paths = json!({});

@@ -8,7 +8,8 @@ use super::{Exchange, header_text};
 use crate::api::{
     Caller, UnknownFields,
     error::{ApiError, Result},
-    registry::{Registry, Resource},
+    registry::Registry,
+    resource::Resource,
 };
 
 const MODELLED_SUBRESOURCES: [&str; 6] = ["", "status", "scale", "binding", "eviction", "finalize"];

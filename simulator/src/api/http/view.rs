@@ -1,34 +1,19 @@
-//! Whole objects or only their metadata, as the `Accept` header asks.
+//! The view that an `Accept` header asks for, and lists in it.
 
 use bytes::Bytes;
 use http::{header, request::Parts};
-use serde::Serialize;
 use serde_json::json;
 
 use super::header_text;
 use crate::{
     api::{
         error::{ApiError, Result},
-        object::Object,
-        registry::Resource,
+        resource::Resource,
         verbs::Page,
+        view::View,
     },
     json::Json,
 };
-
-#[derive(Clone, Copy)]
-pub(crate) enum View {
-    Whole,
-    Metadata,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Partial<M> {
-    kind: &'static str,
-    api_version: &'static str,
-    metadata: M,
-}
 
 impl View {
     pub(super) fn negotiate(head: &Parts) -> Result<Self> {
@@ -50,17 +35,6 @@ impl View {
                 "reconvoy-sim does not model replies other than JSON objects",
             )
         })
-    }
-
-    pub(crate) fn encode(self, object: &Object) -> Bytes {
-        match self {
-            Self::Whole => object.encoded(),
-            Self::Metadata => {
-                let (kind, api_version) = ("PartialObjectMetadata", "meta.k8s.io/v1");
-                let partial = Partial { kind, api_version, metadata: object.metadata() };
-                serde_json::to_vec(&partial).unwrap_or_default().into()
-            }
-        }
     }
 
     pub(super) fn encode_list(self, resource: &Resource, page: &Page) -> Bytes {

@@ -6,7 +6,7 @@ use super::names;
 use crate::{
     api::{
         error::{At, Problems},
-        registry::Resource,
+        resource::Resource,
     },
     json::Json,
 };

@@ -4,7 +4,6 @@ mod config;
 mod crd;
 mod jobs;
 mod metadata;
-pub(crate) mod names;
 mod pod;
 mod pod_spec;
 mod service;
@@ -22,60 +21,14 @@ pub(crate) use self::{
 use super::{
     Target,
     error::{ApiError, At, Problems, Result},
-    registry::Resource,
+    names,
+    resource::{Generation, Resource, Strategy},
     schema::rules,
-    store::Store,
 };
 use crate::json::Json;
 
 pub(crate) const CRDS: &str = "customresourcedefinitions.apiextensions.k8s.io";
 pub(crate) const BUDGETS: &str = "poddisruptionbudgets.policy";
-
-pub(crate) struct Strategy {
-    name: names::Rule,
-    pub(crate) generation: Generation,
-    pub(crate) created_by_update: bool,
-    pub(crate) created_with_status: bool,
-    pub(crate) updates_need_version: bool,
-    /// A deletion is answered with the object rather than a Status.
-    pub(crate) returns_deleted: bool,
-    pub(crate) orphans_by_default: bool,
-    pub(crate) selectable: &'static [&'static str],
-    /// Defaults that depend on other fields. The writer owns them.
-    pub(crate) defaults: fn(&mut Value),
-    /// What the server adds to a new or updated object. Nobody owns it.
-    pub(crate) prepare: fn(&mut Value, Option<&Value>, &Store),
-    pub(crate) begin_deletion: fn(&mut Value),
-    validate: fn(&Value, Option<&Value>, &mut Problems),
-}
-
-/// Which changes raise `metadata.generation`.
-pub(crate) enum Generation {
-    Never,
-    Spec,
-    SpecOrAnnotations,
-    /// Anything but metadata.
-    Content,
-}
-
-impl Generation {
-    pub(crate) fn is_never(&self) -> bool {
-        matches!(self, Self::Never)
-    }
-
-    pub(crate) fn rises(&self, new: &Value, old: &Value) -> bool {
-        match self {
-            Self::Never => false,
-            Self::Spec => new["spec"] != old["spec"],
-            Self::SpecOrAnnotations => {
-                new["spec"] != old["spec"]
-                    || new["metadata"]["annotations"] != old["metadata"]["annotations"]
-            }
-            Self::Content => (new.entries().chain(old.entries()))
-                .any(|(name, _)| name != "metadata" && new.get(name) != old.get(name)),
-        }
-    }
-}
 
 /// The fields that an endpoint puts back as they were.
 pub(crate) fn reset_fields(resource: &Resource, subresource: &str) -> &'static [&'static str] {

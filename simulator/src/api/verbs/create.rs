@@ -97,7 +97,7 @@ impl ApiServer {
         const MAX_PREFIX: usize = 58;
         let prefix = &prefix[..prefix.floor_char_boundary(MAX_PREFIX)];
         loop {
-            let name = format!("{prefix}{}", kinds::names::suffix(self.rng.u64(..), 5));
+            let name = format!("{prefix}{}", crate::api::names::suffix(self.rng.u64(..), 5));
             if self.store.get(&target.resource.id, target.namespace, &name).is_none() {
                 return name;
             }

@@ -9,7 +9,7 @@ use crate::{
         ApiServer, Target,
         error::{ApiError, Result},
         object::Object,
-        registry::Resource,
+        resource::Resource,
         selector::Selector,
     },
     json::Json,

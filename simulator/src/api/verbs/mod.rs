@@ -63,7 +63,8 @@ impl ApiServer {
             Some(Difference::between(Some(&old?), Some(&new?), &other.schema))
         };
         task(&fields::Write {
-            resource,
+            schema: &resource.schema,
+            api_version: &resource.api_version,
             manager,
             subresource: target.subresource,
             ignored: kinds::reset_fields(resource, target.subresource),

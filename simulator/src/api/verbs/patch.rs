@@ -6,9 +6,8 @@ use serde_json::Value;
 use super::{Draft, Written, blank, check_identity, strategic};
 use crate::{
     api::{
-        ApiServer, Caller, Target, codec,
+        ApiServer, Caller, MAX_BODY_BYTES, Target, codec,
         error::{ApiError, Problems, Result},
-        http::MAX_BODY_BYTES,
         object::Object,
         schema::Schema,
     },
@@ -189,7 +188,7 @@ fn json_patch(document: &mut Value, operations: &Value) -> Result<()> {
         json_patch::patch_unsafe(document, &[operation]).map_err(|_| rejected())?;
         // Each operation can deepen or double the document.
         let placed = document.pointer(path).map_or(0, depth) + path.matches('/').count();
-        if copied > MAX_BODY_BYTES || placed > crate::api::http::MAX_DEPTH {
+        if copied > MAX_BODY_BYTES || placed > crate::api::MAX_DEPTH {
             return Err(rejected());
         }
     }

@@ -8,7 +8,7 @@ use crate::{
         ApiServer, Caller, Target,
         error::{ApiError, Result},
         object::Object,
-        registry::Resource,
+        resource::Resource,
         schema::BUILTIN,
         selector::Selector,
     },

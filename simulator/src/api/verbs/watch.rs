@@ -10,9 +10,9 @@ use crate::api::{
     ApiServer, Target,
     change::Change,
     error::{ApiError, Result},
-    http::View,
     object::Object,
-    registry::Resource,
+    resource::Resource,
+    view::View,
 };
 
 pub(crate) struct WatchOptions {

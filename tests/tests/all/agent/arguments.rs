@@ -2,8 +2,11 @@
 
 use std::process::Command;
 
+use proptest::{collection::vec, sample::select};
 use reconvoy_reconcilers::agent::Arguments;
 use rstest::rstest;
+
+use crate::fuzz::for_all;
 
 fn edited(text: &str, name: &str, value: &str) -> String {
     let mut file: Arguments = text.parse().unwrap();
@@ -75,40 +78,29 @@ fn a_file_that_a_shell_would_misread_is_refused(#[case] text: &str, #[case] caus
     assert!(message.contains(cause), "{message}");
 }
 
+const HOSTILE: &[&str] =
+    &["$(echo a)", "`b`", "$HOME", "\\", "\"", "'", " ", "#", "!", "*", "<", ")", "é", "=", "~"];
+const SYNTAX: &[&str] =
+    &["--a", "--b", "=", "1", " ", "\n", "\r\n", "\"", "'", "\\", "#", "$", "é", "\u{feff}", "-"];
+
 #[test]
 fn whatever_the_value_bash_sees_text() {
-    let mut rng = fastrand::Rng::with_seed(1);
-    let pieces =
-        ["$(echo a)", "`b`", "$HOME", "\\", "\"", "'", " ", "#", "!", "*", "<", ")", "é", "=", "~"];
-    for _ in 0..40 {
-        let value: String = (0..rng.usize(1..6)).map(|_| rng.choice(pieces).unwrap()).collect();
+    for_all(40, vec(select(HOSTILE), 1..6), |pieces| {
+        let value = pieces.concat();
         assert_eq!(
             by_bash(&edited("--z=1\n--a=old", "a", &value)),
             ["--z=1".into(), format!("--a={value}")]
         );
-    }
+    });
 }
 
 #[test]
 fn any_file_is_edited_or_refused() {
-    let mut rng = fastrand::Rng::with_seed(1);
-    let pieces = [
-        "--a", "--b", "=", "1", " ", "\n", "\r\n", "\"", "'", "\\", "#", "$", "é", "\u{feff}", "-",
-    ];
-    for _ in 0..5000 * crate::fuzz::factor() {
-        let text: String = (0..rng.usize(..12)).map(|_| rng.choice(pieces).unwrap()).collect();
-        let (Ok(mut file), value) = (text.parse::<Arguments>(), rng.choice(["", "2"]).unwrap())
-        else {
-            continue;
-        };
+    for_all(5000, (vec(select(SYNTAX), 0..12), select(&["", "2"])), |(pieces, value)| {
+        let Ok(mut file) = pieces.concat().parse::<Arguments>() else { return };
         let others = file.get("b").join(",");
         if file.set("a", value).is_ok() {
-            assert_eq!(
-                (file.get("a").concat(), file.get("b").join(",")),
-                (value.into(), others),
-                "{text:?} became {:?}",
-                file.to_string()
-            );
+            assert_eq!((file.get("a").concat(), file.get("b").join(",")), (value.into(), others));
         }
-    }
+    });
 }

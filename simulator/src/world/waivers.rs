@@ -3,7 +3,6 @@
 use std::{collections::BTreeSet, fmt, sync::Arc};
 
 use super::Oracle;
-use crate::{Sim, World};
 
 #[derive(Clone)]
 pub(crate) enum Waiver {
@@ -13,21 +12,6 @@ pub(crate) enum Waiver {
     Culprit(String, String),
     /// The fields of the end state with this in their path.
     Field(String),
-}
-
-impl Waiver {
-    /// Whether nothing in this cluster could ever be its subject.
-    pub(crate) fn names_nothing(&self, world: &World, sim: &Sim) -> bool {
-        let Self::Subject(_, subject) = self else { return false };
-        let resources = world.server.registry.served().map(|it| &*it.id);
-        let started = sim.steps.iter().filter_map(|(_, step)| Some(step.process()?.0));
-        let staff = sim.staff();
-        let own = staff.iter().map(|it| &*it.0).chain(sim.end_states.iter().map(|it| &*it.0));
-        !resources.chain(started).chain(own).any(|name| {
-            name.starts_with(subject)
-                || subject.strip_prefix(name).is_some_and(|rest| rest.starts_with(['/', '-']))
-        })
-    }
 }
 
 impl fmt::Display for Waiver {
@@ -54,12 +38,8 @@ pub(crate) struct Waivers {
 }
 
 impl Waivers {
-    pub(crate) fn of(sim: &Sim) -> Self {
-        Self {
-            all: sim.waivers.clone().into(),
-            skipped: sim.skipped.clone().into(),
-            used: BTreeSet::new(),
-        }
+    pub(crate) fn new(all: &[Waiver], skipped: &[Oracle]) -> Self {
+        Self { all: all.into(), skipped: skipped.into(), used: BTreeSet::new() }
     }
 
     pub(crate) fn waive(&mut self, invariant: &str, subject: &str) -> bool {

@@ -1,5 +1,7 @@
 //! What a simulated process is handed, and the only ways in which it reaches the world.
 
+pub(crate) mod clock;
+
 use std::{
     collections::VecDeque,
     io,
@@ -15,8 +17,7 @@ use futures::{FutureExt, future::LocalBoxFuture, task::AtomicWaker};
 use http::{Response, request::Parts};
 use tokio::sync::{Notify, oneshot};
 
-use super::clock::Clock;
-
+use self::clock::Clock;
 use crate::{Body, Connection, Moment, World};
 
 /// One running copy of a program under test. Each start, also after a crash, gets a new one.
@@ -25,23 +26,24 @@ use crate::{Body, Connection, Moment, World};
 /// `tokio::time` work as usual, and a crash or a pause reaches every task.
 #[derive(Clone)]
 pub struct Process {
-    pub(super) name: Arc<str>,
-    pub(super) identity: Arc<str>,
-    pub(super) seed: u64,
-    pub(super) port: Arc<Port>,
+    pub(crate) name: Arc<str>,
+    pub(crate) group: Arc<str>,
+    pub(crate) identity: Arc<str>,
+    pub(crate) seed: u64,
+    pub(crate) port: Arc<Port>,
 }
 
 /// What a process shares with the driver.
-pub(super) struct Port {
-    pub(super) clock: Mutex<Clock>,
-    pub(super) outbox: Mutex<VecDeque<(Moment, Message)>>,
-    pub(super) driver: AtomicWaker,
-    pub(super) handles_termination: AtomicBool,
-    pub(super) terminated: AtomicBool,
-    pub(super) termination: Notify,
+pub(crate) struct Port {
+    pub(crate) clock: Mutex<Clock>,
+    pub(crate) outbox: Mutex<VecDeque<(Moment, Message)>>,
+    pub(crate) driver: AtomicWaker,
+    pub(crate) handles_termination: AtomicBool,
+    pub(crate) terminated: AtomicBool,
+    pub(crate) termination: Notify,
 }
 
-pub(super) enum Message {
+pub(crate) enum Message {
     Request(Box<Request>),
     Call(Call),
     /// A call that counts as a write, and what the story calls it.
@@ -49,12 +51,12 @@ pub(super) enum Message {
     Mark(String),
 }
 
-pub(super) type Call = Box<dyn FnOnce(&mut World) + Send>;
+pub(crate) type Call = Box<dyn FnOnce(&mut World) + Send>;
 
-pub(super) struct Request {
-    pub(super) head: Parts,
-    pub(super) body: Bytes,
-    pub(super) reply: oneshot::Sender<io::Result<Response<Body>>>,
+pub(crate) struct Request {
+    pub(crate) head: Parts,
+    pub(crate) body: Bytes,
+    pub(crate) reply: oneshot::Sender<io::Result<Response<Body>>>,
 }
 
 /// Answers a [`Process::call`], at once or later.
@@ -73,15 +75,15 @@ impl<T> Responder<T> {
 }
 
 impl Port {
-    pub(super) fn now(&self) -> Moment {
+    pub(crate) fn now(&self) -> Moment {
         self.clock().now()
     }
 
-    pub(super) fn clock(&self) -> MutexGuard<'_, Clock> {
+    pub(crate) fn clock(&self) -> MutexGuard<'_, Clock> {
         self.clock.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn outbox(&self) -> MutexGuard<'_, VecDeque<(Moment, Message)>> {
+    pub(crate) fn outbox(&self) -> MutexGuard<'_, VecDeque<(Moment, Message)>> {
         self.outbox.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -95,6 +97,11 @@ impl Process {
     /// Its name in reports.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// The name that it was added under. Its replicas and its successors after an upgrade share it.
+    pub fn group(&self) -> &str {
+        &self.group
     }
 
     /// A name that no other start of any process has, like a pod's.

@@ -9,7 +9,7 @@ use crate::{
     Context, Error, Key, Result,
     budget::Budget,
     cache::{Address, Identity, Refresh},
-    ledger::Page,
+    context::ledger::Page,
     sync::Lock,
     write::Write,
 };

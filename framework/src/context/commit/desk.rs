@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Deed, Intent, Outputs, request::Request};
 use crate::{
-    Context, Error, ErrorKind, Result, budget::Budget, cache::Refresh, ledger::Page, record,
-    sync::Lock, write::Write,
+    Context, Error, ErrorKind, Result, budget::Budget, cache::Refresh, context::ledger::Page,
+    record, sync::Lock, write::Write,
 };
 
 /// The name of the record of intents.
@@ -121,7 +121,7 @@ impl Desk {
         // Now that the record is ours, it will show if another leader begins an item after this list.
         if let Some(budget) = unlisted {
             let (mut refresh, cache) = (Refresh::default(), clerk.0.env.cache());
-            budget.items.iter().for_each(|source| refresh.source(&cache.open(source)));
+            budget.items.iter().for_each(|source| cache.open(source).ask(&mut refresh));
             refresh.run(cache).await?;
             budget.doubt();
             budget.slots.lock().listed_in = Some(era);

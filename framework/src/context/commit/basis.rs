@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::{
     Context, Error, Result,
     cache::{Address, Erased, Refresh, Tracker},
-    ledger::{Page, Records},
+    context::ledger::{Page, Records},
 };
 
 /// The outputs of one primary's entries, and what each was made from.

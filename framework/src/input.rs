@@ -8,8 +8,8 @@ use crate::{Context, Outcome, Result, Rights, Source, cache::Erased};
 /// [`Watched::declare`](crate::Watched::declare).
 #[must_use]
 pub struct Input<T> {
-    pub(super) needs: Needs,
-    pub(super) bind: Arc<Bind<T>>,
+    pub(crate) needs: Needs,
+    pub(crate) bind: Arc<Bind<T>>,
 }
 
 type Bind<T> = dyn Fn(&Context) -> Result<T> + Send + Sync;
@@ -30,13 +30,13 @@ pub(crate) struct Needs {
 #[derive(Clone)]
 pub(crate) struct Edge {
     /// Tells the outputs of one graph from another's.
-    pub(super) graph: Arc<()>,
+    pub(crate) graph: Arc<()>,
     /// One entry, or all of a nested graph.
     pub(crate) from: Range<usize>,
     pub(crate) awaits: Awaits,
     /// Whether a commit checks all that the value was made from.
-    pub(super) is_deep: bool,
-    pub(super) type_name: &'static str,
+    pub(crate) is_deep: bool,
+    pub(crate) type_name: &'static str,
 }
 
 #[derive(Clone)]
@@ -53,7 +53,7 @@ impl Needs {
         Self { keeps_state: true, ..Self::default() }
     }
 
-    pub(super) fn add(&mut self, other: Self) {
+    pub(crate) fn add(&mut self, other: Self) {
         self.edges.extend(other.edges);
         self.watches.extend(other.watches);
         self.children.extend(other.children);
@@ -155,16 +155,16 @@ tuples!(A a B b C c D d E e F f G g H h);
 #[must_use]
 pub struct Output<T> {
     /// For [`after`](crate::Entry::after).
-    pub(super) whole: Edge,
+    pub(crate) whole: Edge,
     /// The entry that has the value.
-    pub(super) entry: usize,
-    pub(super) pick: Arc<Pick<T>>,
+    pub(crate) entry: usize,
+    pub(crate) pick: Arc<Pick<T>>,
 }
 
 type Pick<T> = dyn Fn(&Erased) -> Option<Arc<T>> + Send + Sync;
 
 impl<T: Send + Sync + 'static> Output<T> {
-    pub(super) fn of(graph: &Arc<()>, entry: usize) -> Self {
+    pub(crate) fn of(graph: &Arc<()>, entry: usize) -> Self {
         let (graph, from) = (graph.clone(), entry..entry + 1);
         let whole = Edge { graph, from, awaits: Awaits::Ready, is_deep: true, type_name: "" };
         Self { whole, entry, pick: Arc::new(|value| value.clone().downcast().ok()) }
