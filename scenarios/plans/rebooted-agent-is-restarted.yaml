@@ -19,14 +19,14 @@ faults:
 - fault: crash-after-write
   after:
     event: "node: StartingKpr -> Overlap"
-    time: 4
+    time: 3
   at:
     event: "node-2: kube-proxy --cleanup"
   dice: 978511
 - fault: node-reboot
   after:
     event: "node: StartingKpr -> Overlap"
-    time: 4
+    time: 3
   at:
     event: "node-2: kube-proxy --cleanup"
   delay: 3s 600ms

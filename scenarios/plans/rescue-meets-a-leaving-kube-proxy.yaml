@@ -32,7 +32,7 @@ faults:
 - fault: node-reboot
   after:
     event: "node: Draining -> StartingKpr"
-    time: 4
+    time: 3
   at:
     event: "operator: DELETE kube-system/pods/cilium-*@node-1"
   delay: 1s
