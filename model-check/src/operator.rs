@@ -36,7 +36,7 @@ fn facts(World { cluster, nodes }: &World) -> ClusterFacts {
                 course.change().is_none_or(|it| it.is_met_by(&pod.stamp, pod.has_restarted))
             }),
         is_fit: cluster.mode == cluster.wanted_mode || !orders.is_free_of_kube_proxy(),
-        change: change,
+        change,
         ..KubeProxyFacts::default()
     };
     ClusterFacts {

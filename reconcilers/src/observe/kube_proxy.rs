@@ -55,8 +55,8 @@ pub(super) async fn facts(sources: &Sources, plan: &mut Plan) -> Result<KubeProx
             first.map(|(node, why)| format!("its settings failed on {node}, where {why}"));
     }
     if let Some(set) = set.filter(|_| stage == Stage::BackToOverlap) {
-        facts.is_fit = !lacks_config_map(sources, &set).await?
-            && !(plan.orders.is_free_of_kube_proxy()
+        facts.is_fit = !(lacks_config_map(sources, &set).await?
+            || plan.orders.is_free_of_kube_proxy()
                 && new_config(sources, &set, plan).await?.is_some())
             && newer_image(&sources.lists.client(), &set.image).await?.is_none();
     }

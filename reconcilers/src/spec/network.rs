@@ -105,7 +105,7 @@ impl NetworkSettings {
         let held = cilium.filter(|_| !is_off).and_then(CiliumSettings::direct_return).map(|mode| {
             format!("spec.cilium.values: loadBalancer.mode {mode} is held back for as long as kube-proxy runs")
         });
-        let fixed = fixed.into_iter().filter_map(|(applies, text)| applies.then(|| text.into()));
+        let fixed = fixed.into_iter().filter(|(applies, _)| *applies).map(|(_, text)| text.into());
         too_new.into_iter().chain(fixed).chain(held).collect()
     }
 
