@@ -7,7 +7,7 @@
 // Helpers are shared, and a build with fewer features uses fewer of them.
 #![cfg_attr(
     not(all(feature = "operator", feature = "agent")),
-    allow(dead_code, unused_imports, unused_macros)
+    allow(dead_code, unreachable_pub, unused_imports, unused_macros)
 )]
 
 #[macro_use]

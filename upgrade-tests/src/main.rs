@@ -5,6 +5,7 @@
 
 mod earlier;
 mod progress;
+mod stored;
 
 use std::time::Duration;
 
@@ -46,6 +47,15 @@ fn new_agents_on(nodes: &[&str], story: &str, sim: Sim) -> Sim {
     nodes.fold(sim, |sim, node| sim.when(|_| true, upgrade(node)))
 }
 
+/// A failure's story, and where its timeline has been written.
+fn account(report: Report, point: usize) -> String {
+    let test = std::thread::current().name().unwrap().replace("::", "-");
+    let (story, page) =
+        (report.to_string(), format!("{}/{test}-{point}.html", env!("CARGO_TARGET_TMPDIR")));
+    std::fs::write(&page, Report::html(&[report])).unwrap();
+    format!("{story}\nThe timeline is in {page}")
+}
+
 /// Checks `replace` at points that are spread evenly over `total` writes.
 fn at_each_point(total: usize, replace: impl Fn(usize) -> Sim) {
     let points = setting("RECONVOY_POINTS", 2).min(total);
@@ -55,16 +65,7 @@ fn at_each_point(total: usize, replace: impl Fn(usize) -> Sim) {
         .map(|point| (point, search.clone().first_seed(1000 * point as u64).run(&replace(point))))
         .filter(|(_, report)| !report.passed())
         .map(|(point, report)| {
-            let (text, page) = (
-                report.to_string(),
-                format!(
-                    "{}/{}-{point}.html",
-                    env!("CARGO_TARGET_TMPDIR"),
-                    std::thread::current().name().unwrap().replace("::", "-")
-                ),
-            );
-            std::fs::write(&page, Report::html(&[report])).unwrap();
-            format!("After write {point} of {total}, with the timeline in {page}:\n{text}")
+            format!("After write {point} of {total}: {}", account(report, point))
         })
         .collect();
     assert!(failures.is_empty(), "{}", failures.join("\n"));
