@@ -46,6 +46,7 @@ fn this_release_finishes_both() {
         .unwrap()
         .setup(restore)
         .process("earlier", as_the_earlier_operator))
+    .at_rest(Step::stop("earlier"))
     .at_rest(Step::start("operator", operator))
     .at_rest(Step::patch(everywhere.to_string()))
     // It starts in a cluster that is at rest only for want of an operator.
