@@ -7,7 +7,10 @@ use reconvoy_sim::{Change, Model, StateCopier, World};
 use super::{gap, intrusion, placed::places_kube_proxy};
 use crate::models::datapath::{Host, Table, host, is_flawed};
 
-/// The process that has last changed each node's labels, and so has ordered what happens there.
+const STEERING: [&str; 3] =
+    ["reconvoy.dev/cilium-profile", "reconvoy.dev/kube-proxy", "reconvoy.dev/cleaning"];
+
+/// The process that has last changed those labels of each node, and so has ordered what happens there.
 #[derive(Clone, Default)]
 pub(super) struct Labellers(BTreeMap<String, String>);
 
@@ -16,7 +19,7 @@ impl Model for Labellers {
         if let (Some(before), Some(after)) = (&change.before, &change.after)
             && change.is("nodes")
             && change.actor.is_process()
-            && before["metadata"]["labels"] != after["metadata"]["labels"]
+            && STEERING.iter().any(|it| before.label(it) != after.label(it))
         {
             world.state_mut::<Self>().0.insert(after.name().into(), change.actor.name().into());
         }
