@@ -40,11 +40,9 @@ steps:
       kind: ClusterNetwork
       metadata: {name: cluster}
       spec: {kubeProxy: {enabled: true}}
-# How far the handover got decides which traces it leaves on pod templates, how many profiles
-# were made and removed, and how often a node was switched.
+# How far the handover got decides which traces it leaves on pod templates, and how many profiles
+# were made and removed.
 ignoreFields: [spec.updateStrategy.type, nodeSelectorTerms, reconvoy.dev/was-rolling, template.metadata.annotations.reconvoy.dev/values]
 waive:
   - {oracle: no-extra-deletions, for: ciliumnodeconfigs.cilium.io/kube-system/reconvoy-}
-  - {oracle: no-extra-deletions, for: pods/kube-system/cilium-*}
-  - {oracle: no-extra-deletions, for: pods/kube-system/kube-proxy-cleanup-}
   - {oracle: same-end-state, for: pods/kube-system/cilium-operator-}
