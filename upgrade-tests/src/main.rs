@@ -35,6 +35,8 @@ fn cluster(story: &str) -> Sim {
     let sim = catalog().program("earlier-daemon", node_daemon::<OldAgent>).parse(story).unwrap();
     // Which release does which part depends on the faults, and each leaves its own annotations.
     let sim = sim.without_oracle(Oracle::SameEndState);
+    // Only this release restarts Envoy for new values.
+    let sim = sim.waive(Oracle::NoExtraDeletions, "pods/kube-system/cilium-envoy-");
     // The earlier release takes a Ready agent for one that routes.
     ["evidence", "coverage", "clean-up"]
         .into_iter()
