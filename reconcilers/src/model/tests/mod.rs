@@ -5,4 +5,5 @@ mod course;
 mod docs;
 mod nodes;
 mod others;
+mod states;
 mod words;
