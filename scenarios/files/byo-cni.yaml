@@ -11,7 +11,7 @@ cluster:
       spec:
         cilium: {external: true}
 processes:
-  - {name: operator, runs: reconvoy, replicas: 2}
+  - {name: operator, runs: reconvoy, serviceAccount: kube-system/reconvoy, replicas: 2}
 faults: {also: [etcd-restore]}
 steps:
   - when: rest

@@ -15,7 +15,7 @@ cluster:
         cilium: {version: 1.19.4}
         rollout: {soak: 5s, nodeSelector: {matchLabels: {kubernetes.io/hostname: node-2}}}
 processes:
-  - {name: operator, runs: reconvoy, replicas: 2}
+  - {name: operator, runs: reconvoy, serviceAccount: kube-system/reconvoy, replicas: 2}
 steps:
   - when: rest
     name: another canary takes its place

@@ -18,7 +18,7 @@ cluster:
     - {apiVersion: v1, kind: Node, metadata: {name: node-2, labels: {sim.reconvoy.dev/breaks: datapath}}}
     - {apiVersion: v1, kind: Node, metadata: {name: node-3, labels: {sim.reconvoy.dev/breaks: listeners}}}
 processes:
-  - {name: operator, runs: reconvoy, replicas: 2}
+  - {name: operator, runs: reconvoy, serviceAccount: kube-system/reconvoy, replicas: 2}
 # After any edit of the spec, a node that has gone back tries again.
 steps:
   - when: rest

@@ -13,7 +13,7 @@ cluster:
         apiServer: {host: 192.0.2.10}
         cilium: {version: 1.19.4, values: {gatewayAPI: {enabled: true}, operator: {replicas: 1}}}
 processes:
-  - {name: operator, runs: reconvoy, replicas: 2}
+  - {name: operator, runs: reconvoy, serviceAccount: kube-system/reconvoy, replicas: 2}
 faults: {also: [etcd-restore]}
 steps:
   - when: rest

@@ -14,7 +14,7 @@ cluster:
         cilium: {version: 1.18.4, values: {gatewayAPI: {enabled: true}, operator: {replicas: 1}}}
         rollout: {soak: 10s}
 processes:
-  - {name: operator, runs: reconvoy, replicas: 2}
+  - {name: operator, runs: reconvoy, serviceAccount: kube-system/reconvoy, replicas: 2}
 faults: {also: [etcd-restore]}
 steps:
   - when: rest

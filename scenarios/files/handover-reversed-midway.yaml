@@ -16,7 +16,7 @@ cluster:
         rollout: {soak: 5s}
     - {apiVersion: v1, kind: Node, metadata: {name: node-1}, spec: {unschedulable: true}}
 processes:
-  - {name: operator, runs: reconvoy, replicas: 2}
+  - {name: operator, runs: reconvoy, serviceAccount: kube-system/reconvoy, replicas: 2}
 faults: {also: [early-step]}
 steps:
   - when: {apiVersion: v1, kind: Node, metadata: {labels: {reconvoy.dev/cilium-profile: full}}}

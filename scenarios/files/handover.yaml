@@ -26,7 +26,7 @@ cluster:
       metadata: {name: web}
       spec: {minAvailable: 1, selector: {matchLabels: {app: web}}}
 processes:
-  - {name: operator, runs: reconvoy, replicas: 2}
+  - {name: operator, runs: reconvoy, serviceAccount: kube-system/reconvoy, replicas: 2}
 faults: {also: [etcd-restore]}
 steps:
   - when: rest

@@ -13,7 +13,7 @@ cluster:
         cilium: {version: 1.18.4, values: {operator: {replicas: 1}}}
         rollout: {soak: 5s}
 processes:
-  - {name: operator, runs: reconvoy, replicas: 2}
+  - {name: operator, runs: reconvoy, serviceAccount: kube-system/reconvoy, replicas: 2}
 faults: {also: [etcd-restore]}
 steps:
   - {when: rest, do: abandon-revisions}

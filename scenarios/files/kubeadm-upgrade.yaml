@@ -16,7 +16,7 @@ cluster:
         cilium: {version: 1.17.12, values: {operator: {replicas: 1}}}
         rollout: {soak: 5s}
 processes:
-  - {name: operator, runs: reconvoy, replicas: 2}
+  - {name: operator, runs: reconvoy, serviceAccount: kube-system/reconvoy, replicas: 2}
 faults: {also: [early-step]}
 steps:
   - {when: {apiVersion: v1, kind: Node, metadata: {labels: {reconvoy.dev/cilium-profile: full}}}, do: careless-kubeadm-upgrade}

@@ -16,7 +16,7 @@ cluster:
         kubelet: {clusterDNS: 10.96.0.10, k8sd: {signingKeySecretRef: {name: k8sd-key}}}
         rollout: {soak: 10s}
 processes:
-  - {name: operator, runs: reconvoy, replicas: 2}
+  - {name: operator, runs: reconvoy, serviceAccount: kube-system/reconvoy, replicas: 2}
   - {name: node, runs: node-daemon, onEachNode: true}
 steps:
   - {at: 10s, do: replace-daemons}

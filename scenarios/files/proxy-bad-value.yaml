@@ -46,7 +46,7 @@ cluster:
           metadata: {labels: {app: already-broken}, annotations: {reconvoy.dev/inject-proxy: app}}
           spec: {containers: [{name: app, image: app, env: [{name: A, valueFrom: {secretKeyRef: {name: lost, key: a}}}]}]}
 processes:
-  - {name: operator, runs: reconvoy, replicas: 2}
+  - {name: operator, runs: reconvoy, serviceAccount: kube-system/reconvoy, replicas: 2}
 steps:
   - when: rest
     name: the proxy is mistyped

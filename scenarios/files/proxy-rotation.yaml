@@ -58,7 +58,7 @@ cluster:
           metadata: {labels: {app: bystander}}
           spec: {containers: [{name: app, image: app}]}
 processes:
-  - {name: operator, runs: reconvoy, replicas: 2}
+  - {name: operator, runs: reconvoy, serviceAccount: kube-system/reconvoy, replicas: 2}
 faults: {also: [etcd-restore]}
 steps:
   - when: rest

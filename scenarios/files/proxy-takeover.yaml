@@ -49,7 +49,7 @@ processes: []
 faults: {also: [etcd-restore]}
 steps:
   - {when: now, do: inject-as-capi}
-  - {when: rest, start: {name: operator, runs: reconvoy}}
+  - {when: rest, start: {name: operator, runs: reconvoy, serviceAccount: kube-system/reconvoy}}
   - when: rest
     name: OpenShift's proxy changes
     patch:

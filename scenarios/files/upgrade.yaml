@@ -41,7 +41,7 @@ cluster:
           metadata: {labels: {app: provider}, annotations: {capi-operator.openshift.io/inject-proxy: manager}}
           spec: {containers: [{name: manager, image: "example.com/provider:1"}]}
 processes:
-  - {name: operator, runs: reconvoy, replicas: 2}
+  - {name: operator, runs: reconvoy, serviceAccount: kube-system/reconvoy, replicas: 2}
 faults: {also: [etcd-restore]}
 steps:
   - when: rest

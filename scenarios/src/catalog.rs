@@ -1,7 +1,7 @@
 //! What scenario files can name.
 
-use reconvoy_reconcilers::{ClusterNetwork, agent::Agent, handover, node_config};
-use reconvoy_sim::{Catalog, Sim, Step};
+use reconvoy_reconcilers::{ClusterNetwork, admin::Manifests, agent::Agent, handover, node_config};
+use reconvoy_sim::{ApiError, Catalog, Sim, Step, World};
 use serde_json::{Value, json};
 
 use crate::{
@@ -67,6 +67,9 @@ pub fn catalog() -> Catalog {
         .fixture("cilium-1.18-alone", move |sim| cilium(sim, "1.18.4", &replaced))
         .fixture("flux", |sim| sim.model(flux::Flux))
         .fixture("cluster-network", cluster_network)
+        .fixture("policy", |sim| {
+            sim.setup(install(|it| it["apiVersion"] == "admissionregistration.k8s.io/v1"))
+        })
         .fixture("proxy-clients", |sim| invariants::of_injection(sim.model(proxy::ProxyClients)))
         .fixture("openshift", |sim| sim.load(models::OPENSHIFT_CRD))
         .action("inject-as-capi", Step::run("cluster-capi-operator injects", proxy::inject_as_capi))
@@ -99,6 +102,21 @@ pub fn catalog() -> Catalog {
     SCENARIOS.iter().fold(catalog, |catalog, text| catalog.scenario(text))
 }
 
+const AGENT_ROLE: &str = "reconvoy-agent";
+
+fn is_about_rights(object: &Value) -> bool {
+    object["kind"] == "ServiceAccount" || object["apiVersion"] == "rbac.authorization.k8s.io/v1"
+}
+
+/// Creates a part of what `reconvoy manifests` prints.
+fn install(is_wanted: fn(&Value) -> bool) -> impl Fn(&mut World) -> Result<(), ApiError> {
+    let mut objects = Manifests::default().objects();
+    objects.retain(is_wanted);
+    move |world| {
+        objects.iter().try_for_each(|it| world.write_as("kubectl").create(it.clone()).map(drop))
+    }
+}
+
 /// The model of each node, and its invariants.
 pub(crate) fn nodes(sim: Sim) -> Sim {
     invariants::of_routing(sim.model(models::datapath::Datapath).model(helm::History))
@@ -121,6 +139,7 @@ fn k8sd_nodes(sim: Sim) -> Sim {
     invariants::of_host_services(sim.model(machines::HostServices).model(fleet::Joiners))
         .load(secret(node_config::KEY_SECRET, models::SIGNING_KEY))
         .load(secret("k8sd-key", models::K8SD_KEY))
+        .setup(install(|it| it["metadata"]["name"] == AGENT_ROLE))
         .setup(k8sd::bootstrap)
         .setup(fleet::start_on_k8sd)
 }
@@ -134,7 +153,7 @@ fn k8sd_network(sim: Sim) -> Sim {
     })
 }
 
-/// The CRD, and what Reconvoy's operator is held to.
+/// The CRD, the operator's roles, and what Reconvoy's operator is held to.
 pub(crate) fn cluster_network(sim: Sim) -> Sim {
     let pause = json!({
         "apiVersion": "reconvoy.dev/v1alpha1", "kind": "ClusterNetwork", "metadata": {"name": "cluster"},
@@ -142,6 +161,7 @@ pub(crate) fn cluster_network(sim: Sim) -> Sim {
     });
     invariants::of_status(sim)
         .crd::<ClusterNetwork>()
+        .setup(install(|it| it["metadata"]["name"] != AGENT_ROLE && is_about_rights(it)))
         .strict_silence()
         .brake(Step::patch(pause.to_string()).described("the rollout is paused"))
 }

@@ -12,10 +12,9 @@ use futures::future::BoxFuture;
 use http::{Request, Response, request::Parts};
 use http_body::Frame;
 use http_body_util::BodyExt;
-use tokio::sync::mpsc;
 use tower::BoxError;
 
-use crate::api::MAX_BODY_BYTES;
+use crate::{api::MAX_BODY_BYTES, feed};
 
 pub(crate) type Reply = BoxFuture<'static, io::Result<Response<Body>>>;
 
@@ -62,7 +61,7 @@ where
 /// The body of a reply: whole, or the lines of a watch as they come.
 pub struct Body {
     whole: Option<Bytes>,
-    lines: Option<mpsc::UnboundedReceiver<io::Result<Bytes>>>,
+    lines: Option<feed::Reader>,
 }
 
 impl Body {
@@ -70,7 +69,7 @@ impl Body {
         Self { whole: Some(bytes), lines: None }
     }
 
-    pub(crate) fn stream(lines: mpsc::UnboundedReceiver<io::Result<Bytes>>) -> Self {
+    pub(crate) fn stream(lines: feed::Reader) -> Self {
         Self { whole: None, lines: Some(lines) }
     }
 }
@@ -84,7 +83,7 @@ impl http_body::Body for Body {
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, io::Error>>> {
         let next = match &mut self.lines {
-            Some(lines) => lines.poll_recv(context),
+            Some(lines) => lines.poll_next(context),
             None => Poll::Ready(self.whole.take().map(Ok)),
         };
         next.map(|bytes| bytes.map(|bytes| bytes.map(Frame::data)))

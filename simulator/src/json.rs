@@ -20,6 +20,8 @@ pub(crate) trait Json {
     /// Sets a field that is absent or null.
     fn fill(&mut self, name: &str, value: impl Into<Value>);
     fn unset(&mut self, name: &str) -> Value;
+    /// [`Self::field`] for each step of a dotted path.
+    fn within(&mut self, path: &str) -> &mut Value;
     fn push(&mut self, item: impl Into<Value>);
     /// Whether this list holds the string.
     fn lists(&self, text: &str) -> bool;
@@ -77,6 +79,10 @@ impl Json for Value {
         self.as_object_mut().and_then(|map| map.remove(name)).unwrap_or_default()
     }
 
+    fn within(&mut self, path: &str) -> &mut Value {
+        path.split('.').filter(|step| !step.is_empty()).fold(self, |value, step| value.field(step))
+    }
+
     fn push(&mut self, item: impl Into<Value>) {
         match self {
             Value::Array(items) => items.push(item.into()),
@@ -103,4 +109,34 @@ pub(crate) fn pointed<'a>(value: &'a Value, pointer: &str) -> Option<&'a Value> 
         Value::Array(items) => items.get(step.parse::<usize>().ok()?),
         _ => value.get(step),
     })
+}
+
+/// The value at a path such as `spec.template`.
+pub(crate) fn dotted<'a>(value: &'a Value, path: &str) -> &'a Value {
+    path.split('.').filter(|step| !step.is_empty()).fold(value, |value, step| &value[step])
+}
+
+/// Edits whatever is at a dotted path, in every item of the lists on the way. `*` is any key.
+pub(crate) fn edit_each(value: &mut Value, path: &str, edit: &mut impl FnMut(&mut Value)) {
+    let (first, rest) = path.split_once('.').unwrap_or((path, ""));
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(|item| edit_each(item, path, edit)),
+        Value::Null => {}
+        _ if path.is_empty() => edit(value),
+        Value::Object(map) if first == "*" => {
+            map.values_mut().for_each(|it| edit_each(it, rest, edit))
+        }
+        _ => value.get_mut(first).into_iter().for_each(|inner| edit_each(inner, rest, edit)),
+    }
+}
+
+/// Removes the field at a dotted path, in the same way.
+pub(crate) fn unset_each(value: &mut Value, path: &str) {
+    let (parent, field) = path.rsplit_once('.').unwrap_or(("", path));
+    edit_each(value, parent, &mut |it| drop(it.unset(field)));
+}
+
+/// Whether Go would take a value for one that was left out.
+pub(crate) fn is_blank(value: &Value) -> bool {
+    value.is_null() || value == "" || value.as_array().is_some_and(Vec::is_empty)
 }

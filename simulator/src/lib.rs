@@ -8,6 +8,8 @@
 //!   checks every run with [`Oracle`]s and your own invariants.
 
 mod api;
+#[cfg(feature = "serve")]
+mod calling;
 #[cfg(feature = "cli")]
 pub mod cli;
 mod cluster;
@@ -15,6 +17,7 @@ mod connection;
 mod controllers;
 mod diff;
 mod faults;
+mod feed;
 mod hint;
 mod invariant;
 mod json;
@@ -32,17 +35,20 @@ mod spelling;
 mod step;
 mod time;
 mod world;
+mod wrap;
 mod yaml;
 
 #[cfg(feature = "serve")]
 pub use self::serve::Server;
 pub use self::{
     api::{
+        access::RightsUsed,
+        admission::functions::{Admission, Webhooks},
         change::{Actor, Change},
         error::ApiError,
         object::Object,
         selector::Selector,
-        webhook::{Admission, Webhooks},
+        user::User,
     },
     cluster::{Cluster, ClusterBuilder, client},
     connection::{Body, Connection},

@@ -1,6 +1,6 @@
 //! The simulated API server over HTTP, for kubectl, Helm and programs in other languages.
 
-use std::{convert::Infallible, io, net::Ipv4Addr};
+use std::{convert::Infallible, io, net::Ipv4Addr, time::Duration};
 
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
@@ -9,8 +9,8 @@ use tower::Service;
 
 use crate::{ApiError, Body, Cluster, api::http::refusal};
 
-/// A [`Cluster`] listening on loopback. It has no authentication, which is why it can listen
-/// nowhere else.
+/// A [`Cluster`] listening on loopback. Whoever reaches it may act as anyone, which is why it can
+/// listen nowhere else.
 pub struct Server {
     cluster: Cluster,
     listener: TcpListener,
@@ -48,10 +48,13 @@ impl Server {
     /// Answers requests until it is dropped.
     ///
     /// # Errors
-    /// If the listener fails.
+    /// Never: a connection that cannot be accepted, as when file descriptors have run out, waits.
     pub async fn run(self) -> io::Result<Infallible> {
         loop {
-            let (socket, _) = self.listener.accept().await?;
+            let Ok((socket, _)) = self.listener.accept().await else {
+                tokio::time::sleep(Duration::from_millis(50)).await;
+                continue;
+            };
             socket.set_nodelay(true).ok();
             let connection = self.cluster.connection();
             let service = service_fn(move |request| {

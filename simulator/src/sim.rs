@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use serde_json::Value;
 
 use crate::{
-    ApiError, Change, Exit, Fault, Model, Oracle, Process, Span, Step, Webhooks, World,
+    ApiError, Change, Exit, Fault, Model, Oracle, Process, Span, Step, User, Webhooks, World,
     process::{Program, program},
     step::{When, WorldChange},
     world::Waiver,
@@ -51,6 +51,7 @@ pub struct Sim {
     pub(crate) setups: Vec<WorldChange>,
     pub(crate) processes: Vec<(String, Program, usize)>,
     pub(crate) daemons: Vec<(String, Program)>,
+    users: Vec<(String, User)>,
     pub(crate) steps: Vec<(When, Step)>,
     pub(crate) brake: Option<Step>,
     pub(crate) expectations: Vec<(String, Check)>,
@@ -105,6 +106,7 @@ impl Sim {
             setups: Vec::new(),
             processes: Vec::new(),
             daemons: Vec::new(),
+            users: Vec::new(),
             steps: Vec::new(),
             expectations: Vec::new(),
             end_states: Vec::new(),
@@ -198,6 +200,25 @@ impl Sim {
     ) -> Self {
         self.daemons.push((name.into(), program(main)));
         self
+    }
+
+    /// Holds a process to the roles that are loaded for a user, in all its replicas and releases. A
+    /// refusal breaks [`Oracle::HasRights`], and the [report](crate::Report::rights) lists what it
+    /// used and what it never needed.
+    pub fn runs_as(mut self, process: &str, user: User) -> Self {
+        self.users.push((process.into(), user));
+        self
+    }
+
+    pub(crate) fn user_of(&self, group: &str) -> Option<&User> {
+        let on_a_node = group
+            .rsplit_once('-')
+            .map(|it| it.0)
+            .filter(|name| self.daemons.iter().any(|it| it.0 == *name));
+        self.users
+            .iter()
+            .rfind(|(name, _)| name == group || Some(name.as_str()) == on_a_node)
+            .map(|it| &it.1)
     }
 
     /// Each process's name, program and replicas, at the start.
@@ -428,6 +449,13 @@ impl Sim {
         let unknown = named().find(|(name, _)| !exists(name));
         let unknown = unknown
             .map(|(name, _)| format!("a step names the process {name:?}, which is never started"));
+        let nobody = self
+            .users
+            .iter()
+            .find(|(name, _)| !exists(name) && self.daemons.iter().all(|it| it.0 != *name));
+        let unknown = unknown.or(nobody.map(|(name, _)| {
+            format!("the process {name:?} is given a user, but is never started")
+        }));
         let hasty = (self.quiet >= self.patience).then(|| {
             "the time in which it has to converge must be longer than the quiet time".to_owned()
         });

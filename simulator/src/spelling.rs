@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::{
     ApiError, World,
     api::{
-        error::At,
+        problems::At,
         schema::{Schema, Shape},
     },
     hint::suggestion,

@@ -97,3 +97,9 @@ impl Serialize for Time {
         serializer.collect_str(&humantime::format_duration(self.0))
     }
 }
+
+/// Reads a time as Go does, which takes none of the shorter forms.
+pub(crate) fn parse_rfc3339(text: &str) -> Option<jiff::Timestamp> {
+    let has = |index: usize, sign: u8| text.as_bytes().get(index) == Some(&sign);
+    text.parse().ok().filter(|_| has(10, b'T') && has(16, b':'))
+}

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
-"""Write the simulator's table of built-in kinds from a real kube-apiserver.
+"""Write the simulator's tables in src/api/generated from a real kube-apiserver.
 
-usage: generate_schema.py BIN_FOLDER > simulator/src/api/schema/builtin.json
+usage: generate_schema.py BIN_FOLDER
 
 BIN_FOLDER holds etcd and kube-apiserver, which this starts on loopback and ends again.
 
@@ -10,102 +10,35 @@ zero values Go drops or which constants it fills in, so each kind is also probed
 log shows a request after decoding and defaulting, even when validation then refuses it.
 """
 
-import contextlib
 import json
-import secrets
-import socket
-import ssl
-import subprocess
 import sys
-import tempfile
-import time
-import urllib.error
-import urllib.request
 from collections import defaultdict
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-Json = Any
+from control_plane import Json, Server, control_plane
+from wire_format import messages
+
 Sightings = dict[tuple[str, str], set[str]]  # (type, field) -> the JSON values that came back
 
-KEPT = {"$ref", "additionalProperties", "allOf", "default", "format", "items", "oneOf",
-        "properties", "required", "type"}
+KEPT = {"$ref", "additionalProperties", "allOf", "default", "enum", "format", "items",
+        "oneOf", "properties", "required", "type"}
 ZERO: dict[str, Json] = {"string": "", "integer": 0, "number": 0, "boolean": False}
 ABSENT = "absent"
-# Recursive, and only ever found inside an atomic list.
+DEEPEST = 12
+# Recursive, and so not probed. Go leaves out its zero values, but for these pointers.
 OPAQUE = "JSONSchemaProps"
+POINTERS = {"$ref", "x-kubernetes-list-type", "x-kubernetes-map-type",
+            "x-kubernetes-preserve-unknown-fields"}
 # These depend on other fields, so the simulator computes them.
 COMPUTED = {"Container.imagePullPolicy", "EphemeralContainer.imagePullPolicy",
             "ImageVolumeSource.pullPolicy", "JobSpec", "ServiceSpec", "ServicePort.targetPort",
             "RollingUpdateDaemonSet", "RollingUpdateDeployment", "RollingUpdateStatefulSetStrategy",
             "StatefulSetUpdateStrategy", "ObjectMeta", "Subject", "ClientIPConfig", "LoadBalancerIngress",
-            "CustomResourceDefinitionNames", "DeviceTaint.timeAdded"}
-
-
-class Server:
-    def __init__(self, port: int, token: str, folder: Path) -> None:
-        self.port, self.token, self.folder = port, token, folder
-
-    def call(self, path: str, body: Json = None) -> Json:
-        request = urllib.request.Request(
-            f"https://127.0.0.1:{self.port}{path}",
-            None if body is None else json.dumps(body).encode(),
-            {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json"})
-        tls = ssl.create_default_context(cafile=self.folder / "certs/apiserver.crt")
-        opener = urllib.request.build_opener(
-            urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=tls))
-        return json.load(opener.open(request))
-
-    def decoded(self, path: str, body: Json) -> Json:
-        """The body as the server understood it, or None if it could not decode it."""
-        mark = secrets.token_hex(8)
-        with contextlib.suppress(urllib.error.HTTPError):
-            self.call(f"{path}?dryRun=All&fieldManager={mark}", body)
-        for _ in range(100):
-            for line in (self.folder / "audit.log").read_text().splitlines(keepends=True):
-                if mark in line and line.endswith("\n"):
-                    return json.loads(line).get("requestObject")
-            time.sleep(0.05)
-        raise TimeoutError(f"{path} never reached the audit log")
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
-
-
-@contextlib.contextmanager
-def control_plane(programs: Path) -> Iterator[Server]:
-    with tempfile.TemporaryDirectory() as name, contextlib.ExitStack() as stack:
-        server = Server(free_port(), secrets.token_hex(16), Path(name))
-        etcd = f"http://127.0.0.1:{free_port()}"
-        (server.folder / "tokens.csv").write_text(f"{server.token},probe,1,system:masters\n")
-        (server.folder / "audit.json").write_text(json.dumps({
-            "apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"],
-            "rules": [{"level": "Request", "users": ["probe"], "verbs": ["create"]}]}))
-        subprocess.run(["openssl", "genrsa", "-out", "sa.key", "2048"], cwd=name, check=True)
-        for program, arguments in (
-            ("etcd", f"--listen-client-urls {etcd} --advertise-client-urls {etcd} "
-                     f"--listen-peer-urls http://127.0.0.1:{free_port()}"),
-            ("kube-apiserver",
-             f"--etcd-servers {etcd} --cert-dir certs --secure-port {server.port} "
-             "--bind-address 127.0.0.1 --advertise-address 127.0.0.1 "
-             "--endpoint-reconciler-type none --service-account-key-file sa.key "
-             "--service-account-signing-key-file sa.key --service-account-issuer probe "
-             "--token-auth-file tokens.csv --audit-policy-file audit.json "
-             "--audit-log-path audit.log"),
-        ):
-            process = subprocess.Popen([programs / program, *arguments.split()], cwd=name,
-                                       stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-            stack.callback(process.wait)
-            stack.callback(process.kill)
-        for _ in range(600):
-            with contextlib.suppress(OSError):
-                server.call("/api/v1/namespaces/default/services/kubernetes")
-                break
-            time.sleep(0.5)
-        yield server
+            "CustomResourceDefinitionNames", "DeviceTaint.timeAdded",
+            "ExactDeviceRequest.count", "DeviceSubRequest.count",
+            "HorizontalPodAutoscalerSpec.targetCPUUtilizationPercentage"}
+# These belong to one running server, and not to every new cluster.
+PASSING = {"leases", "events", "ipaddresses"}
 
 
 def trimmed(schema: Json) -> Json:
@@ -125,17 +58,17 @@ def trimmed(schema: Json) -> Json:
     return kept
 
 
-def probe(types: Json, schema: Json, zeros: bool) -> Json:
-    """Every struct present and every list with one item; scalars zero, or else left out."""
+def probe(types: Json, schema: Json, zeros: bool, depth: int = DEEPEST) -> Json:
+    """Down to a depth, every struct present and every list with one item; scalars zero, or else left out."""
     if "$ref" in schema:
         target = types[schema["$ref"]]
-        return probe(types, target, zeros) if "properties" in target else None
+        return probe(types, target, zeros, depth) if "properties" in target else None
     if "properties" in schema:
-        fields = {k: probe(types, v, zeros) for k, v in schema["properties"].items()
-                  if k != "managedFields"}
+        fields = {k: probe(types, v, zeros, depth - 1) for k, v in schema["properties"].items()
+                  if k != "managedFields" and depth > 0}
         return {k: v for k, v in fields.items() if v is not None}
     if schema.get("type") == "array":
-        item = probe(types, schema["items"], zeros)
+        item = probe(types, schema["items"], zeros, depth)
         return [item] if isinstance(item, dict) else None
     return ZERO.get(schema.get("type")) if zeros else None
 
@@ -161,29 +94,82 @@ def annotate(types: Json, with_zeros: Sightings, without: Sightings) -> None:
         if len(values) > 1 or ABSENT in values or {short, f"{short}.{field}"} & COMPUTED:
             continue
         value = json.loads(min(values))
-        if not isinstance(value, (dict, list)):
+        if value is not None and not isinstance(value, (dict, list)):
             types[name]["properties"][field]["x-when-absent"] = value
 
 
+def annotate_nulls(types: Json, shallow: Sightings) -> None:
+    """Whether Go writes null for a list or a pointer that is unset does not follow from `required`."""
+    for (name, field), values in shallow.items():
+        schema = types[name]["properties"][field]
+        if "default" in schema:
+            continue
+        if "null" in values:
+            schema["x-when-absent"] = None
+        elif ABSENT in values and field in types[name].get("required", []) and "$ref" in schema:
+            schema["x-omit-zero"] = True
+
+
+def keywords(published: Json) -> Json:
+    schema = trimmed(published)
+    for name, keyword in schema["properties"].items():
+        if keyword.get("type") in ("string", "boolean") and name not in POINTERS:
+            keyword["x-omit-zero"] = True
+    return schema
+
+
+def first_objects(server: Server, root: str, entry: Json) -> list[Json]:
+    """What a new cluster has of one resource, without what differs from one start to the next."""
+    listing = server.call(f"{root}/{entry['name']}")
+    for item in listing["items"]:
+        item |= {"apiVersion": listing["apiVersion"], "kind": entry["kind"]}
+        item.pop("description", None)
+        if "since" in item.get("data", {}):
+            item["data"]["since"] = "2025-01-01"
+        for field in ("uid", "resourceVersion", "creationTimestamp", "managedFields"):
+            item["metadata"].pop(field, None)
+        for condition in item.get("status", {}).get("conditions", []):
+            condition |= {"lastTransitionTime": "2025-01-01T00:00:00Z", "message": ""}
+    port = f":{server.port},"
+    return list(json.loads(compact(listing["items"]).replace(port, ":6443,")
+                           .replace(f":{server.port}}}", ":6443}")))
+
+
+def compact(value: Json) -> str:
+    return json.dumps(value, separators=(",", ":"), sort_keys=True)
+
+
+def rows(table: Json) -> str:
+    """One line to an entry, so that a new version gives a readable difference."""
+    if isinstance(table, list):
+        return "[\n" + ",\n".join(map(compact, table)) + "\n]"
+    return "{\n" + ",\n".join(f'"{name}":{compact(table[name])}' for name in sorted(table)) + "\n}"
+
+
 def main() -> None:
-    with control_plane(Path(sys.argv[1]).resolve()) as server:
+    programs = Path(sys.argv[1]).resolve()
+    with control_plane(programs) as server:
         roots = ["/api/v1"] + [f"/apis/{version['groupVersion']}"
                                for group in server.call("/apis")["groups"]
                                for version in group["versions"]]
         types: Json = {}
+        published: Json = {}
         for root in roots:
             for name, schema in server.call(f"/openapi/v3{root}")["components"]["schemas"].items():
+                published[name] = schema
                 types[name] = ({"type": "object", "x-kubernetes-preserve-unknown-fields": True}
                                if name.endswith(OPAQUE) else trimmed(schema))
         by_kind = {(g["group"], g["version"], g["kind"]): name for name, schema in types.items()
                    for g in schema.pop("x-kubernetes-group-version-kind", [])}
         resources: list[Json] = []
+        objects: list[Json] = []
         sightings: dict[bool, Sightings] = {True: defaultdict(set), False: defaultdict(set)}
+        shallow: Sightings = defaultdict(set)
         for root in roots:
             listing = server.call(root)
             group, _, version = listing["groupVersion"].rpartition("/")
             for entry in listing["resources"]:
-                if "/" in entry["name"] or "watch" not in entry["verbs"]:
+                if "/" in entry["name"]:
                     continue
                 name = by_kind[group, version, entry["kind"]]
                 entry.pop("storageVersionHash", None)
@@ -191,9 +177,14 @@ def main() -> None:
                     "group": group, "version": version, "schema": name,
                     "subresources": [r["name"].split("/")[1] for r in listing["resources"]
                                      if r["name"].startswith(entry["name"] + "/")]})
+                if "watch" in entry["verbs"] and entry["name"] not in PASSING:
+                    objects += first_objects(server, root, entry)
+                if "create" not in entry["verbs"]:
+                    continue
                 scope = "/namespaces/default" if entry["namespaced"] else ""
-                for zeros, seen in sightings.items():
-                    sent = probe(types, types[name], zeros)
+                probes = [(zeros, DEEPEST, seen) for zeros, seen in sightings.items()]
+                for zeros, depth, seen in probes + [(False, it, shallow) for it in range(DEEPEST)]:
+                    sent = probe(types, types[name], zeros, depth)
                     sent |= {"apiVersion": listing["groupVersion"], "kind": entry["kind"]}
                     got = server.decoded(f"{root}{scope}/{entry['name']}", sent)
                     if got is None:
@@ -201,16 +192,16 @@ def main() -> None:
                     else:
                         compare(types, name, sent, got, seen)
         annotate(types, sightings[True], sightings[False])
+        annotate_nulls(types, shallow)
+        types |= {name: keywords(it) for name, it in published.items() if name.endswith(OPAQUE)}
         server_version = server.call("/version")["gitVersion"]
 
-    def compact(value: Json) -> str:
-        return json.dumps(value, separators=(",", ":"), sort_keys=True)
-
-    rows = [f'"{name}":{compact(types[name])}' for name in sorted(types)
-            if not name.endswith("List")]
-    print(f'{{"version":"{server_version}",\n"resources":[')
-    print(",\n".join(map(compact, resources)) + '\n],\n"types":{')
-    print(",\n".join(rows) + "\n}}")
+    types = {name: schema for name, schema in types.items() if not name.endswith("List")}
+    folder = Path(__file__).parent.parent / "src/api/generated"
+    (folder / "kinds.json").write_text(
+        f'{{"version":"{server_version}",\n"resources":{rows(resources)},\n"types":{rows(types)}}}\n')
+    (folder / "objects.json").write_text(rows(objects) + "\n")
+    (folder / "protobuf.json").write_text(rows(messages(programs / "kube-apiserver", published)) + "\n")
 
 
 if __name__ == "__main__":

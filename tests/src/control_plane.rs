@@ -30,11 +30,22 @@ pub struct ControlPlane {
     etcd: Option<Running>,
     folder: TempDir,
     ports: [u16; 3],
+    /// Without a controller that makes default accounts, that plug-in refuses every pod.
+    admits_accounts: bool,
 }
 
 impl ControlPlane {
     /// An API server with no controllers.
     pub async fn start() -> Self {
+        Self::launch(false).await
+    }
+
+    /// The same with the ServiceAccount admission plug-in too.
+    pub async fn with_every_plug_in() -> Self {
+        Self::launch(true).await
+    }
+
+    async fn launch(admits_accounts: bool) -> Self {
         let (folder, ports @ [_, _, port]) = (TempDir::new().unwrap(), free_ports());
         let path = folder.path();
         tools::run(
@@ -68,7 +79,8 @@ impl ControlPlane {
             });
             fs::write(path.join(format!("{user}.kubeconfig")), config.to_string()).unwrap();
         }
-        let mut plane = Self { etcd: None, api_server: None, manager: None, folder, ports };
+        let mut plane =
+            Self { etcd: None, api_server: None, manager: None, folder, ports, admits_accounts };
         plane.start_etcd();
         plane.restart_api_server().await;
         plane
@@ -126,12 +138,13 @@ impl ControlPlane {
     pub async fn restart_api_server(&mut self) {
         self.api_server = None;
         let [etcd, _, port] = self.ports;
+        let disabled = if self.admits_accounts { "" } else { "ServiceAccount" };
         let flags = format!(
             "--etcd-servers http://127.0.0.1:{etcd} --cert-dir certs --secure-port {port} --bind-address 127.0.0.1 \
              --advertise-address 127.0.0.1 --endpoint-reconciler-type none --service-account-key-file sa.key \
              --service-account-signing-key-file sa.key --service-account-issuer test --token-auth-file tokens.csv \
              --authorization-mode Node,RBAC --enable-admission-plugins NodeRestriction --service-cluster-ip-range 10.96.0.0/12 --allow-privileged \
-             --disable-admission-plugins ServiceAccount --audit-policy-file audit.json --audit-log-path audit.log"
+             --disable-admission-plugins={disabled} --audit-policy-file audit.json --audit-log-path audit.log"
         );
         self.api_server = Some(spawn(self.folder(), "kube-apiserver", &flags));
         let ready = async || {

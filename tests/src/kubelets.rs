@@ -27,13 +27,21 @@ pub struct Kubelets {
 impl Kubelets {
     /// Pods that name no node go to the first that is not cordoned.
     pub fn start(rest: &Rest) -> Self {
+        Self::watching(rest, watcher::Config::default())
+    }
+
+    /// They see only the pods that someone else has bound.
+    pub fn without_scheduler(rest: &Rest) -> Self {
+        Self::watching(rest, watcher::Config::default().fields("spec.nodeName!="))
+    }
+
+    fn watching(rest: &Rest, config: watcher::Config) -> Self {
         let (rest, dead) = (rest.clone(), Arc::new(Mutex::default()));
         let ended = Arc::<Mutex<BTreeSet<_>>>::default();
         let (silent, log) = (dead.clone(), ended.clone());
         let task = tokio::spawn(async move {
-            let mut pods = watcher(Api::<Pod>::all(rest.0.clone()), Default::default())
-                .applied_objects()
-                .boxed();
+            let mut pods =
+                watcher(Api::<Pod>::all(rest.0.clone()), config).applied_objects().boxed();
             while let Some(event) = pods.next().await {
                 match event {
                     Ok(pod) => {

@@ -8,6 +8,7 @@ use std::{
 };
 
 const KUBERNETES: &str = "1.34.3";
+const ETCD: &str = "v3.5.16";
 pub const CILIUM_VERSIONS: [&str; 5] = ["1.15.19", "1.16.19", "1.17.12", "1.18.4", "1.19.4"];
 
 fn cache() -> PathBuf {
@@ -34,14 +35,40 @@ pub fn feed(command: &mut Command, input: &str) -> String {
     run(command.stdin(file.reopen().unwrap()))
 }
 
+/// The folder of an etcd that is new enough for streaming lists: `RECONVOY_ETCD`, or else a download.
+fn etcd() -> &'static Path {
+    static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
+        if let Some(folder) = env::var_os("RECONVOY_ETCD") {
+            return folder.into();
+        }
+        let release = format!(
+            "etcd-{ETCD}-linux-{}",
+            if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" }
+        );
+        let (folder, archive) = (cache().join(&release), cache().join("etcd.tar.gz"));
+        if !folder.exists() {
+            let url = format!(
+                "https://github.com/etcd-io/etcd/releases/download/{ETCD}/{release}.tar.gz"
+            );
+            run(Command::new("curl").args(["-fsSL", "--create-dirs", &url, "-o"]).arg(&archive));
+            run(Command::new("tar").arg("-xf").arg(&archive).arg("-C").arg(cache()));
+        }
+        folder
+    });
+    &FOLDER
+}
+
 /// etcd, helm, kubectl or a Kubernetes server.
 pub fn program(name: &str) -> PathBuf {
+    if name.starts_with("etcd") {
+        return etcd().join(name);
+    }
     static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
         let prefix = cache().join(format!("kubernetes-{KUBERNETES}"));
         if !prefix.join("bin/kube-apiserver").exists() {
             let packages =
                 ["server", "client"].map(|part| format!("kubernetes-{part}={KUBERNETES}"));
-            let options = ["create", "-y", "-q", "-c", "conda-forge", "etcd", "kubernetes-helm=4"];
+            let options = ["create", "-y", "-q", "-c", "conda-forge", "kubernetes-helm=4"];
             run(Command::new("micromamba").args(options).args(packages).arg("-p").arg(&prefix));
         }
         prefix.join("bin")

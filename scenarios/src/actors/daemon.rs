@@ -8,7 +8,7 @@ use reconvoy_reconcilers::{
     agent::{Agent, Role},
     node_config::{Data, PublicKeys},
 };
-use reconvoy_sim::Process;
+use reconvoy_sim::{Process, User};
 
 use super::{
     host::{SimulatedHost, finish_joining},
@@ -80,7 +80,7 @@ async fn run_agent(
     if invitation.is_some() {
         finish_joining(host).await.ok()?;
     }
-    agent.serve(&host.process).await;
+    agent.serve(&host.process.as_user(User::node(host.process.group()))).await;
     Some(())
 }
 

@@ -1,21 +1,25 @@
 //! Between what clients send or see, and what is stored.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     ApiServer, Caller, UnknownFields,
-    error::{ApiError, At, Result},
+    calls::review_version,
+    error::{ApiError, Result},
     kinds,
     object::Object,
+    problems::At,
     resource::Resource,
     schema::{BUILTIN, Unknown},
 };
 use crate::json::{Json, is_hollow};
 
+const CONVERSION_TIMEOUT: Duration = Duration::from_secs(30);
+
 /// Brings a body into the form that its kind has in memory: pruned, canonical and defaulted.
-pub(super) fn decode(resource: &Resource, body: &mut Value) -> Result<Unknown, String> {
+pub(crate) fn decode(resource: &Resource, body: &mut Value) -> Result<Unknown, String> {
     if !body.is_object() {
         return Err("the body must be an object".into());
     }
@@ -27,17 +31,13 @@ pub(super) fn decode(resource: &Resource, body: &mut Value) -> Result<Unknown, S
         resource.schema.apply_defaults(body);
     } else {
         resource.schema.round_trip(body, &At::Root, &mut unknown)?;
-        (resource.strategy.defaults)(body);
+        kinds::apply_defaults(resource.strategy, body);
     }
     Ok(unknown)
 }
 
 /// Decodes a client's body, which must be of the kind that its URL names.
-pub(super) fn decode_request(
-    resource: &Resource,
-    body: &mut Value,
-    caller: &mut Caller,
-) -> Result<()> {
+pub(super) fn decode_request(resource: &Resource, body: &mut Value, caller: &Caller) -> Result<()> {
     for (field, expected) in [("apiVersion", &*resource.api_version), ("kind", &resource.kind)] {
         let implied = resource.custom.is_none() || !caller.actor.is_process();
         if body.is_object() && implied && body[field].text().is_empty() {
@@ -62,7 +62,7 @@ pub(super) fn decode_request(
         UnknownFields::Refuse if !complaints.is_empty() => {
             return Err(undecodable(format!("strict decoding error: {}", complaints.join(", "))));
         }
-        UnknownFields::Warn => caller.warnings.extend(complaints),
+        UnknownFields::Warn => complaints.into_iter().for_each(|it| caller.warn(it)),
         _ => {}
     }
     Ok(())
@@ -84,15 +84,15 @@ impl ApiServer {
         Ok(Arc::new(Object::new(body, stored.managers.clone(), resource.edition())))
     }
 
-    pub(super) fn convert(&self, mut body: Value, to: &Resource) -> Result<Value> {
+    pub(crate) fn convert(&self, mut body: Value, to: &Resource) -> Result<Value> {
         if body["apiVersion"] == *to.api_version {
             return Ok(body);
         }
         match &to.custom {
-            None => kinds::convert_event(&mut body, &to.api_version),
-            Some(custom) if custom.converts_by_webhook => {
+            None => (to.strategy.convert)(&mut body, &to.api_version),
+            Some(custom) if let Some(converter) = &custom.converter => {
                 let mut metadata = body["metadata"].clone();
-                body = self.webhooks.run_conversion(&to.id, body, &to.api_version)?;
+                body = self.ask_converter(converter, &body, to)?;
                 // Of the metadata, a converter may change only these.
                 for field in ["labels", "annotations"] {
                     metadata.set(field, body["metadata"][field].clone());
@@ -107,6 +107,48 @@ impl ApiServer {
             None => drop(decode(to, &mut body)),
         }
         Ok(body)
+    }
+
+    fn ask_converter(&self, converter: &Value, body: &Value, to: &Resource) -> Result<Value> {
+        let converted = match self.webhooks.run_conversion(&to.id, body, &to.api_version) {
+            Some(by_function) => by_function,
+            None => {
+                let version = review_version(&converter["conversionReviewVersions"]);
+                let review = json!({
+                    "apiVersion": format!("apiextensions.k8s.io/{version}"), "kind": "ConversionReview",
+                    "request": {"desiredAPIVersion": to.api_version, "objects": [body]},
+                });
+                self.call(&converter["clientConfig"], CONVERSION_TIMEOUT, review)?.and_then(
+                    |response| match response["convertedObjects"].items() {
+                        _ if response["result"]["status"] != "Success" => {
+                            Err(response["result"]["message"].text().into())
+                        }
+                        [only]
+                            if only["apiVersion"] == *to.api_version
+                                && only["kind"] == body["kind"] =>
+                        {
+                            Ok(only.clone())
+                        }
+                        _ => Err(format!("it must return one {} of {}", to.kind, to.api_version)),
+                    },
+                )
+            }
+        };
+        converted.map_err(|why| {
+            ApiError::unclassified(format!("conversion webhook for {} failed: {why}", to.id))
+        })
+    }
+
+    /// Asks for the conversions of all these objects at once, and not of one at each attempt.
+    pub(crate) fn convert_ahead<'a>(
+        &self,
+        to: &Resource,
+        stored: impl Iterator<Item = &'a Arc<Object>>,
+    ) -> Result<()> {
+        if to.custom.as_ref().is_some_and(|it| it.converter.is_some()) && self.may_call() {
+            stored.for_each(|it| drop(self.present(to, it)));
+        }
+        self.calls.check_replied()
     }
 }
 

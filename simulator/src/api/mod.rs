@@ -1,34 +1,45 @@
 //! The API server, as a synchronous state machine that knows nothing of transports or timers.
 
+pub(crate) mod access;
+pub(crate) mod admission;
+mod bootstrap;
+pub(crate) mod calls;
+mod cel;
 pub(crate) mod change;
 mod codec;
 pub(crate) mod error;
 pub(crate) mod fields;
+mod formats;
 pub(crate) mod http;
 pub(crate) mod kinds;
 pub(crate) mod names;
 pub(crate) mod object;
+mod printers;
+pub(crate) mod problems;
 pub(crate) mod registry;
 pub(crate) mod resource;
+mod scale;
 pub(crate) mod schema;
 pub(crate) mod selector;
 pub(crate) mod store;
+pub(crate) mod user;
+mod validation;
 pub(crate) mod verbs;
 mod view;
-pub(crate) mod webhook;
 
-use std::sync::Arc;
-
-use serde_json::json;
+use std::{cell::RefCell, sync::Arc};
 
 use self::{
+    access::Access,
+    admission::functions::Webhooks,
+    calls::Calls,
     change::Actor,
     error::{ApiError, Result},
     object::Object,
     registry::Registry,
     resource::Resource,
     store::Store,
-    webhook::Webhooks,
+    user::User,
 };
 use crate::time::{self, Moment};
 
@@ -41,6 +52,8 @@ pub(crate) struct ApiServer {
     pub(crate) registry: Registry,
     pub(crate) store: Store,
     pub(crate) webhooks: Webhooks,
+    pub(crate) access: Access,
+    pub(crate) calls: Calls,
     pub(crate) now: Moment,
     /// The wall time at [`Moment::START`].
     pub(crate) epoch: jiff::Timestamp,
@@ -67,43 +80,55 @@ pub(crate) enum UnknownFields {
 /// Who writes and how, and the warnings that they get back.
 pub(crate) struct Caller {
     pub(crate) actor: Actor,
+    pub(crate) user: User,
+    pub(crate) is_impersonating: bool,
     pub(crate) manager: String,
+    /// Whether the request named its manager, and did not leave that to its user agent.
+    pub(crate) names_manager: bool,
     pub(crate) dry_run: bool,
     pub(crate) unknown_fields: UnknownFields,
-    pub(crate) warnings: Vec<String>,
+    pub(crate) warnings: RefCell<Vec<String>>,
 }
 
 impl Caller {
-    pub(crate) fn environment(manager: &'static str) -> Self {
+    pub(crate) fn new(actor: Actor, user: User, manager: &str) -> Self {
         Self {
-            actor: Actor::Environment(manager),
+            actor,
+            user,
+            is_impersonating: false,
             manager: manager.into(),
+            names_manager: true,
             dry_run: false,
             unknown_fields: UnknownFields::Ignore,
-            warnings: Vec::new(),
+            warnings: RefCell::default(),
+        }
+    }
+
+    pub(crate) fn environment(manager: &'static str) -> Self {
+        Self::new(Actor::Environment(manager), User::behind(manager), manager)
+    }
+
+    pub(crate) fn warn(&self, warning: String) {
+        let mut warnings = self.warnings.borrow_mut();
+        if !warnings.contains(&warning) {
+            warnings.push(warning);
         }
     }
 }
 
 impl ApiServer {
-    /// A server with the namespaces that every cluster starts with.
+    /// A server with the objects that every cluster starts with.
     pub(crate) fn new(seed: u64, epoch: jiff::Timestamp) -> Self {
-        let mut server = Self {
+        Self {
             registry: Registry::default(),
-            store: Store::default(),
+            store: bootstrap::store(epoch),
             webhooks: Webhooks::default(),
+            access: Access::default(),
+            calls: Calls::default(),
             now: Moment::START,
             epoch,
             rng: fastrand::Rng::with_seed(seed),
-        };
-        if let Ok(resource) = &server.resource("namespaces") {
-            for name in ["default", "kube-node-lease", "kube-public", "kube-system"] {
-                let target = Target { resource, namespace: "", name: "", subresource: "" };
-                let caller = &mut Caller::environment("kube-apiserver");
-                server.create(target, json!({"metadata": {"name": name}}), caller).ok();
-            }
         }
-        server
     }
 
     /// A resource by its kubectl name, in its storage version.
@@ -114,7 +139,8 @@ impl ApiServer {
     }
 
     pub(crate) fn wall_time(&self) -> jiff::Timestamp {
-        self.epoch.saturating_add(self.now.elapsed()).unwrap_or(self.epoch)
+        let now = self.calls.pinned_time().unwrap_or(self.now);
+        self.epoch.saturating_add(now.elapsed()).unwrap_or(self.epoch)
     }
 
     pub(crate) fn timestamp(&self) -> String {
@@ -132,7 +158,6 @@ impl ApiServer {
     }
 
     fn new_uid(&mut self) -> String {
-        let hex = format!("{:032x}", self.rng.u128(..));
-        format!("{}-{}-4{}-a{}-{}", &hex[..8], &hex[8..12], &hex[13..16], &hex[17..20], &hex[20..])
+        names::uid(self.rng.u128(..))
     }
 }

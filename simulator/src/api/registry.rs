@@ -8,9 +8,10 @@ use std::{
 use serde_json::Value;
 
 use super::{
+    cel::rules::Rules,
     kinds,
     resource::{Custom, Resource},
-    schema::{BUILTIN, Schema, rules::Rules},
+    schema::{BUILTIN, Schema},
 };
 use crate::json::Json;
 
@@ -23,7 +24,7 @@ impl Resource {
         let mut names = entry.clone();
         names.set("singular", entry["singularName"].clone());
         Self {
-            strategy: kinds::strategy(&id),
+            strategy: kinds::strategy(plural),
             id,
             group: group.into(),
             version: version.into(),
@@ -59,7 +60,7 @@ impl Resource {
                 edition,
                 served: definition["served"] == true,
                 storage_version: api_version(storage.unwrap_or(definition)),
-                converts_by_webhook: spec["conversion"]["strategy"] == "Webhook",
+                converter: spec["conversion"].get("webhook").cloned(),
                 definition: definition.clone(),
                 rules,
             }),
@@ -74,7 +75,7 @@ fn qualified(first: &str, separator: &str, second: &str) -> Arc<str> {
 
 type Compiled = (Schema, Option<Arc<Rules>>);
 
-/// Every seed installs the same CRDs, and compiling their patterns and rules is slow.
+/// Every seed installs the same CRDs, and compiling their patterns is slow.
 fn compiled(source: &Value) -> Compiled {
     const CAPACITY: usize = 256;
     static CACHE: Mutex<Vec<(Value, Compiled)>> = Mutex::new(Vec::new());
@@ -82,7 +83,7 @@ fn compiled(source: &Value) -> Compiled {
     if let Some((_, compiled)) = cache().iter().find(|(known, _)| known == source) {
         return compiled.clone();
     }
-    let compiled = (Schema::of_custom_resource(source), Rules::compile(source).map(Arc::new));
+    let compiled = (Schema::of_custom_resource(source), Rules::of(source).map(Arc::new));
     let mut cache = cache();
     cache.insert(0, (source.clone(), compiled.clone()));
     cache.truncate(CAPACITY);
@@ -94,10 +95,7 @@ type Versions = BTreeMap<Arc<str>, Vec<Arc<Resource>>>;
 static BUILT_IN: LazyLock<Versions> = LazyLock::new(|| {
     let mut all = Versions::new();
     for resource in BUILTIN.table["resources"].items().iter().map(Resource::builtin) {
-        // It would need a conversion of its own, and clients have moved to v2.
-        if &*resource.api_version != "autoscaling/v1" {
-            all.entry(resource.id.clone()).or_default().push(resource.into());
-        }
+        all.entry(resource.id.clone()).or_default().push(resource.into());
     }
     all
 });
@@ -153,6 +151,10 @@ impl Registry {
         let versions = spec["versions"].items().iter();
         let resources = versions.map(|it| Arc::new(Resource::custom(spec, it, self.editions)));
         self.custom.insert(name.into(), resources.collect());
+    }
+
+    pub(crate) fn has_converters(&self) -> bool {
+        self.custom.values().flatten().flat_map(|it| &it.custom).any(|it| it.converter.is_some())
     }
 
     pub(crate) fn forget(&mut self, name: &str) {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::names;
+use super::formats::{LABEL_VALUE, QUALIFIED};
 use crate::json::Json;
 
 /// A conjunction of requirements on labels.
@@ -159,9 +159,8 @@ impl Requirement {
         };
         let values: Vec<String> = values.into_iter().map(|it| it.trim().to_owned()).collect();
         let numeric = matches!(operator, Operator::Gt | Operator::Lt);
-        let valid =
-            |it: &String| names::is_label_value(it) && (!numeric || it.parse::<i64>().is_ok());
-        (names::is_qualified(key.trim()) && values.iter().all(valid)).then(|| Self {
+        let valid = |it: &String| LABEL_VALUE.allows(it) && (!numeric || it.parse::<i64>().is_ok());
+        (QUALIFIED.allows(key.trim()) && values.iter().all(valid)).then(|| Self {
             key: key.trim().into(),
             operator,
             values,

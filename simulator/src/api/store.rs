@@ -27,6 +27,7 @@ struct Table {
     history: VecDeque<Arc<Change>>,
     /// Changes up to this version are forgotten.
     floor: u64,
+    last_write: u64,
 }
 
 #[derive(Clone, Default)]
@@ -34,6 +35,8 @@ pub(crate) struct Store {
     tables: BTreeMap<Arc<str>, Table>,
     version: u64,
     oldest_version: u64,
+    /// The last version of what a new cluster has.
+    first_version: u64,
     by_owner: BTreeMap<String, BTreeSet<(Arc<str>, String)>>,
     pods_by_node: BTreeMap<String, BTreeSet<String>>,
     /// Changes that nobody has been told of yet.
@@ -51,6 +54,26 @@ impl Store {
 
     pub(crate) fn by_key(&self, resource: &str, key: &str) -> Option<&Arc<Object>> {
         self.tables.get(resource)?.objects.get(key)
+    }
+
+    pub(crate) fn has_any(&self, resource: &str) -> bool {
+        self.tables.get(resource).is_some_and(|table| !table.objects.is_empty())
+    }
+
+    /// The version at which a resource last changed.
+    pub(crate) fn last_write(&self, resource: &str) -> u64 {
+        self.tables.get(resource).map_or(0, |table| table.last_write)
+    }
+
+    /// Makes what is stored now the past, which nobody is told of.
+    pub(crate) fn end_bootstrap(&mut self) {
+        self.first_version = self.version;
+        self.unannounced.clear();
+    }
+
+    /// Whether every new cluster has this object just as it is.
+    pub(crate) fn is_pristine(&self, object: &Object) -> bool {
+        object.version().parse().is_ok_and(|it: u64| it <= self.first_version)
     }
 
     pub(crate) fn resources(&self) -> impl Iterator<Item = &Arc<str>> {
@@ -220,6 +243,7 @@ impl Store {
         self.reindex(&change);
         let change = Arc::new(change);
         let table = self.tables.entry(change.resource.clone()).or_default();
+        table.last_write = change.version;
         table.history.push_back(change.clone());
         while table.history.len() > MIN_HISTORY
             && let Some(oldest) = table.history.front()

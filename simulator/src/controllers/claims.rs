@@ -16,6 +16,16 @@ const CONTROLLER: Controller =
 
 pub(super) struct Claims;
 
+/// The class that stands for this storage. Without one, no claim would be allowed to grow.
+pub(super) fn offer_class(world: &mut World) -> Result<()> {
+    let class = json!({
+        "apiVersion": "storage.k8s.io/v1", "kind": "StorageClass",
+        "metadata": {"name": "standard", "annotations": {"storageclass.kubernetes.io/is-default-class": "true"}},
+        "provisioner": "sim.reconvoy.dev/storage", "allowVolumeExpansion": true,
+    });
+    writer(world).create(class).map(drop)
+}
+
 pub(super) fn used_by(pod: &Object) -> impl Iterator<Item = &str> {
     let volumes = pod["spec"]["volumes"].items().iter();
     volumes.filter_map(|volume| volume["persistentVolumeClaim"]["claimName"].as_str())

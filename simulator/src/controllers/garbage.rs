@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{RETRY, pods, writer};
+use super::{note_refusal, pods, writer};
 use crate::{Change, Model, Object, World, api::error::Result, json::Json};
 
 const FOREGROUND: &str = "foregroundDeletion";
@@ -52,9 +52,9 @@ fn enqueue(world: &mut World, resource: &Arc<str>, object: &Object) {
     let (resource, key) = (resource.clone(), object.key());
     world.enqueue("garbage", object.uid().into(), move |world, _| {
         let Some(object) = world.server.store.by_key(&resource, &key).cloned() else { return };
-        if collect(world, &object).is_err() {
-            let resource = resource.clone();
-            world.schedule(RETRY, move |world| enqueue(world, &resource, &object));
+        if let Err(error) = collect(world, &object) {
+            let (resource, delay) = (resource.clone(), note_refusal(world, &object, &error));
+            world.schedule(delay, move |world| enqueue(world, &resource, &object));
         }
     });
 }

@@ -59,7 +59,14 @@ fn sync(world: &mut World, job: &Arc<Object>) -> Result<()> {
         complete.then_some(("Complete", "CompletionsReached"))
     };
     if let Some((kind, reason)) = verdict {
-        set_condition(&mut status, json!({"type": kind, "status": "True", "reason": reason}), &now);
+        for kind in [if kind == "Complete" { "SuccessCriteriaMet" } else { "FailureTarget" }, kind]
+        {
+            set_condition(
+                &mut status,
+                json!({"type": kind, "status": "True", "reason": reason}),
+                &now,
+            );
+        }
         status.set("completionTime", (kind == "Complete").then_some(now));
     } else if let Some(remaining) = remaining {
         CONTROLLER.enqueue_after(world, job, remaining);
@@ -72,7 +79,8 @@ fn sync(world: &mut World, job: &Arc<Object>) -> Result<()> {
             Some(count).filter(|count| *count > 0 && (name != "active" || verdict.is_none())),
         );
     }
-    status.set("ready", pods::count(&active, |pod| pod.has_condition("Ready")));
+    status
+        .set("ready", pods::count(&active, |pod| verdict.is_none() && pod.has_condition("Ready")));
     writer(world).set_status(job, status)?;
 
     let wanted = match spec["completions"].as_i64() {

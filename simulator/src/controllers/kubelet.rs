@@ -203,7 +203,10 @@ fn stop(world: &mut World, node: &str, pod: &Object, then: State) {
 fn tear_down(world: &mut World, node: &str, pod: &Object) {
     stop(world, node, pod, State::Failed);
     machine(world, node).pods.remove(pod.uid());
-    world.write_as("kubelet").delete_with(pod, "Background", Some(0)).ok();
+    let pod = pod.clone();
+    super::insist(world, move |world| {
+        world.write_as("kubelet").delete_with(&pod, "Background", Some(0))
+    });
 }
 
 /// Ends every container at once. The kubelet starts them again when it is back.
@@ -287,5 +290,10 @@ fn report(world: &mut World, pod: &Object, state: State, starts: u32) {
         json!({"type": "Ready", "status": if ready { "True" } else { "False" }}),
         &now,
     );
-    world.write_as("kubelet").set_status(pod, status).ok();
+    if let Some(error) =
+        world.write_as("kubelet").set_status(pod, status).err().filter(|it| it.is_suspension())
+    {
+        let node = pod["spec"]["nodeName"].text().to_owned();
+        world.schedule(super::retry_after(&error), move |world| wake(world, &node));
+    }
 }

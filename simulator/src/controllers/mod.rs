@@ -3,6 +3,7 @@
 //! They read the store directly and so never conflict. A write that is refused, by a webhook or a
 //! terminating namespace, is tried again later as the real ones would.
 
+mod accounts;
 mod claims;
 mod daemon_set;
 mod deployment;
@@ -14,15 +15,47 @@ mod namespace;
 mod node;
 mod placement;
 mod pods;
+mod quota;
 mod replica_set;
+mod roles;
 mod scheduler;
 mod stateful_set;
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use crate::{Change, Model, Object, StateCopier, World, Writer, api::error::Result, json::Json};
+use crate::{
+    ApiError, Change, Model, Object, StateCopier, World, Writer, api::error::Result, json::Json,
+};
 
-const RETRY: Duration = Duration::from_secs(10);
+fn retry_after(error: &ApiError) -> Duration {
+    Duration::from_millis(if error.is_suspension() { 20 } else { 10_000 })
+}
+
+/// The same for a write on behalf of an object. Pods that are refused would else be missing from the
+/// story without a word.
+fn note_refusal(world: &mut World, about: &Object, error: &ApiError) -> Duration {
+    let text = format!("a write for {} {} is refused: {error}", about["kind"].text(), about.key());
+    if matches!(error.code(), 400 | 403 | 422 | 501)
+        && world.state_mut::<Refusals>().0.insert(text.clone())
+    {
+        world.note("", text);
+    }
+    retry_after(error)
+}
+
+/// Makes a write that no later sync would make again, and repeats it while it waits for a webhook.
+fn insist(
+    world: &mut World,
+    write: impl Fn(&mut World) -> Result<()> + Clone + Send + Sync + 'static,
+) {
+    if let Some(error) = write(world).err().filter(ApiError::is_suspension) {
+        world.schedule(retry_after(&error), move |world| insist(world, write.clone()));
+    }
+}
+
+/// Those that the story has told of.
+#[derive(Clone, Default)]
+struct Refusals(BTreeSet<String>);
 
 pub(crate) fn manager() -> Vec<Arc<dyn Model>> {
     vec![
@@ -35,7 +68,19 @@ pub(crate) fn manager() -> Vec<Arc<dyn Model>> {
         Arc::new(disruption::Budgets),
         Arc::new(garbage::Collector),
         Arc::new(namespace::Namespaces),
+        Arc::new(accounts::Accounts),
+        Arc::new(quota::Quotas),
+        Arc::new(roles::Aggregation),
     ]
+}
+
+/// What the controller manager does about the objects that a new cluster has.
+pub(crate) fn start(world: &mut World) {
+    for namespace in world.list("namespaces", "").cloned().collect::<Vec<_>>() {
+        accounts::furnish(world, namespace.name());
+    }
+    roles::aggregate(world);
+    claims::offer_class(world).ok();
 }
 
 pub(crate) fn nodes() -> Vec<Arc<dyn Model>> {
@@ -60,8 +105,9 @@ impl Controller {
             let Some(object) = world.server.store.by_key(self.resource, key).cloned() else {
                 return;
             };
-            if (self.sync)(world, &object).is_err() {
-                self.enqueue_after(world, &object, RETRY);
+            if let Err(error) = (self.sync)(world, &object) {
+                let delay = note_refusal(world, &object, &error);
+                self.enqueue_after(world, &object, delay);
             }
         });
     }
@@ -74,7 +120,11 @@ impl Controller {
 
 impl Model for Controller {
     fn states(&self) -> Vec<StateCopier> {
-        vec![StateCopier::of::<job::Tallies>(), StateCopier::of::<stateful_set::Revisions>()]
+        vec![
+            StateCopier::of::<Refusals>(),
+            StateCopier::of::<job::Tallies>(),
+            StateCopier::of::<stateful_set::Revisions>(),
+        ]
     }
 
     fn observe(&self, world: &mut World, change: &Change) {

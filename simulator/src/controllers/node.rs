@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use serde_json::{Value, json};
 
-use super::{Controller, kubelet, placement, pods, writer};
+use super::{Controller, insist, kubelet, placement, pods, writer};
 use crate::{
     ApiError, Change, Model, Object, World,
     api::{error::Result, kinds::set_condition, schema::BUILTIN},
@@ -105,7 +105,7 @@ impl Model for Lifecycle {
 fn collect_pods(world: &mut World, node: &str) {
     if world.get("nodes", "", node).is_none() {
         for pod in world.pods_on(node).cloned().collect::<Vec<_>>() {
-            writer(world).delete_with(&pod, "Background", Some(0)).ok();
+            insist(world, move |world| writer(world).delete_with(&pod, "Background", Some(0)));
         }
     }
 }
@@ -176,7 +176,8 @@ fn evict_intolerant(world: &mut World, node: &str, taint: &Value) {
                 .get("nodes", "", &node)
                 .is_some_and(|it| it["spec"]["taints"].items().contains(&taint))
             {
-                writer(world).delete(&pod).ok();
+                let pod = pod.clone();
+                insist(world, move |world| writer(world).delete(&pod));
             }
         });
     }

@@ -32,7 +32,7 @@ impl Footprint {
         for resource in
             store.resources().filter(|it| !is_chatter(it) && &***it != "replicasets.apps")
         {
-            for object in store.list(resource, "") {
+            for object in store.list(resource, "").filter(|it| !store.is_pristine(it)) {
                 let slot = footprint.objects.entry(stable_name(resource, object)).or_default();
                 *slot = match object["metadata"]["generateName"] {
                     Value::Null => essence(resource, object),

@@ -18,7 +18,7 @@ use http::{Response, request::Parts};
 use tokio::sync::{Notify, oneshot};
 
 use self::clock::Clock;
-use crate::{Body, Connection, Moment, World};
+use crate::{Body, Connection, Moment, User, World};
 
 /// One running copy of a program under test. Each start, also after a crash, gets a new one.
 ///
@@ -29,6 +29,7 @@ pub struct Process {
     pub(crate) name: Arc<str>,
     pub(crate) group: Arc<str>,
     pub(crate) identity: Arc<str>,
+    pub(crate) user: Option<User>,
     pub(crate) seed: u64,
     pub(crate) port: Arc<Port>,
 }
@@ -114,6 +115,12 @@ impl Process {
         self.seed
     }
 
+    /// The same process, whose clients act as another user. See also [`Sim::runs_as`](crate::Sim::runs_as).
+    #[must_use]
+    pub fn as_user(&self, user: User) -> Self {
+        Self { user: Some(user), ..self.clone() }
+    }
+
     /// A client whose default namespace is `default`.
     pub fn client(&self) -> kube::Client {
         kube::Client::new(self.connection(), "default")
@@ -121,8 +128,9 @@ impl Process {
 
     /// A connection, for a client of another kube version or with layers of your own.
     pub fn connection(&self) -> Connection {
-        let port = self.port.clone();
-        Connection::new(move |head, body| {
+        let (port, user) = (self.port.clone(), self.user.clone());
+        Connection::new(move |mut head, body| {
+            user.iter().for_each(|it| drop(head.extensions.insert(it.clone())));
             let (reply, answer) = oneshot::channel();
             port.send(Message::Request(Request { head, body, reply }.into()));
             answer

@@ -15,7 +15,10 @@ use serde_json::json;
 
 use self::reach::Reach;
 pub(crate) use self::story::Story;
-use crate::{FaultPlan, Moment, Sim, Violation, faults::Plan, run::Outcome, world::Waiver};
+use crate::{
+    FaultPlan, Moment, RightsUsed, Sim, Violation, faults::Plan, run::Outcome, world::Waiver,
+    wrap::write_wrapped,
+};
 
 /// What a search found. Printing it gives a short account and the verdict.
 pub struct Report {
@@ -33,6 +36,7 @@ pub struct Report {
     trace_hash: u64,
     episodes: u64,
     reach: Reach,
+    rights: RightsUsed,
     plan: Option<FaultPlan>,
     /// The indices of the waivers that some run has needed.
     used_waivers: BTreeSet<usize>,
@@ -68,6 +72,7 @@ impl Report {
             trace_hash: 0,
             episodes: 0,
             reach: Reach::new(sim),
+            rights: RightsUsed::default(),
             plan: None,
             used_waivers: BTreeSet::new(),
         }
@@ -75,6 +80,7 @@ impl Report {
 
     pub(crate) fn note_reach(&mut self, outcome: &Outcome) {
         self.reach.add(outcome);
+        self.rights.absorb(&outcome.rights);
         self.used_waivers.extend(&outcome.waivers.used);
     }
 
@@ -159,6 +165,11 @@ impl Report {
         self.reach.unreached.iter().map(String::as_str)
     }
 
+    /// What the processes that [run as a user](Sim::runs_as) have done with their rights, in all runs together.
+    pub fn rights(&self) -> &RightsUsed {
+        &self.rights
+    }
+
     /// A hash of everything that happened in every run. Equal seeds give equal hashes.
     pub fn trace_hash(&self) -> u64 {
         self.trace_hash
@@ -190,6 +201,7 @@ impl Report {
             "episodes": self.episodes,
             "faults": self.reach.faults,
             "reached": self.reach.to_json(),
+            "rights": self.rights.to_json(),
             "plan": self.plan,
             "failures": failures.collect::<Vec<_>>(),
             "deterministic": self.deterministic,
@@ -197,28 +209,6 @@ impl Report {
         })
         .to_string()
     }
-}
-
-fn write_wrapped(
-    f: &mut fmt::Formatter<'_>,
-    title: &str,
-    items: impl Iterator<Item = String>,
-) -> fmt::Result {
-    const WIDTH: usize = 96;
-    let mut lines = vec![title.to_owned()];
-    for (index, item) in items.enumerate() {
-        let separator = if index == 0 { "" } else { "," };
-        match lines.last_mut() {
-            Some(line) if line.len() + item.len() < WIDTH => {
-                *line += &format!("{separator} {item}")
-            }
-            last => {
-                last.into_iter().for_each(|line| *line += separator);
-                lines.push(format!("  {item}"));
-            }
-        }
-    }
-    if lines == [title] { Ok(()) } else { writeln!(f, "{}", lines.join("\n")) }
 }
 
 impl fmt::Display for Report {
@@ -243,6 +233,7 @@ impl fmt::Display for Report {
                 };
                 write!(f, "{name}, {how}:\n{}\n", self.story)?;
                 self.reach.write(f, self.runs + self.episodes <= 1)?;
+                write!(f, "{}", self.rights)?;
                 let hours = self.virtual_time.as_secs_f64() / 3600.0;
                 writeln!(f, "PASS {name}: {runs}, {hours:.1} simulated hours in {wall:.1} s")?;
             }

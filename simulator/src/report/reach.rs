@@ -8,8 +8,7 @@ use std::{
 
 use serde_json::{Value, json};
 
-use super::write_wrapped;
-use crate::{Fault, Sim, run::Outcome};
+use crate::{Fault, Sim, run::Outcome, wrap::write_wrapped};
 
 /// How many kinds of write the text names as missed.
 const NAMED: usize = 4;

@@ -85,9 +85,12 @@ impl Run<'_> {
             name.clone(),
             format!("{name}.{}", self.earlier_lives + member.life + 1).into(),
         ];
+        let user = self.sim.user_of(&member.group).cloned();
+        self.world.users.extend(user.clone().map(|user| (name.clone(), user)));
         match Instance::start(
             &member.program,
             names,
+            user,
             self.world.dice.other.u64(..),
             (self.world.now(), member.clock),
         ) {

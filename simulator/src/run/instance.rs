@@ -18,8 +18,8 @@ use tokio::{
     time::Instant,
 };
 
-use crate::Moment;
 use crate::{
+    Moment, User,
     process::clock::{Clock, Flaw},
     process::{Main, Port, Process, Program},
 };
@@ -45,6 +45,7 @@ impl Instance {
     pub(super) fn start(
         program: &Program,
         names: [Arc<str>; 3],
+        user: Option<User>,
         seed: u64,
         (now, flaw): (Moment, Flaw),
     ) -> io::Result<Self> {
@@ -59,7 +60,7 @@ impl Instance {
         });
         let [group, name, identity] = names;
         let (program, process) =
-            (program.clone(), Process { group, name, identity, seed, port: port.clone() });
+            (program.clone(), Process { group, name, identity, user, seed, port: port.clone() });
         let main = async move { program(process).await }.boxed_local();
         Ok(Self { port, local: now, main: Some(main), runtime })
     }

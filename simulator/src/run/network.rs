@@ -179,7 +179,8 @@ impl Run<'_> {
         let replica =
             if now < stale_until { stale_version.clamp(oldest, version) } else { version };
         let Request { head, body, .. } = &flight.request;
-        let exchange = Exchange { head, body, actor: Actor::Process(member.name.clone()), replica };
+        let exchange =
+            Exchange { head, body, actor: Actor::Process(member.name.clone()), replica, number: 0 };
         self.world.timing = Some(flight.timing);
         let response =
             self.world.answer(&exchange, Lateness { until: stale_until, ..Default::default() });

@@ -7,7 +7,7 @@ use std::{
 
 use super::{Checkpoint, Run, Strike, episode::Checkpoints, panics};
 use crate::{
-    Moment, Sim, Violation, World, controllers,
+    Moment, RightsUsed, Sim, Violation, World, controllers,
     faults::{Beat, Cue, Cues, Plan},
     oracles::Footprint,
     time::EPOCH,
@@ -34,6 +34,7 @@ pub(crate) struct Outcome {
     pub(crate) fired: Vec<Strike>,
     pub(crate) marks: BTreeSet<String>,
     pub(crate) waivers: Waivers,
+    pub(crate) rights: RightsUsed,
     /// None if it has not run to its goal.
     pub(crate) footprint: Option<Footprint>,
     pub(crate) checkpoints: Vec<Checkpoint>,
@@ -80,6 +81,7 @@ pub(crate) fn simulate(sim: &Sim, plan: &Plan, start: Start) -> Outcome {
         hash: journal.hash,
         marks: journal.marks,
         waivers: journal.waivers,
+        rights: world.server.access.usage(),
         checkpoints: checkpoints.map(|it| it.taken).unwrap_or_default(),
         ended: world.now(),
         blamed_step,

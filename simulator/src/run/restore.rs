@@ -33,6 +33,7 @@ impl Run<'_> {
         world.journal.is_recovering = true;
         world.server.registry = backup.registry;
         world.server.store.restore(backup.store, raises_revision, now);
+        world.server.access.forget_grants();
         world.announce();
         (self.restores, self.world.down_until) = (self.restores + 1, now + OUTAGE);
         for member in &mut self.members {

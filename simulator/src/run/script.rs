@@ -72,6 +72,7 @@ impl Run<'_> {
         let (sim, world) = (self.sim, &mut self.world);
         world.server.webhooks = sim.webhooks.clone();
         world.setting_up = true;
+        crate::controllers::start(world);
         world.add_nodes(sim.nodes);
         let outcome = sim.setups.iter().try_for_each(|setup| {
             world.run_until(Moment::START);

@@ -68,6 +68,14 @@ pub(super) fn build(catalog: &Catalog, file: &Scenario) -> Result<Sim, ScenarioE
             }
         }
     }
+    for process in file.processes.iter().chain(file.steps.iter().flat_map(|it| &it.value.start)) {
+        if let Some(account) = &process.service_account {
+            sim = sim.runs_as(
+                &process.name,
+                account.value.parse().map_err(|why: String| mistake(account, why))?,
+            );
+        }
+    }
     for step in &file.steps {
         sim = schedule(sim, step, build_step(catalog, file, step)?)?;
     }

@@ -79,6 +79,9 @@ pub(super) struct Process {
     /// One for each node instead, named like it with this name in place of "node".
     #[serde(default)]
     pub(super) on_each_node: bool,
+    /// As namespace/name. It then has only the rights that the cluster's roles give that account.
+    #[schemars(with = "Option<String>")]
+    pub(super) service_account: Option<Name>,
 }
 
 /// A step has one of apply, patch, delete, do, start, stop, restart and upgrade.

@@ -33,6 +33,7 @@ impl World {
             dice: Dice::new(seed),
             models: self.models.clone(),
             journal: self.journal.clone(),
+            users: self.users.clone(),
             timing: None,
             setting_up: false,
             down_until: self.down_until,

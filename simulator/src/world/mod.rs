@@ -38,7 +38,10 @@ pub(crate) use self::{
     oracle::{PLAN_FIRES, SCENARIO_RUNS},
     waivers::{Waiver, Waivers},
 };
-use crate::{Change, Moment, Object, api::ApiServer};
+use crate::{
+    Change, Moment, Object,
+    api::{ApiServer, user::User},
+};
 
 /// A cluster as its models, scenario steps and invariants see it: the ground truth, with no cache
 /// or network in between.
@@ -57,6 +60,8 @@ pub struct World {
     pub(crate) setting_up: bool,
     /// Until then the API server refuses connections.
     pub(crate) down_until: Moment,
+    /// Whom each process acts as, by its name, if not as an administrator.
+    pub(crate) users: BTreeMap<Arc<str>, User>,
     agenda: Agenda,
     states: BTreeMap<TypeId, Box<dyn Any + Send>>,
     announcing: bool,
@@ -85,6 +90,7 @@ impl World {
             journal: Journal::default(),
             setting_up: false,
             down_until: Moment::START,
+            users: BTreeMap::new(),
             agenda: Agenda::default(),
             states: BTreeMap::new(),
             announcing: false,
@@ -207,6 +213,9 @@ impl World {
     pub(crate) fn announce(&mut self) {
         if std::mem::replace(&mut self.announcing, true) {
             return;
+        }
+        if let Some((process, why)) = self.server.access.take_refusal() {
+            self.violate(Oracle::HasRights.name(), &process, why);
         }
         while let Some(change) = self.server.store.next_unannounced() {
             self.record_write(&change);

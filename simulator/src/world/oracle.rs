@@ -21,6 +21,8 @@ pub enum Oracle {
     NoFight,
     /// No task of any process panics, even if the panic is caught.
     NoPanic,
+    /// No process that [runs as a user](crate::Sim::runs_as) is refused for lack of a right.
+    HasRights,
 }
 
 impl Oracle {

@@ -14,7 +14,7 @@ use crate::{
         kinds::CRDS,
         verbs::{DeleteOptions, Patch},
     },
-    json::Json,
+    json::{Json, dotted},
 };
 
 /// Writes to the API server under one field manager. Get one from [`World::write_as`].
@@ -30,16 +30,18 @@ impl<'a> Writer<'a> {
         Self { world, caller }
     }
 
-    /// Marks these writes as those of a program that a process ran, such as Helm.
+    /// Marks these writes as those of a program that a process ran, such as Helm. They have only
+    /// its rights.
     #[must_use]
     pub fn for_process(mut self, process: &str) -> Self {
         self.caller.actor = crate::Actor::Process(process.into());
+        self.caller.user = self.world.users.get(process).cloned().unwrap_or(self.caller.user);
         self
     }
 
     /// Creates an object. Without a namespace it goes to `default`.
     pub fn create(&mut self, object: Value) -> Result<Arc<Object>> {
-        self.on(&header(&object), "", |server, target, caller| {
+        self.on("create", &header(&object), "", |server, target, caller| {
             server.create(Target { name: "", ..target }, object, caller)
         })
     }
@@ -54,7 +56,7 @@ impl<'a> Writer<'a> {
         self.send(&header(&config), "", Patch::Apply { config, force: true })
     }
 
-    /// Applies every document of a YAML stream, with its status. Namespaces and CRDs go first.
+    /// Applies every document of a YAML stream, with its status. What others depend on goes first.
     pub fn load(&mut self, yaml: &str) -> Result<()> {
         self.load_documents(parse_documents(yaml)?)
     }
@@ -68,8 +70,12 @@ impl<'a> Writer<'a> {
                 None => documents.push(document),
             }
         }
-        documents.sort_by_key(|it| {
-            !matches!(it["kind"].text(), "Namespace" | "CustomResourceDefinition")
+        documents.sort_by_key(|it| match it["kind"].text() {
+            "Namespace" | "CustomResourceDefinition" => 0,
+            "ServiceAccount" | "PriorityClass" | "RuntimeClass" => 1,
+            // No webhook runs yet that could be asked about the rest.
+            "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration" => 3,
+            _ => 2,
         });
         documents.into_iter().try_for_each(|document| self.restore(document))
     }
@@ -101,7 +107,7 @@ impl<'a> Writer<'a> {
             preconditions: json!({"uid": object.uid()}),
             ..DeleteOptions::default()
         };
-        self.on(object.header(), "", |server, target, caller| {
+        self.on("delete", object.header(), "", |server, target, caller| {
             server.delete(target, &options, caller).map(drop)
         })
     }
@@ -111,20 +117,20 @@ impl<'a> Writer<'a> {
         if object["status"] == status {
             return Ok(());
         }
-        self.on(object.header(), "status", |server, target, caller| {
+        self.on("update", object.header(), "status", |server, target, caller| {
             server.replace_status(target, object.uid(), status, caller)
         })
     }
 
     pub(crate) fn bind(&mut self, pod: &Object, node: &str) -> Result<()> {
         let binding = json!({"target": {"name": node}});
-        self.on(pod.header(), "binding", |server, target, caller| {
+        self.on("create", pod.header(), "binding", |server, target, caller| {
             server.bind(target, &binding, caller)
         })
     }
 
     pub(crate) fn put(&mut self, object: Value, subresource: &str) -> Result<Arc<Object>> {
-        self.on(&header(&object), subresource, |server, target, caller| {
+        self.on("update", &header(&object), subresource, |server, target, caller| {
             Ok(server.update(target, object, caller)?.object)
         })
     }
@@ -137,11 +143,45 @@ impl<'a> Writer<'a> {
         }
         let status = document["status"].clone();
         self.world.check_spelling(&document)?;
+        if self.world.setting_up {
+            self.provide_for(&document)?;
+        }
         let object = self.apply(document)?;
         let resource =
             self.world.server.registry.by_kind(object["apiVersion"].text(), object["kind"].text());
         if status.is_object() && resource.is_some_and(|it| it.has("status") && &*it.id != CRDS) {
             self.merge_status(&object, status)?;
+        }
+        Ok(())
+    }
+
+    /// A set-up describes a cluster in which its pods run, so what they name is taken to exist.
+    fn provide_for(&mut self, manifest: &Value) -> Result<()> {
+        let resource = self
+            .world
+            .server
+            .registry
+            .by_kind(manifest["apiVersion"].text(), manifest["kind"].text());
+        let Some(template) = resource.and_then(|it| it.strategy.template) else { return Ok(()) };
+        let (spec, namespace) = (
+            &dotted(manifest, template)["spec"],
+            manifest["metadata"]["namespace"].as_str().unwrap_or("default"),
+        );
+        let account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"namespace": namespace}});
+        let priority = json!({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "value": spec["priority"].int(), "preemptionPolicy": spec["preemptionPolicy"]});
+        let runtime = json!({"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "handler": "runc", "overhead": {"podFixed": spec["overhead"]}});
+        for (field, resource, mut object) in [
+            ("serviceAccountName", "serviceaccounts", account),
+            ("priorityClassName", "priorityclasses.scheduling.k8s.io", priority),
+            ("runtimeClassName", "runtimeclasses.node.k8s.io", runtime),
+        ] {
+            let name = spec[field].text();
+            if !name.is_empty()
+                && self.world.get(resource, object["metadata"]["namespace"].text(), name).is_none()
+            {
+                object.field("metadata").set("name", name);
+                self.create(object)?;
+            }
         }
         Ok(())
     }
@@ -152,16 +192,17 @@ impl<'a> Writer<'a> {
         subresource: &str,
         patch: Patch,
     ) -> Result<Arc<Object>> {
-        self.on(about, subresource, |server, target, caller| {
+        self.on("patch", about, subresource, |server, target, caller| {
             Ok(server.patch(target, patch, caller)?.object)
         })
     }
 
     fn on<T>(
         &mut self,
+        verb: &str,
         about: &Value,
         subresource: &str,
-        verb: impl FnOnce(&mut ApiServer, Target, &mut Caller) -> Result<T>,
+        write: impl FnOnce(&mut ApiServer, Target, &Caller) -> Result<T>,
     ) -> Result<T> {
         let (api_version, kind) = (about["apiVersion"].text(), about["kind"].text());
         let resource = self.world.server.registry.by_kind(api_version, kind).cloned();
@@ -173,7 +214,16 @@ impl<'a> Writer<'a> {
             ""
         };
         let target = Target { resource, namespace, name: metadata["name"].text(), subresource };
-        let outcome = verb(&mut self.world.server, target, &mut self.caller);
+        let (server, caller) = (&mut self.world.server, &self.caller);
+        let name = || {
+            format!(
+                "{} {verb} {} {namespace}/{}/{subresource}",
+                caller.manager, resource.id, target.name
+            )
+        };
+        let unnamed = Target { name: if verb == "create" { "" } else { target.name }, ..target };
+        let outcome = (server.authorize_at(caller, verb, unnamed))
+            .and_then(|()| server.attempt(name, |it| write(it, target, caller)));
         self.world.announce();
         outcome
     }

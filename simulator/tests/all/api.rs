@@ -28,9 +28,9 @@ async fn call(cluster: &Cluster, method: &str, path: &str, body: Value) -> (u16,
     (code, serde_json::from_str(&text).unwrap())
 }
 
-fn crd(versions: &[(&str, bool, Value)], conversion: &str) -> String {
+pub(crate) fn crd(versions: &[(&str, bool, Value)], conversion: &str) -> String {
     let version = |(name, storage, spec): &(&str, bool, Value)| json!({"name": name, "served": true, "storage": storage, "schema": {"openAPIV3Schema": {"type": "object", "properties": {"spec": spec}}}});
-    let webhook = (conversion == "Webhook").then(|| json!({"conversionReviewVersions": ["v1"]}));
+    let webhook = (conversion == "Webhook").then(|| json!({"conversionReviewVersions": ["v1"], "clientConfig": {"url": "https://127.0.0.1:1"}}));
     let spec = json!({
         "group": "example.com", "scope": "Cluster", "names": {"kind": "Widget", "plural": "widgets"},
         "versions": versions.iter().map(version).collect::<Value>(), "conversion": {"strategy": conversion, "webhook": webhook},
@@ -179,6 +179,39 @@ async fn watches_stream_lists_send_bookmarks_and_expire_in_the_stream() {
     );
 }
 
+#[rstest::rstest]
+#[case::many_changes(1500, 1)]
+#[case::large_changes(40, 500_000)]
+#[tokio::test(start_paused = true)]
+async fn a_watch_that_falls_behind_is_ended_and_one_that_keeps_up_is_not(
+    #[case] changes: usize,
+    #[case] bytes: usize,
+) {
+    let cluster = Cluster::new();
+    cluster.load("{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}").unwrap();
+    let watch = async || {
+        let request = http::Request::get(format!("{MAPS}?watch=true&timeoutSeconds=100"));
+        let body = cluster
+            .client()
+            .send(request.body(Vec::new().into()).unwrap())
+            .await
+            .unwrap()
+            .into_body();
+        async { body.collect_bytes().await.unwrap().iter().filter(|it| **it == b'\n').count() }
+    };
+    let (stalled, reading) = (watch().await, tokio::spawn(watch().await));
+    for count in 0..changes {
+        let patch = json!({"data": {"n": count.to_string(), "filler": "a".repeat(bytes)}});
+        cluster.with(|world| {
+            let map = world.get("configmaps", "default", "a").cloned().unwrap();
+            world.write_as("test").merge(&map, patch).unwrap()
+        });
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+    assert_eq!(reading.await.unwrap(), changes + 1);
+    assert!((changes / 2..changes).contains(&stalled.await));
+}
+
 #[tokio::test]
 async fn both_forms_of_discovery_list_a_new_crd() {
     let cluster = Cluster::new();
@@ -217,7 +250,8 @@ async fn a_bound_pod_goes_only_when_its_kubelet_says_so() {
 #[tokio::test]
 async fn bad_requests_get_the_right_status() {
     let client = reconvoy_sim::client();
-    let quota = br#"{"metadata": {"name": "a"}}"#.to_vec();
+    let aggregated = br#"{"metadata": {"name": "v1.a.b"}, "spec": {"group": "a.b", "version": "v1",
+        "groupPriorityMinimum": 1, "versionPriority": 1, "service": {"namespace": "a", "name": "a"}}}"#;
     for (path, media, body, expected) in [
         (MAPS, JSON, b"{".to_vec(), (400, "not valid JSON")),
         (MAPS, JSON, vec![b'['; 100_000], (400, "recursion limit")),
@@ -232,7 +266,18 @@ async fn bad_requests_get_the_right_status() {
             Vec::new(),
             (501, "does not model pods/exec"),
         ),
-        ("/api/v1/namespaces/default/resourcequotas", JSON, quota, (501, "does not model quota")),
+        (
+            "/apis/apiregistration.k8s.io/v1/apiservices",
+            JSON,
+            aggregated.into(),
+            (501, "does not model aggregated"),
+        ),
+        (
+            MAPS,
+            "application/vnd.kubernetes.protobuf",
+            b"k8s\0\x0a\xff\xff".into(),
+            (400, "not valid Kubernetes protobuf"),
+        ),
     ] {
         let (code, text) = send(&client, "POST", path, media, body).await;
         assert!(code == expected.0 && text.contains(expected.1), "{expected:?}: {code} {text}");

@@ -136,6 +136,17 @@ fn observe(
             ];
             without_empty(fields.into_iter().map(|(name, value)| (name.into(), value)))
         }
+        "Table" => {
+            let names: Vec<_> = items(&reply["columnDefinitions"]).map(|it| &it["name"]).collect();
+            let cells = |row: &Value| {
+                items(&row["cells"])
+                    .zip(&names)
+                    .filter(|it| **it.1 != "Age")
+                    .map(|it| it.0.clone())
+                    .collect::<Value>()
+            };
+            json!({"code": code, "columns": names, "rows": items(&reply["rows"]).map(cells).collect::<Value>()})
+        }
         kind if kind.ends_with("List") => {
             let names: Value =
                 items(&reply["items"]).map(|it| it["metadata"]["name"].clone()).collect();
@@ -147,12 +158,10 @@ fn observe(
 
 async fn replay(case: &Value) {
     const NAMESPACE: &str = "conf-case";
-    let cluster = reconvoy_sim::Cluster::new();
-    cluster
-        .load(&format!("{{apiVersion: v1, kind: Namespace, metadata: {{name: {NAMESPACE}}}}}"))
-        .unwrap();
     let (client, written, mut seen) =
-        (cluster.client(), written_paths(&case["steps"]), BTreeMap::new());
+        (reconvoy_sim::client(), written_paths(&case["steps"]), BTreeMap::new());
+    let namespace = json!({"metadata": {"name": NAMESPACE}}).to_string();
+    send(&client, "POST", "/api/v1/namespaces", "application/json", namespace.into()).await;
     let mut values = BTreeMap::from([("ns".to_owned(), NAMESPACE.to_owned())]);
     for (number, step) in (1..).zip(items(&case["steps"])) {
         let fill = |text: &str| {
@@ -162,13 +171,24 @@ async fn replay(case: &Value) {
         };
         let body =
             if step["body"].is_null() { String::new() } else { fill(&step["body"].to_string()) };
-        let (method, media) = (
-            step["method"].as_str().unwrap(),
-            step["contentType"].as_str().unwrap_or("application/json"),
-        );
-        let (code, text) =
-            send(&client, method, &fill(step["path"].as_str().unwrap()), media, body.into()).await;
-        let got = observe(step, code, &text.replace(NAMESPACE, "${ns}"), &written, &mut seen);
+        let request = http::Request::builder()
+            .method(step["method"].as_str().unwrap())
+            .uri(fill(step["path"].as_str().unwrap()))
+            .header("content-type", step["contentType"].as_str().unwrap_or("application/json"))
+            .header("accept", step["accept"].as_str().unwrap_or("application/json"))
+            .header("user-agent", "replay");
+        let response = client.send(request.body(body.into_bytes().into()).unwrap()).await.unwrap();
+        let (code, warnings) =
+            (response.status().as_u16(), response.headers().get_all("warning").iter().count());
+        let text =
+            String::from_utf8(response.into_body().collect_bytes().await.unwrap().into()).unwrap();
+        let mut got = observe(step, code, &text.replace(NAMESPACE, "${ns}"), &written, &mut seen);
+        if case["name"].as_str().unwrap().starts_with("warning/")
+            && step["setup"].is_null()
+            && warnings > 0
+        {
+            got["warnings"] = warnings.into();
+        }
         assert_eq!(got, step["expect"], "{}, step {number}", case["name"]);
         for (name, field) in entries(&step["capture"]) {
             let reply: Value = serde_json::from_str(&text).unwrap();
@@ -190,5 +210,5 @@ async fn every_recorded_case_replays() {
             replayed += 1;
         }
     }
-    assert!(replayed >= 87, "only {replayed} cases were found");
+    assert!(replayed >= 138, "only {replayed} cases were found");
 }

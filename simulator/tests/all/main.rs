@@ -2,9 +2,11 @@
 
 #![cfg(test)]
 
+mod admission;
 mod api;
 mod bugs;
 mod conformance;
+mod rights;
 mod runs;
 mod search;
 

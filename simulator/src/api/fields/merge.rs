@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::set::{FieldSet, field_step, item_step};
 use crate::{
     api::{
-        error::At,
+        problems::At,
         schema::{List, Scalar, Schema, Shape},
     },
     json::is_hollow,

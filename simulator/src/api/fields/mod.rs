@@ -16,7 +16,8 @@ use self::{
     set::FieldSet,
 };
 use super::{
-    error::{ApiError, At, Result},
+    error::{ApiError, Result},
+    problems::At,
     schema::Schema,
 };
 use crate::json::Json;

@@ -49,7 +49,8 @@ impl ApiServer {
             }
             ["apis"] => {
                 let named = groups.iter().filter(|(name, _)| !name.is_empty());
-                let groups: Vec<_> = named.map(|(name, versions)| group(name, versions)).collect();
+                let groups: Vec<_> =
+                    in_order(named).map(|(name, versions)| group(name, versions)).collect();
                 json!({"kind": "APIGroupList", "apiVersion": "v1", "groups": groups})
             }
             ["apis", name] => group(name, groups.get(name).ok_or_else(ApiError::no_such_path)?),
@@ -58,7 +59,9 @@ impl ApiServer {
             ["openapi", "v3"] => openapi::index(&groups),
             ["openapi", "v3", "api", version] => openapi::document(served("", version)?),
             ["openapi", "v3", "apis", group, version] => openapi::document(served(group, version)?),
-            ["openapi", "v2"] => return Err(ApiError::not_modelled("OpenAPI v2; use v3")),
+            ["openapi", "v2"] => {
+                return openapi::swagger::response(header_text(head, header::ACCEPT));
+            }
             ["metrics" | "logs" | "debug", ..] => {
                 return Err(ApiError::not_modelled(head.uri.path()));
             }
@@ -83,6 +86,21 @@ impl ApiServer {
     }
 }
 
+/// Built-in groups come first, so that no CRD takes over one of their short names.
+fn in_order<'a>(
+    groups: impl Iterator<Item = (&'a &'a str, &'a Group<'a>)>,
+) -> impl Iterator<Item = (&'a &'a str, &'a Group<'a>)> {
+    let mut groups: Vec<_> = groups.collect();
+    groups.sort_by_key(|(name, _)| {
+        BUILTIN.table["resources"]
+            .items()
+            .iter()
+            .position(|it| it["group"] == **name)
+            .unwrap_or(usize::MAX)
+    });
+    groups.into_iter()
+}
+
 fn version() -> Value {
     let version = BUILTIN.table["version"].text();
     json!({
@@ -104,6 +122,10 @@ fn group(name: &str, versions: &Group) -> Value {
     })
 }
 
+fn verbs(resource: &Resource) -> Vec<&str> {
+    VERBS.into_iter().filter(|it| resource.takes(it)).collect()
+}
+
 /// The kind that a subresource carries, and its verbs.
 fn subresource(resource: &Resource, name: &str) -> (Value, Value) {
     let own = (&*resource.group, &*resource.version, &*resource.kind);
@@ -111,6 +133,7 @@ fn subresource(resource: &Resource, name: &str) -> (Value, Value) {
         "scale" => (("autoscaling", "v1", "Scale"), json!(["get", "patch", "update"])),
         "eviction" => (("policy", "v1", "Eviction"), json!(["create"])),
         "binding" => (("", "v1", "Binding"), json!(["create"])),
+        "token" => (("authentication.k8s.io", "v1", "TokenRequest"), json!(["create"])),
         "finalize" => (own, json!(["update"])),
         _ => (own, json!(["get", "patch", "update"])),
     };
@@ -130,7 +153,7 @@ fn resource_list(resources: &[&Resource]) -> Value {
         let Resource { plural, namespaced, kind, .. } = resource;
         let entry = json!({
             "name": plural, "singularName": resource.names["singular"],
-            "namespaced": namespaced, "kind": kind, "verbs": VERBS,
+            "namespaced": namespaced, "kind": kind, "verbs": verbs(resource),
         });
         entries.push(with_aliases(entry, resource));
         for name in &resource.subresources {
@@ -157,12 +180,12 @@ fn aggregated<'a>(groups: impl Iterator<Item = (&'a &'a str, &'a Group<'a>)>) ->
             "singularResource": resource.names["singular"],
             "responseKind": subresource(resource, "").0,
             "scope": if resource.namespaced { "Namespaced" } else { "Cluster" },
-            "verbs": VERBS,
+            "verbs": verbs(resource),
             "subresources": subresources.collect::<Value>(),
         });
         with_aliases(entry, resource)
     };
-    let items = groups.map(|(name, versions)| {
+    let items = in_order(groups).map(|(name, versions)| {
         let versions = versions.iter().map(|(version, resources)| {
             let resources: Value = resources.iter().map(entry).collect();
             json!({"version": version, "freshness": "Current", "resources": resources})

@@ -1,159 +1,149 @@
-//! The few protobuf bodies that Helm and kubectl send without being asked to.
+//! Request bodies in protobuf, which is what Go clients send. Replies stay JSON, which they all read.
 
-use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use prost::Message;
-use serde::{Serialize, Serializer};
-use serde_json::Value;
+use prost::encoding::{WireType, decode_key, decode_varint};
+use serde_json::{Value, json};
 
 use crate::{
-    api::error::{ApiError, Result},
+    api::{
+        MAX_DEPTH,
+        error::{ApiError, Result},
+    },
     json::Json,
 };
 
-#[derive(Message)]
-struct Envelope {
-    #[prost(message, required, tag = "1")]
-    header: TypeMeta,
-    #[prost(bytes, tag = "2")]
-    raw: Vec<u8>,
+/// For each type, a field's number -> its name in JSON, its type, and `one`, `list` or `map`.
+static MESSAGES: LazyLock<Value> = LazyLock::new(|| {
+    serde_json::from_str(include_str!("../generated/protobuf.json")).unwrap_or_default()
+});
+
+#[derive(Clone, Copy)]
+enum Wire<'a> {
+    Number(u64),
+    Bytes(&'a [u8]),
 }
 
-#[derive(Message)]
-struct TypeMeta {
-    #[prost(string, tag = "1")]
-    api_version: String,
-    #[prost(string, tag = "2")]
-    kind: String,
-}
-
-#[derive(Message, Serialize)]
-#[serde(rename_all = "camelCase")]
-struct ObjectMeta {
-    #[prost(string, tag = "1")]
-    name: String,
-    #[prost(string, tag = "2")]
-    generate_name: String,
-    #[prost(string, tag = "3")]
-    namespace: String,
-    #[prost(string, tag = "5")]
-    uid: String,
-    #[prost(string, tag = "6")]
-    resource_version: String,
-    #[prost(btree_map = "string, string", tag = "11")]
-    labels: BTreeMap<String, String>,
-    #[prost(btree_map = "string, string", tag = "12")]
-    annotations: BTreeMap<String, String>,
-    #[prost(message, repeated, tag = "13")]
-    owner_references: Vec<OwnerReference>,
-    #[prost(string, repeated, tag = "14")]
-    finalizers: Vec<String>,
-}
-
-#[derive(Message, Serialize)]
-#[serde(rename_all = "camelCase")]
-struct OwnerReference {
-    #[prost(string, tag = "1")]
-    kind: String,
-    #[prost(string, tag = "3")]
-    name: String,
-    #[prost(string, tag = "4")]
-    uid: String,
-    #[prost(string, tag = "5")]
-    api_version: String,
-    #[prost(bool, optional, tag = "6")]
-    controller: Option<bool>,
-    #[prost(bool, optional, tag = "7")]
-    block_owner_deletion: Option<bool>,
-}
-
-#[derive(Message, Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Secret {
-    #[prost(message, required, tag = "1")]
-    metadata: ObjectMeta,
-    #[prost(btree_map = "string, bytes", tag = "2")]
-    #[serde(serialize_with = "base64_values")]
-    data: BTreeMap<String, Vec<u8>>,
-    #[prost(string, tag = "3")]
-    r#type: String,
-    #[prost(btree_map = "string, string", tag = "4")]
-    string_data: BTreeMap<String, String>,
-    #[prost(bool, optional, tag = "5")]
-    immutable: Option<bool>,
-}
-
-#[derive(Message, Serialize)]
-#[serde(rename_all = "camelCase")]
-struct ConfigMap {
-    #[prost(message, required, tag = "1")]
-    metadata: ObjectMeta,
-    #[prost(btree_map = "string, string", tag = "2")]
-    data: BTreeMap<String, String>,
-    #[prost(btree_map = "string, bytes", tag = "3")]
-    #[serde(serialize_with = "base64_values")]
-    binary_data: BTreeMap<String, Vec<u8>>,
-    #[prost(bool, optional, tag = "4")]
-    immutable: Option<bool>,
-}
-
-#[derive(Message, Serialize)]
-struct Namespace {
-    #[prost(message, required, tag = "1")]
-    metadata: ObjectMeta,
-}
-
-#[derive(Message, Serialize)]
-#[serde(rename_all = "camelCase")]
-struct DeleteOptions {
-    #[prost(int64, optional, tag = "1")]
-    grace_period_seconds: Option<i64>,
-    #[prost(message, optional, tag = "2")]
-    preconditions: Option<Preconditions>,
-    #[prost(bool, optional, tag = "3")]
-    orphan_dependents: Option<bool>,
-    #[prost(string, optional, tag = "4")]
-    propagation_policy: Option<String>,
-    #[prost(string, repeated, tag = "5")]
-    dry_run: Vec<String>,
-}
-
-#[derive(Message, Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Preconditions {
-    #[prost(string, optional, tag = "1")]
-    uid: Option<String>,
-    #[prost(string, optional, tag = "2")]
-    resource_version: Option<String>,
-}
-
-fn base64_values<S: Serializer>(
-    map: &BTreeMap<String, Vec<u8>>,
-    out: S,
-) -> Result<S::Ok, S::Error> {
-    out.collect_map(map.iter().map(|(key, bytes)| (key, BASE64_STANDARD.encode(bytes))))
-}
+type Fields<'a> = Vec<(u32, Wire<'a>)>;
 
 pub(super) fn decode(bytes: &[u8]) -> Result<Value> {
-    fn as_json<M: Message + Default + Serialize>(raw: &[u8]) -> Option<Value> {
-        serde_json::to_value(M::decode(raw).ok()?).ok()
-    }
     let malformed = || ApiError::bad_request("the body is not valid Kubernetes protobuf");
-    let envelope = bytes.strip_prefix(b"k8s\0").and_then(|rest| Envelope::decode(rest).ok());
-    let Envelope { header, raw } = envelope.ok_or_else(malformed)?;
-    let mut body = match header.kind.as_str() {
-        "Secret" => as_json::<Secret>(&raw),
-        "ConfigMap" => as_json::<ConfigMap>(&raw),
-        "Namespace" => as_json::<Namespace>(&raw),
-        "DeleteOptions" => as_json::<DeleteOptions>(&raw),
-        kind => {
-            let message = format!("reconvoy-sim does not model a {kind} as protobuf; send JSON");
-            return Err(ApiError::new(415, "UnsupportedMediaType", message));
+    let envelope = bytes.strip_prefix(b"k8s\0").and_then(split).ok_or_else(malformed)?;
+    let header = split(bytes_at(&envelope, 1)).ok_or_else(malformed)?;
+    let [api_version, kind] =
+        [1, 2].map(|number| String::from_utf8_lossy(bytes_at(&header, number)));
+    let name = type_name(&api_version, &kind).ok_or_else(|| {
+        ApiError::new(
+            415,
+            "UnsupportedMediaType",
+            format!("a {kind} cannot be sent as protobuf; send JSON"),
+        )
+    })?;
+    let mut body = message(name, bytes_at(&envelope, 2), 0).ok_or_else(malformed)?;
+    body.set("apiVersion", api_version);
+    body.set("kind", kind);
+    Ok(body)
+}
+
+/// A Go package is named after the first word of its group.
+fn type_name(api_version: &str, kind: &str) -> Option<&'static str> {
+    let (group, version) = api_version.split_once('/').unwrap_or(("core", api_version));
+    let package = format!("{}.{version}", group.split('.').next()?);
+    let end = format!(".{}.{kind}", if kind == "DeleteOptions" { "meta.v1" } else { &package });
+    MESSAGES.entries().map(|(name, _)| name.as_str()).find(|it| it.ends_with(&end))
+}
+
+fn split(mut bytes: &[u8]) -> Option<Fields<'_>> {
+    let mut fields = Vec::new();
+    while !bytes.is_empty() {
+        let (number, wire_type) = decode_key(&mut bytes).ok()?;
+        fields.push((
+            number,
+            match wire_type {
+                WireType::Varint => Wire::Number(decode_varint(&mut bytes).ok()?),
+                WireType::SixtyFourBit => {
+                    Wire::Number(u64::from_le_bytes(bytes.split_off(..8)?.try_into().ok()?))
+                }
+                WireType::LengthDelimited => {
+                    let length = usize::try_from(decode_varint(&mut bytes).ok()?).ok()?;
+                    Wire::Bytes(bytes.split_off(..length)?)
+                }
+                _ => return None,
+            },
+        ));
+    }
+    Some(fields)
+}
+
+fn last<'a>(fields: &Fields<'a>, number: u32) -> Option<Wire<'a>> {
+    fields.iter().rfind(|it| it.0 == number).map(|it| it.1)
+}
+
+fn bytes_at<'a>(fields: &Fields<'a>, number: u32) -> &'a [u8] {
+    if let Some(Wire::Bytes(bytes)) = last(fields, number) { bytes } else { &[] }
+}
+
+fn value(kind: &str, wire: Wire, depth: usize) -> Option<Value> {
+    Some(match (kind, wire) {
+        ("int", Wire::Number(bits)) => bits.cast_signed().into(),
+        ("bool", Wire::Number(bits)) => (bits != 0).into(),
+        ("double", Wire::Number(bits)) => match f64::from_bits(bits) {
+            whole if whole == (whole as i64) as f64 => (whole as i64).into(),
+            other => other.into(),
+        },
+        ("string", Wire::Bytes(bytes)) => String::from_utf8_lossy(bytes).into(),
+        ("bytes", Wire::Bytes(bytes)) => BASE64_STANDARD.encode(bytes).into(),
+        (_, Wire::Bytes(bytes)) => message(kind, bytes, depth + 1)?,
+        _ => return None,
+    })
+}
+
+fn message(name: &str, bytes: &[u8], depth: usize) -> Option<Value> {
+    let (layout, mut object) = (MESSAGES.get(name).filter(|_| depth < MAX_DEPTH / 2)?, json!({}));
+    for (number, wire) in split(bytes)? {
+        // A newer client's fields are dropped.
+        let [field, kind, count] = layout[number.to_string()].items() else { continue };
+        let (field, kind) = (field.text(), kind.text());
+        match (count.text(), wire) {
+            ("list", _) => object.field(field).push(value(kind, wire, depth + 1)?),
+            ("map", Wire::Bytes(entry)) => {
+                let entry = split(entry)?;
+                let inner = value(kind, last(&entry, 2).unwrap_or(Wire::Bytes(&[])), depth + 1)?;
+                *object.field(field).field(&String::from_utf8_lossy(bytes_at(&entry, 1))) = inner;
+            }
+            _ if field.is_empty() => object.make_map().append(value(kind, wire, depth)?.make_map()),
+            _ => object.set(field, value(kind, wire, depth)?),
         }
     }
-    .ok_or_else(malformed)?;
-    body.set("apiVersion", header.api_version);
-    body.set("kind", header.kind);
-    Ok(body)
+    as_in_json(name.rsplit('.').next()?, object)
+}
+
+/// Some types are structs in protobuf, and something simpler in JSON.
+fn as_in_json(name: &str, mut fields: Value) -> Option<Value> {
+    Some(match name {
+        "Time" | "MicroTime" if fields["seconds"].is_null() => Value::Null,
+        "Time" | "MicroTime" => {
+            let time = jiff::Timestamp::new(
+                fields["seconds"].int(),
+                fields["nanos"].int().try_into().ok()?,
+            )
+            .ok()?;
+            format!("{time:.*}", if name == "Time" { 0 } else { 6 }).into()
+        }
+        "Quantity" => fields.unset("string"),
+        "IntOrString" => fields.unset(if fields["type"] == 1 { "strVal" } else { "intVal" }),
+        "ExtraValue" => fields.unset("items"),
+        "RawExtension" | "FieldsV1" | "JSON" => match fields.entries().next() {
+            Some((_, raw)) if raw != "" => {
+                serde_json::from_slice(&BASE64_STANDARD.decode(raw.text()).ok()?).ok()?
+            }
+            _ => Value::Null,
+        },
+        _ if name.starts_with("JSONSchemaPropsOr") => {
+            let other = fields.entries().map(|(_, it)| it).next().cloned();
+            fields.get("schema").cloned().or(other).unwrap_or_default()
+        }
+        _ => fields,
+    })
 }

@@ -2,17 +2,30 @@
 
 use std::{borrow::Cow, sync::Arc};
 
-use http::{Method, header};
+use http::{Method, header, request::Parts};
 
-use super::{Exchange, header_text};
+use super::header_text;
 use crate::api::{
-    Caller, UnknownFields,
+    ApiServer, Caller, UnknownFields,
+    access::Ask,
     error::{ApiError, Result},
     registry::Registry,
     resource::Resource,
+    selector::Selector,
 };
 
-const MODELLED_SUBRESOURCES: [&str; 6] = ["", "status", "scale", "binding", "eviction", "finalize"];
+const MODELLED_SUBRESOURCES: [&str; 10] = [
+    "",
+    "status",
+    "scale",
+    "binding",
+    "eviction",
+    "finalize",
+    "token",
+    "approval",
+    "ephemeralcontainers",
+    "resize",
+];
 
 pub(super) fn segments(path: &str) -> Result<Vec<Cow<'_, str>>> {
     let decode = |segment| {
@@ -53,17 +66,59 @@ impl<'a> Route<'a> {
         Some(Self { group, version, plural, namespace, name, subresource })
     }
 
+    /// The verb by which roles and discovery know this request.
+    pub(super) fn verb(&self, method: &Method, query: &Query) -> &'static str {
+        match (method.as_str(), self.name.is_empty()) {
+            ("GET", true) if query.flag("watch") => "watch",
+            ("GET", true) => "list",
+            ("GET", false) => "get",
+            ("POST", _) => "create",
+            ("PUT", _) => "update",
+            ("PATCH", _) => "patch",
+            ("DELETE", true) => "deletecollection",
+            ("DELETE", false) => "delete",
+            _ => "",
+        }
+    }
+
+    pub(super) fn authorize(
+        &self,
+        server: &ApiServer,
+        caller: &Caller,
+        verb: &str,
+        query: &Query,
+    ) -> Result<()> {
+        if caller.user.is_unlimited() {
+            return Ok(());
+        }
+        // A list of one name needs only the right to that name.
+        let fields =
+            Selector::parse_fields(query.text("fieldSelector"), |_| true).unwrap_or_default();
+        let selected = fields.pinned("metadata.name").filter(|_| matches!(verb, "list" | "watch"));
+        let (name, resource) =
+            (selected.unwrap_or(self.name), format!("{}/{}", self.plural, self.subresource));
+        // A namespace is in its own scope.
+        let namespace = if (self.group, self.plural) == ("", "namespaces") {
+            self.name
+        } else {
+            self.namespace
+        };
+        server.authorize(
+            caller,
+            &Ask {
+                verb,
+                group: self.group,
+                resource: resource.trim_end_matches('/'),
+                namespace,
+                name,
+            },
+        )
+    }
+
     pub(super) fn resolve(&self, registry: &Registry, method: &Method) -> Result<Arc<Resource>> {
         let Some(resource) = registry.by_path(self.group, self.version, self.plural) else {
-            return Err(match (self.group, self.plural) {
-                ("authentication.k8s.io" | "authorization.k8s.io", _) => {
-                    ApiError::not_modelled("authentication or authorisation; everything is allowed")
-                }
-                ("", "watch" | "bindings" | "componentstatuses")
-                | ("autoscaling", "horizontalpodautoscalers") => ApiError::not_modelled(&format!(
-                    "the superseded {}/{}",
-                    self.version, self.plural
-                )),
+            return Err(match self.plural {
+                "watch" => ApiError::not_modelled("the superseded paths under /watch"),
                 _ => ApiError::no_such_path(),
             });
         };
@@ -76,6 +131,9 @@ impl<'a> Route<'a> {
         }
         if resource.namespaced && self.namespace.is_empty() && method != Method::GET {
             return Err(ApiError::method_not_allowed());
+        }
+        if &*resource.id == "componentstatuses" {
+            return Err(ApiError::not_modelled("the deprecated componentstatuses"));
         }
         if !MODELLED_SUBRESOURCES.contains(&self.subresource) {
             return Err(ApiError::not_modelled(&format!("{}/{}", self.plural, self.subresource)));
@@ -106,32 +164,29 @@ impl<'a> Query<'a> {
         parsed.map_err(|_| ApiError::bad_request(format!("{name} must be a whole number")))
     }
 
-    pub(super) fn caller(&self, exchange: &Exchange) -> Result<Caller> {
+    /// Notes how a write is to be made.
+    pub(super) fn apply_to(&self, caller: &mut Caller, head: &Parts) -> Result<()> {
         let invalid =
             |why: &str| ApiError::new(422, "Invalid", format!("the options are invalid: {why}"));
-        let agent = header_text(exchange.head, header::USER_AGENT).split('/').next();
-        let manager = match self.text("fieldManager") {
-            "" => agent.filter(|it| !it.is_empty()).unwrap_or("unknown"),
+        let (named, agent) =
+            (self.text("fieldManager"), header_text(head, header::USER_AGENT).split('/').next());
+        caller.names_manager = !named.is_empty();
+        caller.manager = match named {
+            "" => agent.filter(|it| !it.is_empty()).unwrap_or("unknown").into(),
             long if long.len() > 128 => return Err(invalid("fieldManager: Too long")),
-            manager => manager,
+            manager => manager.into(),
         };
-        Ok(Caller {
-            actor: exchange.actor.clone(),
-            manager: manager.into(),
-            dry_run: match self.text("dryRun") {
-                "" => false,
-                "All" => true,
-                _ => return Err(invalid("dryRun: supported values: \"All\"")),
-            },
-            unknown_fields: match self.text("fieldValidation") {
-                "" | "Warn" => UnknownFields::Warn,
-                "Ignore" => UnknownFields::Ignore,
-                "Strict" => UnknownFields::Refuse,
-                _ => {
-                    return Err(invalid("fieldValidation: supported values: Ignore, Strict, Warn"));
-                }
-            },
-            warnings: Vec::new(),
-        })
+        caller.dry_run = match self.text("dryRun") {
+            "" => false,
+            "All" => true,
+            _ => return Err(invalid("dryRun: supported values: \"All\"")),
+        };
+        caller.unknown_fields = match self.text("fieldValidation") {
+            "" | "Warn" => UnknownFields::Warn,
+            "Ignore" => UnknownFields::Ignore,
+            "Strict" => UnknownFields::Refuse,
+            _ => return Err(invalid("fieldValidation: supported values: Ignore, Strict, Warn")),
+        };
+        Ok(())
     }
 }

@@ -1,126 +1,187 @@
-//! What sets one kind apart from another, beyond its schema.
+//! What sets one kind apart from another, beyond its schema: one file to an API group.
 
-mod config;
-mod crd;
-mod jobs;
-mod metadata;
-mod pod;
-mod pod_spec;
-mod service;
-mod table;
-mod workloads;
+mod admissionregistration;
+mod apiextensions;
+mod apiregistration;
+mod apps;
+mod authorization;
+mod autoscaling;
+mod batch;
+mod certificates;
+mod coordination;
+pub(crate) mod core;
+mod discovery;
+mod endpoint;
+mod events;
+mod flowcontrol;
+mod group;
+mod networking;
+mod node;
+mod policy;
+mod rbac;
+mod resource;
+mod scheduling;
+mod storage;
 
-use serde_json::{Value, json};
+use std::sync::LazyLock;
 
+use serde_json::Value;
+
+use self::group::{Group, PLAIN};
 pub(crate) use self::{
-    config::convert_event,
-    crd::CRD_FINALIZER,
-    table::{CUSTOM, strategy},
-    workloads::validate_status,
+    apiextensions::CRD_FINALIZER,
+    endpoint::{blank_status, confine, is_held, reset_fields},
 };
 use super::{
-    Target,
-    error::{ApiError, At, Problems, Result},
-    names,
-    resource::{Generation, Resource, Strategy},
-    schema::rules,
+    problems::{At, Problems},
+    resource::{Generation, Preparation, Resource, Strategy},
+    validation::{Place, Rulebook, inspect, metadata},
 };
-use crate::json::Json;
+use crate::json::{Json, dotted, edit_each, unset_each};
 
 pub(crate) const CRDS: &str = "customresourcedefinitions.apiextensions.k8s.io";
 pub(crate) const BUDGETS: &str = "poddisruptionbudgets.policy";
 
-/// The fields that an endpoint puts back as they were.
-pub(crate) fn reset_fields(resource: &Resource, subresource: &str) -> &'static [&'static str] {
-    match (subresource, &*resource.id) {
-        ("status", "deployments.apps") => &["spec", "metadata.labels"],
-        ("status", "pods") => &["spec", "metadata.deletionTimestamp", "metadata.ownerReferences"],
-        ("status", _) => &["spec"],
-        _ if resource.has("status") => &["status"],
-        _ => &[],
-    }
+pub(crate) static CUSTOM: Strategy = Strategy {
+    generation: Generation::Content,
+    updates_need_version: true,
+    strict_finalizers: false,
+    ..PLAIN
+};
+
+static GROUPS: &[&Group] = &[
+    &admissionregistration::GROUP,
+    &apiextensions::GROUP,
+    &apiregistration::GROUP,
+    &apps::CORE,
+    &apps::GROUP,
+    &authorization::GROUP,
+    &autoscaling::GROUP,
+    &autoscaling::FIRST_VERSION,
+    &batch::GROUP,
+    &certificates::GROUP,
+    &coordination::GROUP,
+    &core::claims::GROUP,
+    &core::config::GROUP,
+    &core::containers::GROUP,
+    &core::nodes::GROUP,
+    &core::placement::GROUP,
+    &core::pod_spec::GROUP,
+    &core::pods::GROUP,
+    &core::quotas::GROUP,
+    &core::security::GROUP,
+    &core::services::GROUP,
+    &core::volumes::GROUP,
+    &discovery::GROUP,
+    &events::CORE,
+    &events::GROUP,
+    &flowcontrol::GROUP,
+    &networking::GROUP,
+    &node::GROUP,
+    &policy::GROUP,
+    &rbac::GROUP,
+    &resource::GROUP,
+    &scheduling::GROUP,
+    &storage::GROUP,
+];
+
+static RULES: LazyLock<Rulebook> = LazyLock::new(|| {
+    let tables = GROUPS.iter().map(|it| (it.package, it.types));
+    Rulebook::new(tables.chain([(metadata::PACKAGE, metadata::TYPES)]))
+});
+
+/// No two built-in groups have a plural in common, but for the two views of Events.
+pub(crate) fn strategy(plural: &str) -> &'static Strategy {
+    let mut all = GROUPS.iter().flat_map(|it| it.kinds);
+    all.find(|it| it.0.split(' ').any(|it| it == plural)).map_or(&PLAIN, |it| &it.1)
 }
 
-/// Undoes whatever an update changed outside its endpoint's part of the object.
-pub(crate) fn confine(resource: &Resource, subresource: &str, body: &mut Value, old: &Value) {
-    if subresource == "status" && resource.custom.is_some() {
-        let status = body.as_object_mut().and_then(|map| map.remove("status"));
-        let kept = old.entries().filter(|(name, _)| *name != "status");
-        *body = kept.map(|(name, value)| (name.clone(), value.clone())).collect();
-        body.make_map().extend(status.map(|status| ("status".to_owned(), status)));
-        return;
+pub(crate) fn apply_defaults(strategy: &Strategy, body: &mut Value) {
+    if let Some(template) = strategy.template {
+        edit_each(body, template, &mut |it| core::pod_spec::defaults(it.field("spec")));
     }
-    for path in reset_fields(resource, subresource) {
-        match path.split_once('.') {
-            Some((outer, inner)) => body.field(outer).set(inner, old[outer][inner].clone()),
-            None if body[path].is_object() && body[path] == old[path] => {}
-            None => body.set(path, old[path].clone()),
-        }
-    }
-    if &*resource.id == "daemonsets.apps" && subresource == "status" {
-        // On the server it is part of the spec.
-        let generation = old["metadata"]["annotations"][workloads::TEMPLATE_GENERATION].clone();
-        body.field("metadata").field("annotations").set(workloads::TEMPLATE_GENERATION, generation);
-    }
-    if &*resource.id == "namespaces" && subresource.is_empty() {
-        body.set("spec", old["spec"].clone());
-    }
+    (strategy.defaults)(body);
+    edit_each(body, "status", &mut |it| (strategy.default_status)(it));
 }
 
-pub(crate) fn blank_status(resource: &Resource) -> Value {
-    if resource.custom.is_some() {
-        return Value::Null;
-    }
-    let mut status = json!({});
-    resource.schema.entry("status").round_trip(&mut status, &At::Root, &mut Vec::new()).ok();
-    status
-}
-
-/// Whether a finalizer keeps the object from being removed.
-pub(crate) fn is_held(resource: &Resource, body: &Value) -> bool {
-    !body["metadata"]["finalizers"].items().is_empty()
-        || (&*resource.id == "namespaces" && !body["spec"]["finalizers"].items().is_empty())
-}
-
-pub(crate) fn validate(target: Target, body: &Value, old: Option<&Value>, out: &mut Problems) {
-    let resource = target.resource;
-    metadata::validate(resource, &body["metadata"], old.map(|old| &old["metadata"]), out);
-    match &resource.custom {
-        Some(custom) => {
-            resource.schema.validate(body, old, &At::Root, out);
-            if let Some(rules) =
-                custom.rules.as_ref().filter(|it| out.is_empty() && !it.is_settled(body, old))
-            {
-                rules.check(body, old, out);
+pub(crate) fn prepare(
+    strategy: &Strategy,
+    subresource: &str,
+    body: &mut Value,
+    with: &mut Preparation,
+) {
+    strategy.gated.iter().for_each(|path| unset_each(body, path));
+    match subresource {
+        "status" => (strategy.prepare_status)(body, with),
+        "" => {
+            if let Some(template) = strategy.template {
+                edit_each(body, template, &mut |it| core::pod_spec::drop_gated(it.field("spec")));
             }
+            (strategy.prepare)(body, with);
         }
-        None if target.subresource == "status" => {
-            validate_status(&resource.id, &body["status"], out)
-        }
-        None => (resource.strategy.validate)(body, old, out),
+        _ => {}
     }
 }
 
-/// Refuses objects whose whole purpose is an effect that the simulator would not have.
-pub(crate) fn refuse_unmodelled(resource: &Resource, body: &Value) -> Result<()> {
-    let has_rules = |version: &Value| rules::any_in(&version["schema"]["openAPIV3Schema"]);
-    Err(ApiError::not_modelled(match &*resource.kind {
-        _ if resource.custom.is_some() => return Ok(()),
-        "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration" => {
-            "calls to webhooks; register them as Rust functions with reconvoy_sim::Webhooks"
+pub(crate) fn validate(
+    resource: &Resource,
+    subresource: &str,
+    body: &Value,
+    old: Option<&Value>,
+    out: &mut Problems,
+) {
+    let strategy = resource.strategy;
+    inspect(body, old, out, |it| {
+        if resource.takes("watch") {
+            let name = Some(strategy.name).filter(|_| !it.is_update || resource.custom.is_none());
+            metadata::check(&it.at("metadata"), name, strategy.strict_finalizers);
         }
-        "ValidatingAdmissionPolicyBinding" => {
-            "admission policies; register a Rust function with Webhooks::validate"
+        if let Some(custom) = &resource.custom {
+            metadata::warn_of_bare_finalizers(&it.at("metadata"));
+            return check_scale(it, &custom.definition["subresources"]["scale"]);
         }
-        "APIService" => "aggregated APIs",
-        "ResourceQuota" | "LimitRange" => "quota and limit-range admission",
-        "CustomResourceDefinition"
-            if !rules::SUPPORTED && body["spec"]["versions"].items().iter().any(has_rules) =>
-        {
-            "CEL rules without its Cargo feature \"cel\""
+        if !matches!(subresource, "status" | "approval") {
+            RULES.check(it, &resource.schema);
         }
-        _ => return Ok(()),
-    }))
+        if matches!(subresource, "status" | "approval") || strategy.created_with_status {
+            RULES.check_status(&it.at("status"), resource.schema.entry("status"));
+        }
+        if it.is_update {
+            (strategy.check_update)(it, subresource);
+        }
+    });
+    if let Some(custom) = &resource.custom {
+        resource.schema.validate(body, old, &At::Root, out);
+        if let Some(rules) = custom.rules.as_ref().filter(|_| out.is_empty()) {
+            rules.check((body, old), &resource.schema, &At::Root, out);
+        }
+    }
+    (strategy.renamed)(body).iter().for_each(|(from, to)| out.rename(from, to));
+}
+
+/// Checks a built-in kind's new status alone.
+pub(crate) fn validate_status(
+    resource: &Resource,
+    object: &Value,
+    [new, old]: [&Value; 2],
+    out: &mut Problems,
+) {
+    inspect(object, Some(object), out, |it| {
+        let mut status = it.at("status");
+        (status.value, status.old) = (new, old);
+        RULES.check_status(&status, resource.schema.entry("status"));
+    });
+}
+
+/// What a custom resource shows at its `scale` subresource.
+fn check_scale(it: &Place, scale: &Value) {
+    for path in
+        ["specReplicasPath", "statusReplicasPath"].iter().filter_map(|it| scale[it].as_str())
+    {
+        it.at(path)
+            .must(dotted(it, path).is_null() || dotted(it, path).is_i64(), "must be an integer");
+        it.at(path).between(0, i32::MAX.into());
+    }
 }
 
 /// Sets a condition, keeping its transition time while its status stays the same.
@@ -133,5 +194,37 @@ pub(crate) fn set_condition(status: &mut Value, mut condition: Value, now: &str)
     match existing {
         Some(existing) => *existing = condition,
         None => conditions.push(condition),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::GROUPS;
+    use crate::{api::schema::BUILTIN, json::Json};
+
+    #[test]
+    fn the_tables_name_only_what_the_schema_has() {
+        for group in GROUPS {
+            for plural in group.kinds.iter().flat_map(|it| it.0.split(' ')) {
+                assert!(
+                    BUILTIN.table["resources"].items().iter().any(|it| it["name"] == plural),
+                    "{plural}"
+                );
+            }
+            for (names, rules) in group.types {
+                let types: Vec<_> =
+                    names.split(' ').map(|it| format!("{}.{it}", group.package)).collect();
+                assert!(types.iter().all(|it| BUILTIN.type_index(it).is_some()), "{names}");
+                for path in rules.iter().flat_map(|it| it.fields()) {
+                    let has = |name: &String| {
+                        let schema = BUILTIN.schema(name);
+                        path.split('.')
+                            .try_fold(&schema, |it, step| it.names(step).then(|| it.entry(step)))
+                            .is_some()
+                    };
+                    assert!(types.iter().any(has), "{names} has no {path}");
+                }
+            }
+        }
     }
 }

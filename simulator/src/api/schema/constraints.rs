@@ -1,6 +1,6 @@
 //! The value constraints of a CRD's schema: bounds, patterns, formats and alternatives.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::net::Ipv6Addr;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use regex::Regex;
@@ -8,14 +8,16 @@ use serde_json::Value;
 
 use super::Schema;
 use crate::{
-    api::error::{At, Problems},
+    api::{
+        formats,
+        problems::{At, Problems},
+    },
     json::Json,
 };
 
 pub(super) struct Constraints(Vec<Constraint>);
 
 enum Constraint {
-    Enum(Vec<Value>),
     Pattern(Regex),
     Format(String),
     Minimum {
@@ -45,6 +47,20 @@ impl Constraints {
         (!all.is_empty()).then_some(Self(all))
     }
 
+    #[cfg(feature = "cel")]
+    pub(super) fn max_size(&self) -> Option<u64> {
+        self.0
+            .iter()
+            .find_map(|it| if let Constraint::MaxSize(most) = it { Some(*most) } else { None })
+    }
+
+    #[cfg(feature = "cel")]
+    pub(super) fn format(&self) -> Option<&str> {
+        self.0
+            .iter()
+            .find_map(|it| if let Constraint::Format(name) = it { Some(&**name) } else { None })
+    }
+
     pub(super) fn check(&self, value: &Value, at: &At, out: &mut Problems) {
         for complaint in self.0.iter().filter_map(|constraint| constraint.complaint(value)) {
             out.invalid(at, value, &complaint);
@@ -61,8 +77,13 @@ impl Constraint {
             most,
         };
         let listed = value.items();
+        let measures = match source["type"].text() {
+            "string" => keyword.ends_with("Length"),
+            "array" => keyword.ends_with("Items"),
+            "object" => keyword.ends_with("Properties"),
+            _ => true,
+        };
         Some(match keyword {
-            "enum" => Self::Enum(listed.to_vec()),
             "pattern" => Self::Pattern(Regex::new(value.as_str()?).ok()?),
             "format" => Self::Format(value.as_str()?.to_owned()),
             "minimum" => Self::Minimum {
@@ -74,8 +95,12 @@ impl Constraint {
                 exclusive: source["exclusiveMaximum"] == true,
             },
             "multipleOf" => Self::MultipleOf(value.as_f64()?),
-            "minLength" | "minItems" | "minProperties" => Self::MinSize(value.as_u64()?),
-            "maxLength" | "maxItems" | "maxProperties" => Self::MaxSize(value.as_u64()?),
+            "minLength" | "minItems" | "minProperties" if measures => {
+                Self::MinSize(value.as_u64()?)
+            }
+            "maxLength" | "maxItems" | "maxProperties" if measures => {
+                Self::MaxSize(value.as_i64()?.try_into().unwrap_or(0))
+            }
             "allOf" => matches("allOf", listed, listed.len(), usize::MAX),
             "anyOf" => matches("anyOf", listed, 1, usize::MAX),
             "oneOf" => matches("oneOf", listed, 1, 1),
@@ -86,8 +111,6 @@ impl Constraint {
 
     fn complaint(&self, value: &Value) -> Option<String> {
         match self {
-            Self::Enum(allowed) => (!allowed.contains(value))
-                .then(|| format!("supported values: {}", Value::from(allowed.clone()))),
             Self::Pattern(pattern) => {
                 (!pattern.is_match(value.as_str()?)).then(|| format!("should match '{pattern}'"))
             }
@@ -147,19 +170,41 @@ fn has_format(value: &Value, format: &str) -> Option<bool> {
     let text = value.as_str()?;
     Some(match format {
         "byte" => BASE64_STANDARD.decode(text).is_ok(),
-        "date-time" | "datetime" => text.parse::<jiff::Timestamp>().is_ok(),
+        "date-time" | "datetime" => crate::time::parse_rfc3339(&text.to_uppercase()).is_some(),
         "date" => text.len() == 10 && text.parse::<jiff::civil::Date>().is_ok(),
-        "ipv4" => text.parse::<Ipv4Addr>().is_ok(),
-        "ipv6" => text.parse::<Ipv6Addr>().is_ok(),
-        "cidr" => text.split_once('/').is_some_and(|(address, bits)| {
-            let width = |address: IpAddr| if address.is_ipv4() { 32 } else { 128 };
-            (address.parse().ok().zip(bits.parse::<u8>().ok()))
-                .is_some_and(|(it, n)| n <= width(it))
-        }),
-        "uuid" => {
-            let digits = text.replace('-', "");
-            digits.len() == 32 && digits.bytes().all(|it| it.is_ascii_hexdigit())
+        "duration" => {
+            let mut after_digits = text.split(|it: char| it.is_ascii_digit()).skip(1);
+            let is_unit =
+                |it: &str| it.trim_start().starts_with(['n', 'u', 'µ', 'm', 's', 'h', 'd', 'w']);
+            text == "0" || after_digits.any(is_unit)
         }
+        "ipv4" => text.contains('.') && formats::address(text).is_some(),
+        "ipv6" => text.parse::<Ipv6Addr>().is_ok(),
+        "cidr" => formats::network(text).is_some(),
+        "hostname" => {
+            let ends_in_a_word = text
+                .rsplit_once('.')
+                .is_none_or(|(_, last)| last.len() > 1 && last.chars().all(char::is_alphabetic));
+            ends_in_a_word
+                && text
+                    .split('.')
+                    .all(|it| it.len() <= 63 && formats::is_bounded(it, char::is_alphanumeric, "-"))
+        }
+        "k8s-short-name" => formats::LABEL.allows(text),
+        "k8s-long-name" => formats::SUBDOMAIN.allows(text),
+        "uri" => text.starts_with('/') || url::Url::parse(text).is_ok(),
+        "email" => text.split_once('@').is_some_and(|(name, host)| {
+            formats::is_made_of(name, ".!#$%&'*+-/=?^_`{|}~") && formats::is_made_of(host, ".-_")
+        }),
+        "mac" => {
+            let pairs: Vec<_> = text.split([':', '-']).collect();
+            [6, 8, 20].contains(&pairs.len()) && pairs.iter().all(|it| is_hex(it, 2))
+        }
+        "uuid" | "uuid3" | "uuid4" | "uuid5" => is_hex(&text.replace('-', ""), 32),
         _ => return None,
     })
+}
+
+fn is_hex(text: &str, digits: usize) -> bool {
+    text.len() == digits && text.bytes().all(|it| it.is_ascii_hexdigit())
 }

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{BUILTIN, Identity, List, Schema, Shape, Unknown};
 use crate::{
-    api::error::{At, Problems},
+    api::problems::{At, Problems},
     json::Json,
 };
 
@@ -21,11 +21,18 @@ impl Schema {
         schema
     }
 
+    /// The schema of a part of a custom resource.
+    pub(crate) fn of_part(source: &Value) -> Self {
+        Self::parse(source, &mut |name| BUILTIN.schema(name))
+    }
+
     /// A schema inside `anyOf` or its kin, where types are implied by what is constrained.
     pub(super) fn of_alternative(source: &Value) -> Self {
         let mut source = source.clone();
         if !source["properties"].is_null() || !source["required"].is_null() {
             source.fill("type", "object");
+        } else if !source["items"].is_null() {
+            source.fill("type", "array");
         }
         Self::parse(&source, &mut |_| Self::default())
     }
@@ -81,6 +88,9 @@ impl Schema {
         if !self.shape.accepts(value) {
             return out.invalid(at, value, &format!("must be of type {}", self.shape.name()));
         }
+        if let Some(choices) = &self.choices {
+            out.one_of::<Value>(at, value, choices);
+        }
         if let Some(constraints) = &self.constraints {
             constraints.check(value, at, out);
         }
@@ -89,13 +99,19 @@ impl Schema {
                 for name in fields.required.iter().filter(|name| value.get(name).is_none()) {
                     out.required(at.field(name));
                 }
-                // The object's own metadata has rules of its own.
-                let is_root = matches!(at, At::Root);
-                for (name, entry) in
-                    value.entries().filter(|(name, _)| !is_root || *name != "metadata")
-                {
-                    let old = old.and_then(|old| old.get(name));
-                    self.entry(name).validate(entry, old, &at.field(name), out);
+                for name in ["apiVersion", "kind"].into_iter().filter(|_| fields.is_embedded) {
+                    if value[name].text().is_empty() {
+                        out.required(at.field(name));
+                    }
+                }
+                for (name, entry) in value.entries() {
+                    let (old, at) = (old.and_then(|old| old.get(name)), at.field(name));
+                    // The object's own metadata has rules of its own.
+                    if !matches!(at, At::Field(At::Root, "metadata")) {
+                        self.entry(name).validate(entry, old, &at, out);
+                    } else if let (None, Some(own)) = (old, entry.get("name")) {
+                        self.entry(name).entry("name").validate(own, None, &at.field("name"), out);
+                    }
                 }
             }
             Shape::List(list) => validate_items(list, value.items(), old, at, out),
@@ -121,63 +137,5 @@ fn validate_items(list: &List, items: &[Value], old: Option<&Value>, at: &At, ou
             out.duplicate(at.index(index), &identity);
         }
         list.item.validate(item, previous, &at.index(index), out);
-    }
-}
-
-/// Checks that a CRD's schema is structural, as the real server demands.
-pub(crate) fn check_structural(source: &Value, at: &At, out: &mut Problems) {
-    let untyped = ["x-kubernetes-preserve-unknown-fields", "x-kubernetes-int-or-string"];
-    if source["type"].is_null() {
-        if !untyped.iter().any(|marker| source[marker] == true) {
-            out.required(at.field("type"));
-        }
-    } else {
-        let types = ["array", "boolean", "integer", "number", "object", "string"];
-        out.one_of(at.field("type"), &source["type"], &types);
-    }
-    for unsupported in ["$ref", "definitions", "patternProperties", "dependencies"] {
-        if !source[unsupported].is_null() {
-            out.forbidden(at.field(unsupported), "is not supported");
-        }
-    }
-    if source["uniqueItems"] == true {
-        out.forbidden(at.field("uniqueItems"), "cannot be true; use x-kubernetes-list-type: set");
-    }
-    if source["pattern"].as_str().is_some_and(|it| regex::Regex::new(it).is_err()) {
-        out.invalid(at.field("pattern"), &source["pattern"], "must be a regular expression");
-    }
-    if source["type"] == "array" && source["items"].is_null() {
-        out.required(at.field("items"));
-    }
-    check_list_keys(source, at, out);
-    let others = &source["additionalProperties"];
-    if source["properties"].entries().next().is_some() && !others.is_null() && *others != true {
-        out.forbidden(at.field("additionalProperties"), "excludes properties");
-    }
-    for (name, property) in source["properties"].entries() {
-        check_structural(property, &at.field("properties").field(name), out);
-    }
-    for nested in ["items", "additionalProperties"].into_iter().filter(|it| source[it].is_object())
-    {
-        check_structural(&source[nested], &at.field(nested), out);
-    }
-    if let Some(default) = source.get("default") {
-        let schema = Schema::parse(source, &mut |name| BUILTIN.schema(name));
-        schema.validate(default, None, &at.field("default"), out);
-    }
-}
-
-fn check_list_keys(source: &Value, at: &At, out: &mut Problems) {
-    let (keys, item) = (source["x-kubernetes-list-map-keys"].items(), &source["items"]);
-    if source["x-kubernetes-list-type"] == "map" && keys.is_empty() {
-        out.required(at.field("x-kubernetes-list-map-keys"));
-    }
-    for key in keys {
-        if !item["required"].lists(key.text())
-            && item["properties"][key.text()]["default"].is_null()
-        {
-            let why = "a list's key must be a required property or have a default";
-            out.invalid(at.field("x-kubernetes-list-map-keys"), key, why);
-        }
     }
 }

@@ -1,11 +1,16 @@
 //! What becomes of JSON on its way through the Go struct of a built-in kind.
 
-use base64::{Engine, prelude::BASE64_STANDARD};
-use jiff::Timestamp;
+use base64::{
+    Engine, alphabet,
+    engine::{GeneralPurpose, general_purpose::PAD},
+};
 use serde_json::{Map, Value, json};
 
-use super::{Fields, Scalar, Schema, Shape, quantity};
-use crate::{api::error::At, json::is_hollow};
+use super::{BUILTIN, Fields, Scalar, Schema, Shape, quantity};
+use crate::{
+    api::problems::At,
+    json::{Json, is_hollow},
+};
 
 /// The paths of the fields that a request had and its kind does not.
 pub(crate) type Unknown = Vec<String>;
@@ -22,6 +27,12 @@ impl Schema {
             *value = self.zero();
         }
         match (&self.shape, value) {
+            // In some places a Boolean or a list may stand for a schema.
+            (_, value @ (Value::Object(_) | Value::String(_) | Value::Number(_)))
+                if self.holds_keywords =>
+            {
+                BUILTIN.keywords.round_trip(value, at, unknown)
+            }
             (Shape::Any, _) | (_, Value::Null) => Ok(()),
             (Shape::Map(fields), Value::Object(map)) => round_trip_map(fields, map, at, unknown),
             (Shape::List(list), Value::Array(items)) => (items.iter_mut().enumerate())
@@ -41,7 +52,8 @@ impl Schema {
             Shape::Map(fields) => (fields.implied.iter())
                 .filter_map(|(name, _)| {
                     let field = fields.named.get(name)?;
-                    let required = fields.required.contains(name);
+                    let required =
+                        field.when_absent == Some(Value::Null) || fields.required.contains(name);
                     let always = field.default.is_some() && !field.omit_zero;
                     match (always, required) {
                         (true, _) => Some((name.clone(), field.zero())),
@@ -81,9 +93,7 @@ fn round_trip_map(
         let at = at.field(name);
         let schema = match (fields.named.get(name), &fields.other) {
             (Some(_), _) if value.is_null() => return false,
-            (Some(field), _) if field.omits(value) && !fields.required.contains(name) => {
-                return false;
-            }
+            (Some(field), _) if field.omits(value) => return false,
             (Some(schema), _) | (None, Some(schema)) => schema,
             (None, None) => {
                 unknown.push(at.to_string());
@@ -92,6 +102,9 @@ fn round_trip_map(
         };
         if let Err(problem) = schema.round_trip(value, &at, unknown) {
             outcome = Err(problem);
+        }
+        if fields.other.is_some() && matches!(schema.shape, Shape::Scalar(Scalar::Quantity)) {
+            *value = quantity::in_thousandths(value.text()).unwrap_or_default().into();
         }
         true
     });
@@ -119,12 +132,17 @@ pub(super) fn implied(fields: &Fields) -> Vec<(String, Value)> {
 }
 
 fn canonical(scalar: Scalar, value: &mut Value) -> Result<(), &'static str> {
-    let time = |value: &Value| {
-        value.as_str().and_then(|it| it.parse::<Timestamp>().ok()).ok_or("must be an RFC 3339 time")
-    };
+    let time =
+        |value: &Value| crate::time::parse_rfc3339(value.text()).ok_or("must be an RFC 3339 time");
     match scalar {
         Scalar::Time => *value = format!("{:.0}", time(value)?).into(),
-        Scalar::MicroTime => *value = format!("{:.6}", time(value)?).into(),
+        Scalar::MicroTime => {
+            let fraction = value.text().split_once('.').map_or("", |it| it.1);
+            if fraction.bytes().take_while(u8::is_ascii_digit).count() != 6 {
+                return Err("must be an RFC 3339 time with six digits of a second");
+            }
+            *value = format!("{:.6}", time(value)?).into();
+        }
         Scalar::Quantity => {
             let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
             *value =
@@ -132,8 +150,10 @@ fn canonical(scalar: Scalar, value: &mut Value) -> Result<(), &'static str> {
         }
         Scalar::Bytes => {
             let text = value.as_str().unwrap_or_default().replace(['\r', '\n'], "");
-            BASE64_STANDARD.decode(&text).map_err(|_| "illegal base64 data")?;
-            *value = text.into();
+            let lenient =
+                GeneralPurpose::new(&alphabet::STANDARD, PAD.with_decode_allow_trailing_bits(true));
+            *value =
+                lenient.encode(lenient.decode(&text).map_err(|_| "illegal base64 data")?).into();
         }
         Scalar::Int32 | Scalar::IntOrString if value.is_number() => {
             value.as_i64().and_then(|it| i32::try_from(it).ok()).ok_or("must fit in an int32")?;

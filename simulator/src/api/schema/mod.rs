@@ -5,14 +5,13 @@ mod constraints;
 mod custom;
 mod go_types;
 pub(crate) mod quantity;
-pub(crate) mod rules;
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::{Value, json};
 
 use self::constraints::Constraints;
-pub(crate) use self::{builtin::BUILTIN, custom::check_structural, go_types::Unknown};
+pub(crate) use self::{builtin::BUILTIN, go_types::Unknown};
 use crate::json::Json;
 
 #[derive(Clone, Default)]
@@ -23,6 +22,10 @@ pub(crate) struct Schema {
     pub(crate) default: Option<Value>,
     /// Whether a strategic merge patch merges this list, and by which key ("" for scalars).
     pub(crate) patch_merge_key: Option<Arc<str>>,
+    /// Its `enum`.
+    pub(crate) choices: Option<Arc<[Value]>>,
+    /// Whether this is a schema inside a CRD, whose type refers to itself and so stands apart.
+    holds_keywords: bool,
     nullable: bool,
     omit_zero: bool,
     when_absent: Option<Value>,
@@ -57,7 +60,11 @@ pub(crate) struct Fields {
     pub(crate) named: BTreeMap<String, Schema>,
     /// The schema of every other key, where there may be others.
     pub(crate) other: Option<Schema>,
-    required: Vec<String>,
+    pub(crate) required: Vec<String>,
+    /// Which built-in type this is.
+    pub(crate) type_index: Option<usize>,
+    /// Whether this is a whole object inside a custom resource.
+    is_embedded: bool,
     /// What a built-in type holds for each field that a request leaves out.
     implied: Vec<(String, Value)>,
 }
@@ -82,6 +89,8 @@ static ANY: Schema = Schema {
     atomic: false,
     default: None,
     patch_merge_key: None,
+    choices: None,
+    holds_keywords: false,
     nullable: true,
     omit_zero: false,
     when_absent: None,
@@ -103,6 +112,8 @@ impl Schema {
             schema.patch_merge_key = Some(source["x-kubernetes-patch-merge-key"].text().into());
         }
         schema.default = source.get("default").cloned();
+        schema.choices =
+            source["enum"].as_array().filter(|it| !it.is_empty()).map(|it| it[..].into());
         schema.nullable = source["nullable"] == true;
         schema.omit_zero = source["x-omit-zero"] == true;
         schema.when_absent = source.get("x-when-absent").cloned();
@@ -133,6 +144,17 @@ impl Schema {
     /// Whether this is a struct's field rather than a key that the user chose.
     pub(crate) fn names(&self, field: &str) -> bool {
         matches!(&self.shape, Shape::Map(fields) if fields.named.contains_key(field))
+    }
+
+    /// The most characters, items or entries that it allows.
+    #[cfg(feature = "cel")]
+    pub(crate) fn max_size(&self) -> Option<u64> {
+        self.constraints.as_ref()?.max_size()
+    }
+
+    #[cfg(feature = "cel")]
+    pub(crate) fn format(&self) -> &str {
+        self.constraints.as_ref().and_then(|it| it.format()).unwrap_or_default()
     }
 
     /// Whether entries are owned one by one.
@@ -179,8 +201,9 @@ impl Fields {
                 .then(|| ANY.clone()),
         };
         let required = source["required"].items().iter().map(|it| it.text().to_owned()).collect();
-        let mut fields = Self { named, other, required, implied: Vec::new() };
-        if source["x-kubernetes-embedded-resource"] == true {
+        let mut fields = Self { named, other, required, ..Self::default() };
+        fields.is_embedded = source["x-kubernetes-embedded-resource"] == true;
+        if fields.is_embedded {
             fields.add_object_header(resolve);
         }
         fields.implied = go_types::implied(&fields);
@@ -189,9 +212,18 @@ impl Fields {
 
     fn add_object_header(&mut self, resolve: Resolve) {
         for name in ["apiVersion", "kind"] {
-            self.named.insert(name.into(), Schema::parse(&json!({"type": "string"}), resolve));
+            let text = || Schema::parse(&json!({"type": "string"}), resolve);
+            self.named.entry(name.into()).or_insert_with(text);
         }
-        self.named.insert("metadata".into(), resolve(builtin::OBJECT_META));
+        let mut metadata = resolve(builtin::OBJECT_META);
+        // A schema may narrow the spelling of names.
+        if let (Shape::Map(all), Some(own)) = (&mut metadata.shape, self.named.get("metadata")) {
+            for name in ["name", "generateName"].into_iter().filter(|it| own.names(it)) {
+                let narrowed = Schema { omit_zero: true, ..own.entry(name).clone() };
+                Arc::make_mut(all).named.insert(name.into(), narrowed);
+            }
+        }
+        self.named.insert("metadata".into(), metadata);
     }
 }
 

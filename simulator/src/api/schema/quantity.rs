@@ -2,7 +2,7 @@
 
 const DECIMAL: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
 const BINARY: [&str; 6] = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
-const NANOS: i128 = 1_000_000_000;
+pub(crate) const NANOS: i128 = 1_000_000_000;
 
 #[derive(PartialEq)]
 enum Notation {
@@ -17,7 +17,22 @@ pub(crate) fn nanos(text: &str) -> Option<i128> {
 }
 
 pub(super) fn canonical(text: &str) -> Option<String> {
-    let (mut amount, notation) = parse(text)?;
+    parse(text).and_then(|(amount, notation)| spell(amount, notation))
+}
+
+/// A list of resources counts in thousandths at the finest.
+pub(super) fn in_thousandths(text: &str) -> Option<String> {
+    const STEP: i128 = NANOS / 1000;
+    let (amount, notation) = parse(text)?;
+    spell((amount / STEP + (amount % STEP).signum()).checked_mul(STEP)?, notation)
+}
+
+/// An amount in billionths, in the notation of another quantity.
+pub(crate) fn spell_like(amount: i128, example: &str) -> String {
+    spell(amount, parse(example).map_or(Notation::Decimal, |it| it.1)).unwrap_or_default()
+}
+
+fn spell(mut amount: i128, notation: Notation) -> Option<String> {
     if amount == 0 {
         return Some("0".into());
     }

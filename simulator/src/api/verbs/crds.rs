@@ -36,8 +36,7 @@ impl ApiServer {
                 resource.names == spec["names"]
                     && resource.custom.as_ref().is_some_and(|custom| {
                         custom.definition == *definition
-                            && custom.converts_by_webhook
-                                == (spec["conversion"]["strategy"] == "Webhook")
+                            && custom.converter.as_ref() == spec["conversion"].get("webhook")
                     })
             });
         if !unchanged {
@@ -90,6 +89,6 @@ impl ApiServer {
 
     fn patch_crd(&mut self, name: &str, subresource: &str, patch: Patch) -> Result<()> {
         let target = Target { resource: &self.resource(CRDS)?, namespace: "", name, subresource };
-        self.patch(target, patch, &mut Caller::environment("kube-apiserver")).map(drop)
+        self.patch(target, patch, &Caller::environment("kube-apiserver")).map(drop)
     }
 }

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::Draft;
+use super::{Draft, tidy_metadata};
 use crate::{
     api::{
         ApiServer, Caller, Target,
+        admission::Request,
         error::{ApiError, Result},
         kinds::{self, CRDS},
         object::Object,
@@ -19,13 +20,13 @@ impl ApiServer {
     pub(crate) fn create(
         &mut self,
         target: Target,
-        mut body: Value,
-        caller: &mut Caller,
+        body: Value,
+        caller: &Caller,
     ) -> Result<Arc<Object>> {
-        if let Some(metadata) = body.get_mut("metadata") {
-            wipe_system_fields(metadata);
-        }
         let draft = self.draft(target, body, None, caller)?;
+        if !target.resource.takes("watch") {
+            return self.review(target, draft, caller);
+        }
         self.insert(target, draft, caller)
     }
 
@@ -37,10 +38,11 @@ impl ApiServer {
     ) -> Result<Arc<Object>> {
         let (resource, body) = (target.resource, &mut draft.body);
         self.check_scope_is_open(target, body["metadata"]["name"].text())?;
-        self.mutate(target, body, None, caller)?;
+        Request { server: self, target, old: None, caller }.mutate(body)?;
+        self.check_escalation(target, body, None, caller)?;
 
         let metadata = body.field("metadata");
-        wipe_system_fields(metadata);
+        tidy_metadata(metadata, true);
         metadata.set("uid", self.new_uid());
         metadata.set("creationTimestamp", self.timestamp());
         if let (None, Some(prefix)) = (metadata["name"].as_str(), metadata["generateName"].as_str())
@@ -54,8 +56,9 @@ impl ApiServer {
         if resource.has("status") && !resource.strategy.created_with_status {
             body.set("status", kinds::blank_status(resource));
         }
-        (resource.strategy.prepare)(body, None, &self.store);
-        self.validate(target, body, None, caller)?;
+        let problems = self.prepare(target, (body, draft.has_labels), None, caller);
+        self.validate(target, body, None, caller, problems)?;
+        self.admit(target, body, None, caller)?;
 
         if !body["metadata"]["resourceVersion"].is_null() && !caller.dry_run {
             let message = "resourceVersion should not be set on objects to be created";
@@ -102,13 +105,5 @@ impl ApiServer {
                 return name;
             }
         }
-    }
-}
-
-fn wipe_system_fields(metadata: &mut Value) {
-    let fields =
-        ["uid", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "selfLink"];
-    for field in fields {
-        metadata.unset(field);
     }
 }

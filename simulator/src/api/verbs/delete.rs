@@ -9,11 +9,12 @@ use super::Draft;
 use crate::{
     api::{
         ApiServer, Caller, Target,
+        admission::Request,
         change::Actor,
-        error::{ApiError, Problems, Result},
+        error::{ApiError, Result},
         kinds,
         object::Object,
-        webhook::Admission,
+        problems::Problems,
     },
     json::Json,
     time,
@@ -52,14 +53,21 @@ impl ApiServer {
                 "this namespace may not be deleted",
             ));
         }
+        if resource.kind == "PriorityClass"
+            && resource.custom.is_none()
+            && target.name.starts_with("system-")
+        {
+            return Err(ApiError::forbidden(
+                resource,
+                target.name,
+                "this is a system priority class and cannot be deleted",
+            ));
+        }
         let live = self.get(target)?;
         options.check_preconditions(target, &live)?;
-        if self.webhooks.covers(&resource.id) {
-            let (old, dry_run) = (Some(live.json()), caller.dry_run);
-            self.webhooks.run_validating(
-                &resource.id,
-                Admission { object: None, old, subresource: "", dry_run },
-            )?;
+        // An eviction has been admitted as such.
+        if target.subresource.is_empty() && self.has_hooks(&resource.id) {
+            Request { server: self, target, old: Some(live.json()), caller }.validate(None)?;
         }
 
         let graceful = &*resource.id == "pods";
@@ -78,7 +86,7 @@ impl ApiServer {
         if held || (graceful && (!live.is_deleting() || earlier_grace > 0)) {
             let grace = if live.is_deleting() { grace.min(earlier_grace) } else { grace };
             self.mark_deleting(body.field("metadata"), grace);
-            last = self.commit(target, Draft { body, managers: live.managers.clone() }, caller)?;
+            last = self.commit(target, Draft::of(&live, body), caller)?;
             if held || grace > 0 {
                 return Ok(Deleted::Pending(last));
             }

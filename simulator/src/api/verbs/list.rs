@@ -82,6 +82,7 @@ impl ApiServer {
         let snapshot = snapshot.ok_or_else(|| {
             ApiError::expired("The resourceVersion for the provided list is too old.")
         })?;
+        self.convert_ahead(target.resource, snapshot.iter())?;
         let mut page = Page { items: Vec::new(), version, continue_token: None, remaining: None };
         for (index, stored) in snapshot.iter().enumerate() {
             let object = self.present(target.resource, stored)?;

@@ -6,6 +6,7 @@ mod delete;
 mod list;
 mod patch;
 mod pods;
+mod reviews;
 mod scale;
 mod status;
 mod strategic;
@@ -23,12 +24,15 @@ pub(crate) use self::{
     watch::{Watch, WatchOptions},
 };
 use super::{
-    ApiServer, Caller, Target, codec,
-    error::{ApiError, Problems, Result},
+    ApiServer, Caller, Target,
+    admission::{Request, quota::QUOTAS},
+    codec,
+    error::{ApiError, Result},
     fields::{self, Difference, Managers},
     kinds,
     object::Object,
-    webhook::Admission,
+    problems::Problems,
+    resource::Preparation,
 };
 use crate::json::{Json, is_hollow};
 
@@ -45,6 +49,15 @@ pub(crate) struct Written {
 struct Draft {
     body: Value,
     managers: Managers,
+    /// Whether the request had labels of its own.
+    has_labels: bool,
+}
+
+impl Draft {
+    /// A stored object with a change of the server's own making.
+    fn of(live: &Object, body: Value) -> Self {
+        Self { body, managers: live.managers.clone(), has_labels: true }
+    }
 }
 
 impl ApiServer {
@@ -57,7 +70,7 @@ impl ApiServer {
     ) -> T {
         let resource = target.resource;
         let in_version = |api_version: &str, old: &Value, new: &Value| {
-            resource.custom.as_ref().filter(|custom| custom.converts_by_webhook)?;
+            resource.custom.as_ref().filter(|custom| custom.converter.is_some())?;
             let other = self.registry.in_version(&resource.id, api_version)?;
             let [old, new] = [old, new].map(|it| self.convert(it.clone(), other).ok());
             Some(Difference::between(Some(&old?), Some(&new?), &other.schema))
@@ -79,11 +92,13 @@ impl ApiServer {
         target: Target,
         mut body: Value,
         live: Option<&Object>,
-        caller: &mut Caller,
+        caller: &Caller,
     ) -> Result<Draft> {
         let requested = body.get_mut("metadata").map(|it| it.unset("managedFields"));
         let requested = requested.filter(|_| target.subresource.is_empty());
+        let has_labels = body["metadata"]["labels"].entries().next().is_some();
         codec::decode_request(target.resource, &mut body, caller)?;
+        tidy_metadata(body.field("metadata"), live.is_none() && target.name.is_empty());
         check_identity(target, &mut body)?;
         let mut managers = (requested.and_then(|it| Managers::requested(&it)))
             .or_else(|| live.map(|live| live.managers.clone()))
@@ -94,22 +109,22 @@ impl ApiServer {
             Some(_) if managers.is_empty() => {}
             Some(live) => write.update(&mut managers, live.json(), &body),
         });
-        Ok(Draft { body, managers })
+        Ok(Draft { body, managers, has_labels })
     }
 
-    fn mutate(
+    /// What the kind's strategy adds, and what is wrong with that.
+    fn prepare(
         &self,
         target: Target,
-        body: &mut Value,
+        (body, has_labels): (&mut Value, bool),
         old: Option<&Value>,
-        by: &Caller,
-    ) -> Result<()> {
-        let (subresource, dry_run) = (target.subresource, by.dry_run);
-        let ask = Admission { object: None, old, subresource, dry_run };
-        if self.webhooks.run_mutating(&target.resource.id, ask, body)? {
-            codec::decode(target.resource, body).map_err(|why| ApiError::internal(&why))?;
-        }
-        Ok(())
+        caller: &Caller,
+    ) -> Problems {
+        let (store, user, now) = (&self.store, &caller.user, self.wall_time());
+        let mut with =
+            Preparation { old, has_labels, store, user, now, problems: Problems::default() };
+        kinds::prepare(target.resource.strategy, target.subresource, body, &mut with);
+        with.problems
     }
 
     fn validate(
@@ -117,15 +132,36 @@ impl ApiServer {
         target: Target,
         body: &Value,
         old: Option<&Value>,
-        by: &Caller,
+        caller: &Caller,
+        mut problems: Problems,
     ) -> Result<()> {
-        let (subresource, dry_run) = (target.subresource, by.dry_run);
-        let mut problems = Problems::default();
-        kinds::validate(target, body, old, &mut problems);
+        kinds::validate(target.resource, target.subresource, body, old, &mut problems);
+        let warnings = std::mem::take(&mut problems.warnings);
         problems.into_result(&target.resource.kind, body["metadata"]["name"].text())?;
-        kinds::refuse_unmodelled(target.resource, body)?;
-        let ask = Admission { object: Some(body), old, subresource, dry_run };
-        self.webhooks.run_validating(&target.resource.id, ask)
+        warnings.into_iter().for_each(|it| caller.warn(it));
+        Ok(())
+    }
+
+    /// Validating admission, which ends with the write being counted against each quota.
+    fn admit(
+        &mut self,
+        target: Target,
+        body: &Value,
+        old: Option<&Value>,
+        caller: &Caller,
+    ) -> Result<()> {
+        let request = Request { server: self, target, old, caller };
+        request.validate(Some(body))?;
+        for (name, patch) in request.charges(body)?.into_iter().filter(|_| !caller.dry_run) {
+            let quota = Target {
+                resource: &self.resource(QUOTAS)?,
+                name: &name,
+                subresource: "status",
+                ..target
+            };
+            self.patch(quota, Patch::Merge(patch), &Caller::environment("kube-apiserver"))?;
+        }
+        Ok(())
     }
 
     /// Stores a draft unless that would change nothing, and returns it as the caller sees it.
@@ -146,6 +182,11 @@ impl ApiServer {
         if caller.actor.is_process() && weight(object.json()) > MAX_STORED_BYTES {
             return Err(ApiError::unclassified("etcdserver: request is too large"));
         }
+        if converted {
+            // Once it is stored, the request can no longer be suspended.
+            self.convert_ahead(target.resource, [Arc::new(object.clone())].iter())?;
+        }
+        self.calls.check_replied()?;
         let stored = match self.store.get(id, object.namespace(), object.name()) {
             Some(live)
                 if (&live.managers, &live.residue) == (&object.managers, &object.residue)
@@ -176,6 +217,26 @@ fn blank(target: Target) -> Value {
     body.set("apiVersion", &*target.resource.api_version);
     body.set("kind", target.resource.kind.as_str());
     body
+}
+
+/// Drops what only the server may set, and an owner that is named twice.
+fn tidy_metadata(metadata: &mut Value, is_new: bool) {
+    let of_lifetime =
+        ["uid", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds"];
+    of_lifetime
+        .iter()
+        .filter(|_| is_new)
+        .chain(&["selfLink"])
+        .for_each(|field| drop(metadata.unset(field)));
+    if let Some(Value::Array(owners)) = metadata.get_mut("ownerReferences") {
+        let mut seen = Vec::new();
+        owners.retain(|it| {
+            !seen.contains(it) && {
+                seen.push(it.clone());
+                true
+            }
+        });
+    }
 }
 
 /// Makes sure that a body is about the object that its URL names.

@@ -7,8 +7,9 @@ use super::{Draft, Written, blank, check_identity, strategic};
 use crate::{
     api::{
         ApiServer, Caller, MAX_BODY_BYTES, Target, codec,
-        error::{ApiError, Problems, Result},
+        error::{ApiError, Result},
         object::Object,
+        problems::Problems,
         schema::Schema,
     },
     json::Json,
@@ -59,7 +60,7 @@ impl ApiServer {
         &mut self,
         target: Target,
         patch: Patch,
-        caller: &mut Caller,
+        caller: &Caller,
     ) -> Result<Written> {
         let resource = target.resource;
         let with_managers = patch.mentions_managed_fields();
@@ -78,10 +79,11 @@ impl ApiServer {
         patch.edit(&mut body, &resource.schema)?;
         let draft = self.draft(target, body, Some(&live), caller).or_else(|error| {
             // The request was well formed; it is the result that is not.
-            if error.to_string().contains("cannot be handled as") {
+            let undecodable = format!("cannot be handled as a {}: ", resource.kind);
+            if let Some((_, why)) = error.to_string().split_once(&undecodable) {
                 let mut problems = Problems::default();
-                problems.invalid("patch", &Value::from(""), &error.to_string());
-                problems.into_result(&resource.kind, target.name)?;
+                problems.invalid("patch", &Value::from(""), why);
+                problems.into_result("", "")?;
             }
             Err(error)
         })?;
@@ -117,6 +119,7 @@ impl ApiServer {
                 );
                 return Err(ApiError::conflict(resource, target.name, &why));
             }
+            self.authorize_at(caller, "create", target)?;
             draft.body.field("metadata").unset("resourceVersion");
             return Ok(Written { object: self.insert(target, draft, caller)?, created: true });
         };
@@ -142,7 +145,7 @@ impl ApiServer {
         codec::decode_applied(target.resource, &mut body).map_err(|why| {
             ApiError::unclassified(format!("failed to convert new object to proper version: {why}"))
         })?;
-        Ok(Draft { body, managers })
+        Ok(Draft { body, managers, has_labels: config["metadata"]["labels"].is_object() })
     }
 }
 

@@ -7,9 +7,11 @@ use super::{DeleteOptions, Draft, Patch};
 use crate::{
     api::{
         ApiServer, Caller, Target,
-        error::{ApiError, Problems, Result},
+        admission::Request,
+        error::{ApiError, Result},
         kinds::{BUDGETS, set_condition},
         object::Object,
+        problems::Problems,
         selector::Selector,
     },
     json::Json,
@@ -17,6 +19,7 @@ use crate::{
 
 impl ApiServer {
     pub(crate) fn bind(&mut self, target: Target, binding: &Value, caller: &Caller) -> Result<()> {
+        Request { server: self, target, old: None, caller }.validate(Some(binding))?;
         let target = Target { subresource: "", ..target };
         let node = binding["target"]["name"].text();
         let mut problems = Problems::default();
@@ -40,7 +43,7 @@ impl ApiServer {
         body.field("spec").set("nodeName", node);
         let scheduled = json!({"type": "PodScheduled", "status": "True", "lastProbeTime": null});
         set_condition(body.field("status"), scheduled, &self.timestamp());
-        self.commit(target, Draft { body, managers: pod.managers.clone() }, caller).map(drop)
+        self.commit(target, Draft::of(&pod, body), caller).map(drop)
     }
 
     pub(crate) fn evict(
@@ -49,7 +52,6 @@ impl ApiServer {
         eviction: &Value,
         caller: &mut Caller,
     ) -> Result<()> {
-        let target = Target { subresource: "", ..target };
         if eviction["metadata"]["name"] != target.name {
             return Err(ApiError::bad_request(
                 "name in URL does not match name in Eviction object",
@@ -59,6 +61,7 @@ impl ApiServer {
             .map_err(|error| ApiError::bad_request(format!("deleteOptions: {error}")))?
             .unwrap_or_default();
         caller.dry_run |= options.dry_run.as_ref().is_some_and(|it| !it.is_empty());
+        Request { server: self, target, old: None, caller }.validate(Some(eviction))?;
         let pod = self.get(target)?;
         if !pod.is_deleting()
             && !matches!(pod["status"]["phase"].text(), "Pending" | "Succeeded" | "Failed")
@@ -109,8 +112,7 @@ impl ApiServer {
         }});
         let (resource, namespace, name) =
             (&self.resource(BUDGETS)?, pod.namespace(), budget.name());
-        let server =
-            &mut Caller { dry_run: caller.dry_run, ..Caller::environment("kube-apiserver") };
+        let server = &Caller { dry_run: caller.dry_run, ..Caller::environment("kube-apiserver") };
         let target = Target { resource, namespace, name, subresource: "status" };
         self.patch(target, Patch::Merge(patch), server).map(drop)
     }

@@ -5,8 +5,9 @@ use serde_json::Value;
 use crate::{
     api::{
         ApiServer, Caller, Target,
-        error::{ApiError, At, Problems, Result},
+        error::{ApiError, Result},
         kinds::{self, CRDS},
+        problems::{At, Problems},
     },
     json::Json,
 };
@@ -19,12 +20,12 @@ impl ApiServer {
         target: Target,
         uid: &str,
         mut status: Value,
-        caller: &mut Caller,
+        caller: &Caller,
     ) -> Result<()> {
         let (resource, live) = (target.resource, self.get(target)?);
         let is_plain = resource.custom.is_none()
             && &*resource.id != CRDS
-            && !self.webhooks.covers(&resource.id)
+            && !self.has_hooks(&resource.id)
             && live["status"].is_object();
         if !is_plain || live.uid() != uid {
             let mut body = live.to_json();
@@ -34,11 +35,12 @@ impl ApiServer {
         }
         let (schema, at) = (resource.schema.entry("status"), At::Root.field("status"));
         schema.round_trip(&mut status, &at, &mut Vec::new()).map_err(ApiError::bad_request)?;
+        (resource.strategy.default_status)(&mut status);
         if live["status"] == status {
             return Ok(());
         }
         let mut problems = Problems::default();
-        kinds::validate_status(&resource.id, &status, &mut problems);
+        kinds::validate_status(resource, live.header(), [&status, &live["status"]], &mut problems);
         problems.into_result(&resource.kind, target.name)?;
         let mut managers = live.managers.clone();
         if !managers.is_empty() {

@@ -8,9 +8,11 @@ use super::{Draft, Written};
 use crate::{
     api::{
         ApiServer, Caller, Target,
-        error::{ApiError, Problems, Result},
+        admission::Request,
+        error::{ApiError, Result},
         kinds,
         object::Object,
+        problems::Problems,
     },
     json::Json,
 };
@@ -20,7 +22,7 @@ impl ApiServer {
         &mut self,
         target: Target,
         body: Value,
-        caller: &mut Caller,
+        caller: &Caller,
     ) -> Result<Written> {
         let live = self.find(target)?;
         let mut draft = self.draft(target, body, live.as_deref(), caller)?;
@@ -37,6 +39,7 @@ impl ApiServer {
                 Ok(Written { object, created: false })
             }
             None if target.resource.strategy.created_by_update && target.subresource.is_empty() => {
+                self.authorize_at(caller, "create", target)?;
                 draft.body.field("metadata").unset("resourceVersion");
                 Ok(Written { object: self.insert(target, draft, caller)?, created: true })
             }
@@ -52,23 +55,24 @@ impl ApiServer {
         caller: &Caller,
     ) -> Result<Arc<Object>> {
         let (resource, body, old) = (target.resource, &mut draft.body, live.json());
-        self.mutate(target, body, Some(old), caller)?;
+        Request { server: self, target, old: Some(old), caller }.mutate(body)?;
         // This comes before the resets below, so a write that those undo can still move a time.
         if draft.managers.owns_the_same(&live.managers) && body == old {
             draft.managers = live.managers.clone();
         }
         check_version(target, body, live)?;
+        self.check_escalation(target, body, Some(old), caller)?;
 
         kinds::confine(resource, target.subresource, body, old);
         keep_system_fields(body.field("metadata"), &old["metadata"]);
-        if target.subresource.is_empty() {
-            (resource.strategy.prepare)(body, Some(old), &self.store);
-            if resource.strategy.generation.rises(body, old) {
-                body.field("metadata").set("generation", old["metadata"]["generation"].int() + 1);
-            }
+        let problems = self.prepare(target, (body, draft.has_labels), Some(old), caller);
+        if target.subresource != "status" && resource.strategy.generation.rises(body, old) {
+            body.field("metadata").set("generation", old["metadata"]["generation"].int() + 1);
         }
-        self.validate(target, body, Some(old), caller)?;
+        self.validate(target, body, Some(old), caller, problems)?;
+        self.admit(target, body, Some(old), caller)?;
 
+        self.calls.check_replied()?;
         if live.is_deleting()
             && old["metadata"]["deletionGracePeriodSeconds"].int() == 0
             && !kinds::is_held(resource, body)

@@ -42,27 +42,37 @@ impl Watch {
         Self { resource, namespace, position: options.since.unwrap_or(0), options }
     }
 
-    /// The first lines of the stream, from a replica that has seen everything up to `replica`.
+    /// The lines that it has yet to be sent, from a replica that has seen everything up to `replica`.
+    /// After a failure it stands where it stood.
     pub(crate) fn backlog(&mut self, server: &ApiServer, replica: u64) -> Result<Vec<Bytes>> {
-        let id = self.resource.id.clone();
+        let (id, is_new) = (self.resource.id.clone(), self.options.since.is_none());
+        let from = if is_new { replica.max(self.options.not_older_than) } else { self.position };
+        let snapshot = is_new
+            .then(|| server.store.list_at(&id, &self.namespace, "", from))
+            .flatten()
+            .unwrap_or_default();
+        let missed = server.store.changes_since(&id, from);
+        let missed: Vec<_> = missed
+            .ok_or_else(|| ApiError::expired(format!("too old resource version: {from}")))?
+            .collect();
+        let versions = missed.iter().flat_map(|it| it.before.iter().chain(&it.after));
+        server.convert_ahead(&self.resource, snapshot.iter().chain(versions))?;
+
+        (self.position, self.options.since) = (from, Some(from));
         let mut lines = Vec::new();
-        if self.options.since.is_none() {
-            self.position = replica.max(self.options.not_older_than);
-            let snapshot = server.store.list_at(&id, &self.namespace, "", self.position);
-            for stored in snapshot.unwrap_or_default() {
-                let object = server.present(&self.resource, &stored)?;
-                if self.options.filter.matches(&object) {
-                    lines.push(self.line("ADDED", &object));
-                }
-            }
-            if self.options.streaming_list {
-                let end = json!({"k8s.io/initial-events-end": "true"});
-                lines.push(self.bookmark_at(self.position, end));
+        for stored in &snapshot {
+            let object = server.present(&self.resource, stored)?;
+            if self.options.filter.matches(&object) {
+                lines.push(self.line(server, "ADDED", &object));
             }
         }
-        let missed = server.store.changes_since(&id, self.position).ok_or_else(|| {
-            ApiError::expired(format!("too old resource version: {}", self.position))
-        })?;
+        if is_new && self.options.streaming_list && self.options.bookmarks {
+            lines.push(self.bookmark_at(
+                server,
+                from,
+                json!({"k8s.io/initial-events-end": "true"}),
+            ));
+        }
         for change in missed {
             lines.extend(self.event(server, change)?);
         }
@@ -88,9 +98,11 @@ impl Watch {
         };
         Ok(match (visible(&change.before)?, visible(&change.after)?) {
             (None, None) => None,
-            (None, Some(after)) => Some(self.line("ADDED", &after)),
-            (Some(_), Some(after)) => Some(self.line("MODIFIED", &after)),
-            (Some(before), None) => Some(self.line("DELETED", &before.at_version(change.version))),
+            (None, Some(after)) => Some(self.line(server, "ADDED", &after)),
+            (Some(_), Some(after)) => Some(self.line(server, "MODIFIED", &after)),
+            (Some(before), None) => {
+                Some(self.line(server, "DELETED", &before.at_version(change.version)))
+            }
         })
     }
 
@@ -101,14 +113,16 @@ impl Watch {
     }
 
     pub(crate) fn bookmark(&self, server: &ApiServer) -> Option<Bytes> {
-        self.options.bookmarks.then(|| self.bookmark_at(server.store.version(), Value::Null))
+        self.options
+            .bookmarks
+            .then(|| self.bookmark_at(server, server.store.version(), Value::Null))
     }
 
     pub(crate) fn failure(error: &ApiError) -> Bytes {
         frame("ERROR", error.to_status().to_string().as_bytes())
     }
 
-    fn bookmark_at(&self, version: u64, annotations: Value) -> Bytes {
+    fn bookmark_at(&self, server: &ApiServer, version: u64, annotations: Value) -> Bytes {
         let mut body = json!({
             "apiVersion": self.resource.api_version,
             "kind": self.resource.kind,
@@ -117,11 +131,11 @@ impl Watch {
         if !annotations.is_null() {
             body["metadata"]["annotations"] = annotations;
         }
-        self.line("BOOKMARK", &Object::new(body, Default::default(), 0))
+        self.line(server, "BOOKMARK", &Object::new(body, Default::default(), 0))
     }
 
-    fn line(&self, kind: &str, object: &Object) -> Bytes {
-        frame(kind, &self.options.view.encode(object))
+    fn line(&self, server: &ApiServer, kind: &str, object: &Object) -> Bytes {
+        frame(kind, &self.options.view.encode(server, &self.resource, object))
     }
 }
 
