@@ -24,6 +24,7 @@ impl Cluster {
     /// If the port cannot be bound.
     pub async fn listen(&self, port: u16) -> io::Result<Server> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await?;
+        self.with(crate::controllers::publish_root_ca);
         Ok(Server { cluster: self.clone(), port: listener.local_addr()?.port(), listener })
     }
 }

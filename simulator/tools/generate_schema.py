@@ -37,8 +37,8 @@ COMPUTED = {"Container.imagePullPolicy", "EphemeralContainer.imagePullPolicy",
             "CustomResourceDefinitionNames", "DeviceTaint.timeAdded",
             "ExactDeviceRequest.count", "DeviceSubRequest.count",
             "HorizontalPodAutoscalerSpec.targetCPUUtilizationPercentage"}
-# These belong to one running server, and not to every new cluster.
-PASSING = {"leases", "events", "ipaddresses"}
+# These differ from one cluster to the next.
+PASSING = {"namespaces", "leases", "events", "configmaps", "ipaddresses"}
 
 
 def trimmed(schema: Json) -> Json:
@@ -124,8 +124,6 @@ def first_objects(server: Server, root: str, entry: Json) -> list[Json]:
     for item in listing["items"]:
         item |= {"apiVersion": listing["apiVersion"], "kind": entry["kind"]}
         item.pop("description", None)
-        if "since" in item.get("data", {}):
-            item["data"]["since"] = "2025-01-01"
         for field in ("uid", "resourceVersion", "creationTimestamp", "managedFields"):
             item["metadata"].pop(field, None)
         for condition in item.get("status", {}).get("conditions", []):

@@ -1,4 +1,4 @@
-//! The objects that a new cluster has: namespaces, default roles, the `kubernetes` Service and more.
+//! The objects that a new cluster has: default roles, the `kubernetes` Service and more.
 
 use std::sync::LazyLock;
 

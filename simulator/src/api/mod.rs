@@ -29,6 +29,8 @@ mod view;
 
 use std::{cell::RefCell, sync::Arc};
 
+use serde_json::json;
+
 use self::{
     access::Access,
     admission::functions::Webhooks,
@@ -119,7 +121,7 @@ impl Caller {
 impl ApiServer {
     /// A server with the objects that every cluster starts with.
     pub(crate) fn new(seed: u64, epoch: jiff::Timestamp) -> Self {
-        Self {
+        let mut server = Self {
             registry: Registry::default(),
             store: bootstrap::store(epoch),
             webhooks: Webhooks::default(),
@@ -128,7 +130,15 @@ impl ApiServer {
             now: Moment::START,
             epoch,
             rng: fastrand::Rng::with_seed(seed),
+        };
+        // A cluster is known by the UID of `kube-system`, so that follows from the seed.
+        if let Ok(resource) = &server.resource("namespaces") {
+            for name in ["default", "kube-node-lease", "kube-public", "kube-system"] {
+                let target = Target { resource, namespace: "", name: "", subresource: "" };
+                server.create(target, json!({"metadata": {"name": name}}), &Caller::environment("kube-apiserver")).ok();
+            }
         }
+        server
     }
 
     /// A resource by its kubectl name, in its storage version.

@@ -23,6 +23,8 @@ mod stateful_set;
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
+#[cfg(feature = "serve")]
+pub(crate) use self::accounts::publish_root_ca;
 use crate::{
     ApiError, Change, Model, Object, StateCopier, World, Writer, api::error::Result, json::Json,
 };
@@ -76,9 +78,7 @@ pub(crate) fn manager() -> Vec<Arc<dyn Model>> {
 
 /// What the controller manager does about the objects that a new cluster has.
 pub(crate) fn start(world: &mut World) {
-    for namespace in world.list("namespaces", "").cloned().collect::<Vec<_>>() {
-        accounts::furnish(world, namespace.name());
-    }
+    accounts::furnish_all(world);
     roles::aggregate(world);
     claims::offer_class(world).ok();
 }

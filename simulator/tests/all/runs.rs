@@ -172,7 +172,7 @@ fn reports_mask_secrets_and_keep_object_text_as_text() {
     };
     let reports = [calm()
         .process("a", main)
-        .invariant("no <b>map</b>", |world| world.list("configmaps", "default").count() == 1)
+        .invariant("no <b>map</b>", |world| world.list("configmaps", "").next().is_none())
         .run()];
     let html = Report::html(&reports);
     assert!(html.contains("data.password") && html.contains("&lt;script&gt;"));

@@ -86,7 +86,7 @@ fn injector_trips(invariant: &str, writes: &'static [(&str, &str)]) {
     let file = catalog()
         .source("proxy-rotation")
         .unwrap()
-        .replace("  - {name: operator, runs: reconvoy, replicas: 2}", "  []")
+        .replace("  - {name: operator, runs: reconvoy, serviceAccount: kube-system/reconvoy, replicas: 2}", "  []")
         .replace("when: {apiVersion: reconvoy.dev/v1alpha1, kind: ClusterNetwork, status: {workloads: {Queued: 1}}}", "when: now");
     let sim =
         catalog().parse(&file).unwrap().seeds(0).process("wrong", move |process| async move {

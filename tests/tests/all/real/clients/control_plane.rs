@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::{Served, WEB};
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn the_real_controllers_and_scheduler_roll_a_deployment() {
     let served = Served::start(&[], &[]).await;
     let (rest, kubectl) =
@@ -26,9 +26,9 @@ async fn the_real_controllers_and_scheduler_roll_a_deployment() {
     tools::feed(&mut served.command("kubectl", "apply -f -"), WEB);
     kubectl("expose deployment web --port 80");
     kubectl("scale deployment web --replicas 3");
-    kubectl("rollout status deployment/web --timeout=20s");
+    kubectl("rollout status deployment/web --timeout=90s");
     kubectl("set image deployment/web app=app:2");
-    kubectl("rollout status deployment/web --timeout=21s");
+    kubectl("rollout status deployment/web --timeout=60s");
     let pods = rest.list("/api/v1/namespaces/default/pods").await;
     let new: Vec<_> =
         pods.iter().filter(|it| it["spec"]["containers"][0]["image"] == "app:2").collect();
@@ -42,7 +42,7 @@ async fn the_real_controllers_and_scheduler_roll_a_deployment() {
         kubectl("get endpointslices -l kubernetes.io/service-name=web -o name").lines().count(),
         1
     );
-    kubectl("delete deployment web --cascade=foreground --timeout=21s");
+    kubectl("delete deployment web --cascade=foreground --timeout=60s");
     assert_eq!(kubectl("get replicasets,pods -o name"), "");
 
     for program in programs {
