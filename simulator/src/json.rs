@@ -111,14 +111,17 @@ pub(crate) fn pointed<'a>(value: &'a Value, pointer: &str) -> Option<&'a Value> 
     })
 }
 
+/// As a list, since the search for a single `char` is made for long texts and starts slowly.
+const DOT: [char; 1] = ['.'];
+
 /// The value at a path such as `spec.template`.
 pub(crate) fn dotted<'a>(value: &'a Value, path: &str) -> &'a Value {
-    path.split('.').filter(|step| !step.is_empty()).fold(value, |value, step| &value[step])
+    path.split(DOT).filter(|step| !step.is_empty()).fold(value, |value, step| &value[step])
 }
 
 /// Edits whatever is at a dotted path, in every item of the lists on the way. `*` is any key.
 pub(crate) fn edit_each(value: &mut Value, path: &str, edit: &mut impl FnMut(&mut Value)) {
-    let (first, rest) = path.split_once('.').unwrap_or((path, ""));
+    let (first, rest) = path.split_once(DOT).unwrap_or((path, ""));
     match value {
         Value::Array(items) => items.iter_mut().for_each(|item| edit_each(item, path, edit)),
         Value::Null => {}

@@ -135,7 +135,13 @@ impl ApiServer {
         if let Ok(resource) = &server.resource("namespaces") {
             for name in ["default", "kube-node-lease", "kube-public", "kube-system"] {
                 let target = Target { resource, namespace: "", name: "", subresource: "" };
-                server.create(target, json!({"metadata": {"name": name}}), &Caller::environment("kube-apiserver")).ok();
+                server
+                    .create(
+                        target,
+                        json!({"metadata": {"name": name}}),
+                        &Caller::environment("kube-apiserver"),
+                    )
+                    .ok();
             }
         }
         server

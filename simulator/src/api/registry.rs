@@ -1,10 +1,9 @@
 //! Which resources the server serves: the built-in ones, and those of established CRDs.
 
-use std::{
-    collections::BTreeMap,
-    sync::{Arc, LazyLock, Mutex, PoisonError},
-};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
+use indexmap::IndexMap;
+use rustc_hash::FxBuildHasher;
 use serde_json::Value;
 
 use super::{
@@ -90,13 +89,15 @@ fn compiled(source: &Value) -> Compiled {
     compiled
 }
 
-type Versions = BTreeMap<Arc<str>, Vec<Arc<Resource>>>;
+/// Kept sorted.
+type Versions = IndexMap<Arc<str>, Vec<Arc<Resource>>, FxBuildHasher>;
 
 static BUILT_IN: LazyLock<Versions> = LazyLock::new(|| {
-    let mut all = Versions::new();
+    let mut all = Versions::default();
     for resource in BUILTIN.table["resources"].items().iter().map(Resource::builtin) {
         all.entry(resource.id.clone()).or_default().push(resource.into());
     }
+    all.sort_keys();
     all
 });
 
@@ -150,7 +151,7 @@ impl Registry {
         self.editions += 1;
         let versions = spec["versions"].items().iter();
         let resources = versions.map(|it| Arc::new(Resource::custom(spec, it, self.editions)));
-        self.custom.insert(name.into(), resources.collect());
+        self.custom.insert_sorted(name.into(), resources.collect());
     }
 
     pub(crate) fn has_converters(&self) -> bool {
@@ -158,7 +159,7 @@ impl Registry {
     }
 
     pub(crate) fn forget(&mut self, name: &str) {
-        self.custom.remove(name);
+        self.custom.shift_remove(name);
     }
 }
 

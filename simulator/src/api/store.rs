@@ -7,6 +7,9 @@ use std::{
     time::Duration,
 };
 
+use indexmap::{IndexMap, map::Entry};
+use rustc_hash::FxBuildHasher;
+
 use super::{
     change::{Actor, Change},
     object::{Object, key},
@@ -30,9 +33,19 @@ struct Table {
     last_write: u64,
 }
 
+/// Sorted, and hashed as well since every request looks several up.
+type Tables = IndexMap<Arc<str>, Table, FxBuildHasher>;
+
+fn table_of<'a>(tables: &'a mut Tables, resource: &Arc<str>) -> &'a mut Table {
+    match tables.entry(resource.clone()) {
+        Entry::Occupied(it) => it.into_mut(),
+        Entry::Vacant(it) => it.insert_sorted(Table::default()).1,
+    }
+}
+
 #[derive(Clone, Default)]
 pub(crate) struct Store {
-    tables: BTreeMap<Arc<str>, Table>,
+    tables: Tables,
     version: u64,
     oldest_version: u64,
     /// The last version of what a new cluster has.
@@ -166,7 +179,7 @@ impl Store {
         self.version += 1;
         object.stamp("resourceVersion", self.version.to_string());
         let object = Arc::new(object);
-        let table = self.tables.entry(resource.clone()).or_default();
+        let table = table_of(&mut self.tables, resource);
         let before = table.objects.insert(object.key(), object.clone());
         self.record(Change {
             resource: resource.clone(),
@@ -242,7 +255,7 @@ impl Store {
     fn record(&mut self, change: Change) {
         self.reindex(&change);
         let change = Arc::new(change);
-        let table = self.tables.entry(change.resource.clone()).or_default();
+        let table = table_of(&mut self.tables, &change.resource);
         table.last_write = change.version;
         table.history.push_back(change.clone());
         while table.history.len() > MIN_HISTORY

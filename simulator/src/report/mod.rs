@@ -233,7 +233,7 @@ impl fmt::Display for Report {
                 };
                 write!(f, "{name}, {how}:\n{}\n", self.story)?;
                 self.reach.write(f, self.runs + self.episodes <= 1)?;
-                write!(f, "{}", self.rights)?;
+                f.write_str(&self.rights.summary())?;
                 let hours = self.virtual_time.as_secs_f64() / 3600.0;
                 writeln!(f, "PASS {name}: {runs}, {hours:.1} simulated hours in {wall:.1} s")?;
             }

@@ -191,15 +191,12 @@ async fn a_watch_that_falls_behind_is_ended_and_one_that_keeps_up_is_not(
     cluster.load("{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}").unwrap();
     let watch = async || {
         let request = http::Request::get(format!("{MAPS}?watch=true&timeoutSeconds=100"));
-        let body = cluster
-            .client()
-            .send(request.body(Vec::new().into()).unwrap())
-            .await
-            .unwrap()
-            .into_body();
-        async { body.collect_bytes().await.unwrap().iter().filter(|it| **it == b'\n').count() }
+        cluster.client().send(request.body(Vec::new().into()).unwrap()).await.unwrap().into_body()
     };
-    let (stalled, reading) = (watch().await, tokio::spawn(watch().await));
+    let lines = |body: kube::client::Body| async {
+        body.collect_bytes().await.unwrap().iter().filter(|it| **it == b'\n').count()
+    };
+    let (stalled, reading) = (watch().await, tokio::spawn(lines(watch().await)));
     for count in 0..changes {
         let patch = json!({"data": {"n": count.to_string(), "filler": "a".repeat(bytes)}});
         cluster.with(|world| {
@@ -209,7 +206,7 @@ async fn a_watch_that_falls_behind_is_ended_and_one_that_keeps_up_is_not(
         tokio::time::sleep(Duration::from_millis(10)).await;
     }
     assert_eq!(reading.await.unwrap(), changes + 1);
-    assert!((changes / 2..changes).contains(&stalled.await));
+    assert!((changes / 2..changes).contains(&lines(stalled).await));
 }
 
 #[tokio::test]

@@ -8,12 +8,16 @@ mod usage;
 
 use std::{cell::RefCell, collections::BTreeMap, sync::Arc};
 
+use indexmap::IndexSet;
+use rustc_hash::FxBuildHasher;
+
 pub(crate) use self::rules::Ask;
 use self::rules::{BINDINGS, CLUSTER_BINDINGS, CLUSTER_ROLES, Grant, ROLES};
 pub use self::usage::RightsUsed;
 use super::{
     ApiServer, Caller, Target,
     error::{ApiError, Result},
+    store::Store,
     user::User,
 };
 
@@ -22,12 +26,34 @@ pub(crate) struct Access(RefCell<State>);
 
 #[derive(Clone, Default)]
 struct State {
-    /// Each user's grants, while the roles and bindings are those of this stamp.
-    grants: BTreeMap<User, Arc<[Grant]>>,
+    /// What is known while the roles and bindings are those of this stamp.
+    permits: BTreeMap<User, Permits>,
     stamp: [u64; 4],
     usage: RightsUsed,
     /// The last refusal that nobody has been told of: the process, and why.
     refusal: Option<(String, String)>,
+}
+
+#[derive(Clone)]
+struct Permits {
+    grants: Arc<[Grant]>,
+    /// What these have allowed before. The object is named only where a rule names it.
+    habits: IndexSet<String, FxBuildHasher>,
+}
+
+impl State {
+    fn permits_of(&mut self, store: &Store, user: &User) -> &mut Permits {
+        let stamp =
+            [ROLES, CLUSTER_ROLES, BINDINGS, CLUSTER_BINDINGS].map(|it| store.last_write(it));
+        if std::mem::replace(&mut self.stamp, stamp) != stamp {
+            self.permits.clear();
+        }
+        self.permits.entry(user.clone()).or_insert_with(|| {
+            let grants = rules::grants(store, user);
+            self.usage.note_grants(tallied_as(user), &grants);
+            Permits { grants: grants.into(), habits: IndexSet::default() }
+        })
+    }
 }
 
 impl Access {
@@ -41,9 +67,12 @@ impl Access {
 
     /// For when versions have gone back, and so no stamp can be trusted.
     pub(crate) fn forget_grants(&mut self) {
-        self.0.get_mut().grants.clear();
+        self.0.get_mut().permits.clear();
     }
 }
+
+/// No object has this name, so a rule that allows it allows every name.
+const NO_OBJECT: &str = "\0/";
 
 /// All kubelets have the same roles, and so are counted as one.
 fn tallied_as(user: &User) -> &str {
@@ -64,26 +93,24 @@ impl ApiServer {
         user.node_name().is_some_and(|node| nodes::allows(&self.store, node, ask))
     }
 
-    fn grants_of(&self, user: &User) -> Arc<[Grant]> {
-        let state = &mut *self.access.0.borrow_mut();
-        let stamp =
-            [ROLES, CLUSTER_ROLES, BINDINGS, CLUSTER_BINDINGS].map(|it| self.store.last_write(it));
-        if std::mem::replace(&mut state.stamp, stamp) != stamp {
-            state.grants.clear();
-        }
-        let grants = state.grants.entry(user.clone()).or_insert_with(|| {
-            let grants = rules::grants(&self.store, user);
-            state.usage.note_grants(tallied_as(user), &grants);
-            grants.into()
-        });
-        grants.clone()
-    }
-
     /// Whether a user may do something. If so, that right counts as used.
     fn exercises(&self, user: &User, ask: &Ask) -> bool {
-        let may = self.grants_of(user).iter().any(|it| it.allows(ask)) || self.node_may(user, ask);
+        let state = &mut *self.access.0.borrow_mut();
+        let Permits { grants, habits } = state.permits_of(&self.store, user);
+        let general = [ask.verb, ask.group, ask.resource, ask.namespace].join("\0");
+        let particular = || [&general, ask.name].join("\0");
+        if habits.contains(&general) || habits.contains(&particular()) {
+            return true;
+        }
+        let allows = |ask: &Ask| grants.iter().any(|it| it.allows(ask));
+        let is_granted = allows(ask);
+        if is_granted {
+            let is_general = allows(&Ask { name: NO_OBJECT, ..*ask });
+            habits.insert(if is_general { general } else { particular() });
+        }
+        let may = is_granted || self.node_may(user, ask);
         if may {
-            self.access.0.borrow_mut().usage.note(tallied_as(user), ask, true);
+            state.usage.note(tallied_as(user), ask, true);
         }
         may
     }

@@ -90,6 +90,25 @@ impl RightsUsed {
         spelt(self.0.get(user).into_iter().flat_map(Tally::unused))
     }
 
+    /// In full if that takes only a few lines, and else counted.
+    pub(crate) fn summary(&self) -> String {
+        const LINES: usize = 12;
+        let whole = self.to_string();
+        if whole.lines().count() <= LINES {
+            return whole;
+        }
+        let line = |(user, tally): (&String, &Tally)| {
+            format!(
+                "Rights of {}: {} used, {} never needed, {} lacked; --json lists them\n",
+                user.escape_debug(),
+                tally.used.len(),
+                tally.unused().count(),
+                tally.lacked.len()
+            )
+        };
+        self.0.iter().map(line).collect()
+    }
+
     pub(crate) fn to_json(&self) -> Value {
         let entry = |user| json!({"used": self.used(user), "unused": self.unused(user), "lacked": self.lacked(user)});
         self.users().map(|user| (user, entry(user))).collect()

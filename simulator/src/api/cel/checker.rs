@@ -9,7 +9,7 @@ use kube_cel::cel::{
 
 use super::{
     Declared, Examined, Flaw, Yields,
-    program::{self, literal, unescaped},
+    program::{self, TYPE_NAMES, literal, unescaped},
     types::Type,
 };
 
@@ -22,13 +22,13 @@ const YIELD_INT: &str = "size int indexOf lastIndexOf compareTo asInteger sign f
 const YIELD_TEXT: &str = "string charAt lowerAscii upperAscii replace substring trim join quote find \
     getScheme getHost getHostname getPort getEscapedPath escapeKey";
 const YIELD_OTHER: &str = "dyn bytes double uint duration timestamp min max sum split findAll format \
-    url getQuery ip cidr masked quantity add sub asApproximateFloat semver of ofNonZeroValue none \
+    type url getQuery ip cidr masked quantity add sub asApproximateFloat semver of ofNonZeroValue none \
     value or orValue first last distinct flatten reverse slice sort range named validate \
     dns1123Label dns1123Subdomain dns1035Label dns1123LabelPrefix dns1123SubdomainPrefix \
     dns1035LabelPrefix qualifiedName labelValue uri uuid byte date datetime";
 /// The real server has these too. So it has `all` and `exists` with two variables.
 const NOT_MODELLED: &str = "all exists exists_one existsOne transformList transformMap \
-    transformMapEntry optMap optFlatMap sortBy type bool unwrap unwrapOpt authorizer";
+    transformMapEntry optMap optFlatMap sortBy bool unwrap unwrapOpt authorizer";
 const LIBRARIES: &str = "sets optional strings format lists ip jsonpatch";
 
 fn lists(words: &str, word: &str) -> bool {
@@ -111,7 +111,8 @@ impl<'a> Checker<'a> {
 
     fn look_up(&self, name: &str) -> Checked<'a> {
         let found = self.names.iter().rev().find(|it| it.0 == name);
-        found.map(|it| (it.1.clone(), 1)).ok_or_else(|| undeclared(name))
+        let found = found.map(|it| it.1.clone()).or(lists(TYPE_NAMES, name).then_some(Type::Dyn));
+        found.map(|it| (it, 1)).ok_or_else(|| undeclared(name))
     }
 
     fn comprehension(&mut self, it: &'a ComprehensionExpr) -> Checked<'a> {

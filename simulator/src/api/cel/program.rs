@@ -14,6 +14,8 @@ use kube_cel::cel::{
 /// The functions that compare optionals, which the library's operators take to differ always.
 pub(super) const SAME: &str = "@same";
 pub(super) const OTHER: &str = "@other";
+/// What `type(x)` is compared with. The library has no values for types, so their names stand in.
+pub(super) const TYPE_NAMES: &str = "bool bytes double int list map null_type string uint";
 const CAPACITY: usize = 4096;
 
 pub(super) struct Program {

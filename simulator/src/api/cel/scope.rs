@@ -19,8 +19,27 @@ static LIBRARY: LazyLock<Context<'static>> = LazyLock::new(|| {
     let mut library = Context::default().with_all();
     library.add_function(program::SAME, |a: cel::Value, b: cel::Value| a == b);
     library.add_function(program::OTHER, |a: cel::Value, b: cel::Value| a != b);
+    library.add_function("type", |it: cel::Value| Arc::new(type_name(&it).to_owned()));
+    for name in program::TYPE_NAMES.split(' ') {
+        library.add_variable_from_value(name, name);
+    }
     library
 });
+
+fn type_name(value: &cel::Value) -> &'static str {
+    match value {
+        cel::Value::Bool(_) => "bool",
+        cel::Value::Bytes(_) => "bytes",
+        cel::Value::Float(_) => "double",
+        cel::Value::Int(_) => "int",
+        cel::Value::List(_) => "list",
+        cel::Value::Map(_) => "map",
+        cel::Value::Null => "null_type",
+        cel::Value::String(_) => "string",
+        cel::Value::UInt(_) => "uint",
+        _ => "other",
+    }
+}
 
 pub(crate) struct Scope {
     context: Context<'static>,

@@ -11,7 +11,7 @@ use crate::{
         formats::{LABEL, percentage},
         resource::{Generation, Preparation, Strategy},
         selector::Selector,
-        validation::{Place, Rule::*},
+        validation::{Place, Rule::*, metadata::warn_of_name},
     },
     json::Json,
 };
@@ -197,13 +197,6 @@ fn default_controller(controller: &mut Value) {
     let labels = controller["spec"]["template"]["metadata"]["labels"].clone();
     controller.field("spec").fill("selector", labels.clone());
     controller.field("metadata").fill("labels", labels);
-}
-
-pub(super) fn warn_of_name(it: &Place) {
-    if !it.is_update && !LABEL.allows(it["metadata"]["name"].text()) {
-        it.at("metadata.name")
-            .warn("this is used in Pod names and hostnames, so a DNS label is recommended");
-    }
 }
 
 fn selection(spec: &Place) {

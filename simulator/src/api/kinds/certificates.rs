@@ -10,7 +10,7 @@ use crate::{
         resource::{Preparation, Strategy},
         validation::{Place, Rule::*},
     },
-    json::Json,
+    json::{Json, edit_each},
 };
 
 const SIGNER: Format = Format(
@@ -33,6 +33,7 @@ pub(super) const GROUP: Group = Group {
             name: PATH_SEGMENT,
             selectable: &["spec.signerName"],
             prepare: name_requester,
+            prepare_status: time_conditions,
             check_update,
             ..PLAIN
         },
@@ -59,6 +60,14 @@ fn name_requester(request: &mut Value, with: &mut Preparation) {
             .iter()
             .for_each(|field| spec.set(field, user[field].clone()));
     }
+}
+
+fn time_conditions(request: &mut Value, with: &Preparation) {
+    edit_each(request, "status.conditions", &mut |condition| {
+        for field in ["lastUpdateTime", "lastTransitionTime"] {
+            condition.fill(field, crate::time::rfc3339(with.now));
+        }
+    });
 }
 
 fn is_pem(it: &Place, label: &str) {

@@ -10,7 +10,7 @@ use crate::{
     api::{
         formats::{NAME_PREFIX, PATH_SEGMENT, QUALIFIED, SUBDOMAIN},
         resource::Strategy,
-        validation::{Place, Rule::*},
+        validation::{Place, Rule::*, metadata::FINALIZER},
     },
     json::Json,
 };
@@ -42,6 +42,7 @@ pub(super) const CORE: Group = Group {
             renamed: |_| {
                 &[
                     ("regarding", "involvedObject"),
+                    ("note", "message"),
                     ("deprecatedCount", "count"),
                     ("deprecatedLast", "last"),
                     ("deprecatedFirst", "first"),
@@ -117,6 +118,7 @@ fn event(it: &Place, [subject, reporter, message]: [&str; 3]) {
 }
 
 fn newer_event(it: &Place) {
+    it.at("metadata.finalizers").is(FINALIZER);
     if it.is_update {
         return;
     }

@@ -33,6 +33,7 @@ pub(crate) use self::{
     endpoint::{blank_status, confine, is_held, reset_fields},
 };
 use super::{
+    formats::PATH_SEGMENT,
     problems::{At, Problems},
     resource::{Generation, Preparation, Resource, Strategy},
     validation::{Place, Rulebook, inspect, metadata},
@@ -112,7 +113,7 @@ pub(crate) fn prepare(
 ) {
     strategy.gated.iter().for_each(|path| unset_each(body, path));
     match subresource {
-        "status" => (strategy.prepare_status)(body, with),
+        "status" | "approval" => (strategy.prepare_status)(body, with),
         "" => {
             if let Some(template) = strategy.template {
                 edit_each(body, template, &mut |it| core::pod_spec::drop_gated(it.field("spec")));
@@ -122,6 +123,10 @@ pub(crate) fn prepare(
         _ => {}
     }
 }
+
+/// An update of these may set a `generateName` that a creation may not.
+const LAX_UPDATES: &str = "cronjobs csidrivers customresourcedefinitions daemonsets deployments \
+    horizontalpodautoscalers leases podtemplates priorityclasses resourceslices servicecidrs services statefulsets";
 
 pub(crate) fn validate(
     resource: &Resource,
@@ -133,7 +138,14 @@ pub(crate) fn validate(
     let strategy = resource.strategy;
     inspect(body, old, out, |it| {
         if resource.takes("watch") {
-            let name = Some(strategy.name).filter(|_| !it.is_update || resource.custom.is_none());
+            let is_lax = || {
+                resource.custom.is_some()
+                    || !subresource.is_empty()
+                    || LAX_UPDATES.split(' ').any(|it| it == resource.plural)
+            };
+            let has_prefix = !it["metadata"]["generateName"].is_null();
+            let name =
+                if it.is_update && has_prefix && is_lax() { PATH_SEGMENT } else { strategy.name };
             metadata::check(&it.at("metadata"), name, strategy.strict_finalizers);
         }
         if let Some(custom) = &resource.custom {

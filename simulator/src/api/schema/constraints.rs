@@ -182,13 +182,15 @@ fn has_format(value: &Value, format: &str) -> Option<bool> {
         "ipv6" => text.parse::<Ipv6Addr>().is_ok(),
         "cidr" => formats::network(text).is_some(),
         "hostname" => {
+            // The server's pattern takes symbols for letters.
+            let is_letter = |it: char| it.is_alphanumeric() || "$+<=>^`|~".contains(it);
             let ends_in_a_word = text
                 .rsplit_once('.')
                 .is_none_or(|(_, last)| last.len() > 1 && last.chars().all(char::is_alphabetic));
             ends_in_a_word
                 && text
                     .split('.')
-                    .all(|it| it.len() <= 63 && formats::is_bounded(it, char::is_alphanumeric, "-"))
+                    .all(|it| it.len() <= 63 && formats::is_bounded(it, is_letter, "-"))
         }
         "k8s-short-name" => formats::LABEL.allows(text),
         "k8s-long-name" => formats::SUBDOMAIN.allows(text),

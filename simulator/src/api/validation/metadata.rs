@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{Place, Rule::*, Table};
 use crate::{
-    api::formats::{Format, LABEL_VALUE, QUALIFIED, is_made_of},
+    api::formats::{Format, LABEL, LABEL_VALUE, QUALIFIED, is_made_of},
     json::Json,
 };
 
@@ -61,7 +61,7 @@ pub(crate) fn requirement_values(it: &Place) {
 }
 
 /// An object's own metadata. Only some kinds insist that a finalizer has a domain.
-pub(crate) fn check(it: &Place, name: Option<Format>, insists_on_domains: bool) {
+pub(crate) fn check(it: &Place, name: Format, insists_on_domains: bool) {
     if it.is_update && it.value == it.old {
         return;
     }
@@ -76,9 +76,9 @@ pub(crate) fn check(it: &Place, name: Option<Format>, insists_on_domains: bool) 
         }
     } else {
         it.at("name").need();
-        name.inspect(|format| it.at("name").is(*format));
+        it.at("name").is(name);
     }
-    if let (Some(prefix), Some(name)) = (it["generateName"].as_str(), name) {
+    if let Some(prefix) = it["generateName"].as_str() {
         let example =
             prefix.strip_suffix('-').filter(|it| !it.is_empty()).map(|it| format!("{it}a"));
         it.at("generateName").must(name.allows(example.as_deref().unwrap_or(prefix)), name.1);
@@ -120,6 +120,14 @@ pub(crate) fn warn_of_bare_finalizers(it: &Place) {
         if !finalizers.old.lists(name) && !is_standard(name) && !name.contains('/') {
             finalizers.warn(&format!("{name:?}: prefer a domain-qualified finalizer name"));
         }
+    }
+}
+
+/// For pods, and for the kinds that name pods after themselves.
+pub(crate) fn warn_of_name(it: &Place) {
+    if !it.is_update && !LABEL.allows(it["metadata"]["name"].text()) {
+        it.at("metadata.name")
+            .warn("this is used in Pod names and hostnames, so a DNS label is recommended");
     }
 }
 

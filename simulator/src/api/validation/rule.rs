@@ -72,7 +72,7 @@ impl Rule {
 
     pub(super) fn check(&self, it: &Place) {
         let each = |fields: Fields, check: &dyn Fn(&Place)| {
-            fields.split(' ').for_each(|field| check(&it.at(field)));
+            fields.split_ascii_whitespace().for_each(|field| check(&it.at(field)));
         };
         match *self {
             Self::Needs(fields) => each(fields, &|it| it.need()),
@@ -109,7 +109,7 @@ impl Rule {
 }
 
 pub(crate) fn choice(it: &Place, fields: Fields, is_needed: bool) {
-    let mut set = fields.split(' ').filter(|field| it.at(field).is_set());
+    let mut set = fields.split_ascii_whitespace().filter(|field| it.at(field).is_set());
     let Some(first) = set.next() else {
         if is_needed {
             let message = format!("Required value: must have one of {}", fields.replace(' ', ", "));

@@ -139,8 +139,10 @@ fn definition(it: &Place) {
     let (spec, annotations) = (it.at("spec"), it.at("metadata.annotations"));
     let (group, versions) = (spec["group"].text(), spec.at("versions"));
     let name = format!("{}.{group}", spec["names"]["plural"].text());
-    it.at("metadata.name")
-        .must(it["metadata"]["name"] == name, "must be spec.names.plural+\".\"+spec.group");
+    for field in ["metadata.name", "metadata.generateName"].map(|field| it.at(field)) {
+        let fits = it.is_update || field.is_null() || *field == name;
+        field.must(fits, "must be spec.names.plural+\".\"+spec.group");
+    }
     if ["k8s.io", "kubernetes.io"].iter().any(|it| format!(".{group}").ends_with(&format!(".{it}")))
     {
         let approval = annotations.key(APPROVAL);

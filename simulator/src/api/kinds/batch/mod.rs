@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use self::schedule::{SCHEDULE, TIME_ZONE};
 use super::{
-    apps::{selects_template, warn_of_name},
+    apps::selects_template,
     core::pod_spec::containers,
     group::{Group, WITH_SPEC, WORKLOAD},
 };
@@ -15,7 +15,7 @@ use crate::{
         formats::{DOMAIN_PATH, LABEL, QUALIFIED},
         resource::{Preparation, Strategy},
         selector::Selector,
-        validation::{Place, Rule::*},
+        validation::{Place, Rule::*, metadata::warn_of_name},
     },
     json::Json,
 };
@@ -38,11 +38,11 @@ pub(super) const GROUP: Group = Group {
         ("cronjobs", Strategy { template: Some("spec.jobTemplate.spec.template"), ..WITH_SPEC }),
     ],
     types: &[
+        ("Job CronJob", &[Also(warn_of_name)]),
         (
             "Job",
             &[
                 Needs("spec.selector"),
-                Also(warn_of_name),
                 Also(job),
                 Also(job_update),
                 Fixed(

@@ -41,7 +41,6 @@ pub(in crate::api::kinds) const GROUP: Group = Group {
                 defaults: default_volume,
                 prepare: begin_pending,
                 prepare_status: time_phase,
-                renamed: |_| &[("spec.nodeAffinity", "nodeAffinity")],
                 ..PLAIN
             },
         ),
@@ -91,6 +90,7 @@ fn is_core(source: &Value) -> bool {
 fn claim(spec: &Place) {
     let resources = spec.at("resources");
     is_size(&resources.key("storage").holding(&resources["requests"]["storage"]));
+    resources::warn_of_fraction(&resources.at("requests").key("storage"));
     let sources = [spec.at("dataSource"), spec.at("dataSourceRef")];
     for source in sources.iter().filter(|it| it.is_set() && is_core(it)) {
         source.must(

@@ -14,6 +14,7 @@ use crate::{
         kinds::group::{Group, WITH_SPEC},
         resource::{Preparation, Strategy},
         schema::quantity,
+        validation::metadata::warn_of_name,
         validation::{Place, Rule::*},
     },
     json::Json,
@@ -49,7 +50,7 @@ pub(in crate::api::kinds) const GROUP: Group = Group {
         },
     )],
     types: &[
-        ("Pod", &[Also(pod)]),
+        ("Pod", &[Also(pod), Also(warn_of_name)]),
         (
             "PodStatus",
             &[Is("nominatedNodeName", SUBDOMAIN), AtLeast("observedGeneration", 0), Also(status)],

@@ -78,11 +78,16 @@ fn amounts(list: &Place) {
                 .and_then(|(all, page)| all.checked_rem(page));
             it.must(rest == Some(0), "must be a multiple of the page's size");
         }
-        if OF_CONTAINERS[1..].contains(&name)
-            && it.amount().is_some_and(|it| it % quantity::NANOS != 0)
-        {
-            it.warn(&format!("fractional byte value {} is invalid, must be an integer", it.value));
+        if OF_CONTAINERS[1..].contains(&name) {
+            warn_of_fraction(&it);
         }
+    }
+}
+
+pub(super) fn warn_of_fraction(bytes: &Place) {
+    if bytes.amount().is_some_and(|it| it % quantity::NANOS != 0) {
+        bytes
+            .warn(&format!("fractional byte value {} is invalid, must be an integer", bytes.value));
     }
 }
 

@@ -147,7 +147,12 @@ fn need_within(it: &Place, fields: &[&str]) {
 }
 
 fn one_source(volume: &Place) {
-    let mut sources = volume.entries().map(|(field, _)| field).filter(|it| *it != "name");
+    // In the order in which the server looks, which decides the one that it blames.
+    const SOURCES: &str = "emptyDir hostPath gitRepo gcePersistentDisk awsElasticBlockStore secret nfs \
+        iscsi glusterfs flocker persistentVolumeClaim rbd cinder cephfs quobyte downwardAPI fc \
+        flexVolume configMap azureFile vsphereVolume photonPersistentDisk portworxVolume azureDisk \
+        storageos projected scaleIO csi ephemeral image";
+    let mut sources = SOURCES.split_ascii_whitespace().filter(|it| !volume[it].is_null());
     if sources.next().is_none() {
         volume.missing();
     }

@@ -45,8 +45,9 @@ impl Reply {
 
 /// An object without what each server makes up for itself.
 pub fn comparable(value: &Value, uid: &str) -> Value {
-    const OWN: [&str; 9] = [
+    const OWN: [&str; 10] = [
         "uid",
+        "lastUpdateTime",
         "resourceVersion",
         "creationTimestamp",
         "time",

@@ -23,6 +23,7 @@ spec:
   validations:
     - {expression: size(variables.data) <= int(params.data.most), messageExpression: "'at most ' + params.data.most"}
     - {expression: "request.operation != 'DELETE'", message: maps stay, reason: Forbidden}
+    - {expression: "type(request.name) == string && type(dyn(1)) != string && string(1) == '1'"}
     - {expression: "!has(variables.data.fail) || variables.broken == 'a'"}
     - {expression: "variables.data.all(key, key.startsWith(namespaceObject.metadata.name.charAt(0)) || key == 'fail')"}
 ---
