@@ -1,5 +1,7 @@
 //! The writes that need more than their own verb: nobody may hand out what they do not have.
 
+use std::sync::LazyLock;
+
 use serde_json::{Value, json};
 
 use super::rules::{self, Ask, BINDINGS, CLUSTER_BINDINGS, CLUSTER_ROLES, ROLES};
@@ -10,6 +12,9 @@ use crate::{
     },
     json::Json,
 };
+
+static EVERYTHING: LazyLock<Value> =
+    LazyLock::new(|| json!([{"verbs": ["*"], "apiGroups": ["*"], "resources": ["*"]}]));
 
 impl ApiServer {
     pub(crate) fn check_escalation(
@@ -24,11 +29,11 @@ impl ApiServer {
             return Ok(());
         }
         let (group, reference) = (resource.group.as_str(), &body["roleRef"]);
-        let everything = json!([{"verbs": ["*"], "apiGroups": ["*"], "resources": ["*"]}]);
         let (way_out, handed_out) = match &*resource.id {
             "certificatesigningrequests.certificates.k8s.io" => {
                 return self.check_signer(target, body, old, caller);
             }
+            _ if group != "rbac.authorization.k8s.io" => return Ok(()),
             _ if old.is_some_and(|old| changes_only_ownership(body, old)) => return Ok(()),
             ROLES | CLUSTER_ROLES => (
                 Ask {
@@ -39,7 +44,7 @@ impl ApiServer {
                     name: target.name,
                 },
                 if body["aggregationRule"].is_object() {
-                    Some(&everything)
+                    Some(&*EVERYTHING)
                 } else {
                     Some(&body["rules"])
                 },

@@ -59,12 +59,7 @@ pub(super) const GROUP: Group = Group {
         ),
         (
             "VolumeAttributesClass",
-            &[
-                Needs("parameters"),
-                Is("driverName", PROVISIONER),
-                Fixed("driverName parameters"),
-                Also(|it| it.at("parameters").keyed().for_each(|(_, it)| it.is(NOT_EMPTY))),
-            ],
+            &[Needs("parameters"), Is("driverName", PROVISIONER), Fixed("driverName parameters")],
         ),
         (
             "CSIDriverSpec",

@@ -83,6 +83,8 @@ pub(super) fn check(root: &Place, has_status: bool) {
     ["apiVersion", "kind"]
         .iter()
         .for_each(|it| properties.key(it).at("default").ban("must not be set at the top level"));
+    let default = root.at("default");
+    ["apiVersion", "kind"].iter().filter(|_| default.is_set()).for_each(|it| default.at(it).need());
     header(root);
     node(root);
     // The real server demands this only of the alternatives at the root.

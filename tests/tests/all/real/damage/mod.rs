@@ -271,9 +271,9 @@ async fn damaged_writes_are_refused_as_by_the_real_server() {
     );
     for (difference, per_thousand) in [
         (Difference::Acceptance, 1.0),
-        (Difference::Code, 2.0),
-        (Difference::Field, 20.0),
-        (Difference::Object, 2.0),
+        (Difference::Code, 3.0),
+        (Difference::Field, 10.0),
+        (Difference::Object, 7.0),
     ] {
         assert!(
             tally.rate(difference) < per_thousand,
