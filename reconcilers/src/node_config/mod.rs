@@ -4,7 +4,7 @@ pub(crate) mod k8sd;
 mod keys;
 pub(crate) mod signed;
 
-use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::api::{core::v1::ConfigMap, events::v1::Event};
 use reconvoy::{Key, Rights, Source, Verb};
 use serde::Serialize;
 
@@ -54,5 +54,7 @@ pub(crate) fn source(name: &str) -> Source<Content> {
 /// What a node agent needs besides its kubelet's own rights.
 pub fn agent_rights() -> Rights {
     let read = |name| Rights::of(&source(name), &[Verb::Get, Verb::List, Verb::Watch]);
-    read(CONFIG_MAP).and(read(K8SD_CONFIG_MAP))
+    // A kubelet may create the same objects, but only through the core group.
+    let record = Rights::of(&Source::<Event>::all(), &[Verb::Create]);
+    read(CONFIG_MAP).and(read(K8SD_CONFIG_MAP)).and(record)
 }
