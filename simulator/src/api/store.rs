@@ -317,6 +317,6 @@ fn span(namespace: &str, after: &str) -> (Bound<String>, Bound<String>) {
         return (Bound::Excluded(after.to_owned()), Bound::Unbounded);
     }
     // '0' is the character after '/'.
-    let (first, end) = (format!("{namespace}/"), format!("{namespace}0"));
+    let (first, end) = ([namespace, "/"].concat(), [namespace, "0"].concat());
     (Bound::Excluded(after.to_owned().clamp(first, end.clone())), Bound::Included(end))
 }

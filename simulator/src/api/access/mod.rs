@@ -143,7 +143,7 @@ impl ApiServer {
             return Ok(());
         }
         let Target { resource, namespace, name, subresource } = target;
-        let path = format!("{}/{subresource}", resource.plural);
+        let path = [&*resource.plural, subresource].join("/");
         // A namespace is in its own scope.
         let namespace = if &*resource.id == "namespaces" { name } else { namespace };
         self.authorize(

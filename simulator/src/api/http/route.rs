@@ -96,7 +96,7 @@ impl<'a> Route<'a> {
             Selector::parse_fields(query.text("fieldSelector"), |_| true).unwrap_or_default();
         let selected = fields.pinned("metadata.name").filter(|_| matches!(verb, "list" | "watch"));
         let (name, resource) =
-            (selected.unwrap_or(self.name), format!("{}/{}", self.plural, self.subresource));
+            (selected.unwrap_or(self.name), [self.plural, self.subresource].join("/"));
         // A namespace is in its own scope.
         let namespace = if (self.group, self.plural) == ("", "namespaces") {
             self.name

@@ -60,7 +60,9 @@ impl Rulebook {
     /// Checks a value and everything in it, but for its metadata and status. What an update
     /// leaves alone has passed before.
     pub(crate) fn check(&self, it: &Place, schema: &Schema) {
-        if it.is_null() || (it.is_update && it.value == it.old) {
+        let is_free =
+            matches!(schema.shape, Shape::Any | Shape::Scalar(_)) && schema.choices.is_none();
+        if is_free || it.is_null() || (it.is_update && it.value == it.old) {
             return;
         }
         match &schema.shape {
@@ -92,7 +94,7 @@ impl Rulebook {
                 && !is_skipped
                 && !entry.opaque.contains(&name.as_str())
             {
-                self.check(&it.at(name), schema);
+                self.check(&it.found_at(name, value), schema);
             }
         }
     }

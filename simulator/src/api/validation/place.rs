@@ -50,7 +50,12 @@ pub(crate) fn inspect(
 impl<'a> Place<'a> {
     /// The place at a dotted path below this one.
     pub(crate) fn at(&'a self, path: &'a str) -> Self {
-        let (value, old) = (dotted(self.value, path), dotted(self.old, path));
+        self.found_at(path, dotted(self.value, path))
+    }
+
+    /// The same, for one who has already found its value.
+    pub(super) fn found_at(&'a self, path: &'a str, value: &'a Value) -> Self {
+        let old = if self.old.is_null() { self.old } else { dotted(self.old, path) };
         Self { value, old, path: self.path.field(path), ..*self }
     }
 
