@@ -140,7 +140,16 @@ pub(super) const CORE: Group = Group {
                 Also(|it| selects_template(it, &Selector::from_labels(&it["selector"]))),
             ],
         ),
-        ("ReplicationControllerStatus", &[AtLeast(COUNTS, 0), Also(counts)]),
+        (
+            "ReplicationControllerStatus",
+            &[
+                AtLeast(
+                    "replicas readyReplicas availableReplicas fullyLabeledReplicas observedGeneration",
+                    0,
+                ),
+                Also(counts),
+            ],
+        ),
     ],
 };
 
