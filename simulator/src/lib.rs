@@ -20,6 +20,7 @@ mod faults;
 mod feed;
 mod hint;
 mod invariant;
+mod io_driver;
 mod json;
 mod matrix;
 mod oracles;

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use crate::{
     ApiError, Change, Exit, Fault, Model, Oracle, Process, Span, Step, User, Webhooks, World,
+    io_driver::IoDriver,
     process::{Program, program},
     step::{When, WorldChange},
     world::Waiver,
@@ -64,6 +65,7 @@ pub struct Sim {
     pub(crate) patience: Duration,
     pub(crate) strict_silence: bool,
     pub(crate) seeds: u64,
+    pub(crate) io_driver: IoDriver,
     /// `None` for the usual kinds.
     only_faults: Option<Vec<Fault>>,
     added_faults: Vec<Fault>,
@@ -119,6 +121,7 @@ impl Sim {
             patience: Duration::from_secs(1800),
             strict_silence: false,
             seeds: 100,
+            io_driver: IoDriver::default(),
             only_faults: None,
             added_faults: Vec::new(),
             excluded_faults: Vec::new(),

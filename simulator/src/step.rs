@@ -21,6 +21,8 @@ pub struct Step {
     pub(crate) description: String,
     pub(crate) action: Action,
     pub(crate) undo: Option<Box<Step>>,
+    /// The manifests that it applies.
+    applies: Arc<[Value]>,
 }
 
 /// What a step waits for. Unless that is a time, it also waits for the step before it.
@@ -45,7 +47,7 @@ impl Step {
     pub(crate) const DEFAULT_OVERLAP: Duration = Duration::from_secs(20);
 
     pub(crate) fn new(description: String, action: Action) -> Self {
-        Self { description, action, undo: None }
+        Self { description, action, undo: None, applies: Arc::default() }
     }
 
     /// Changes the cluster or a model in any way.
@@ -56,12 +58,15 @@ impl Step {
         Self::new(description.into(), Action::World(Arc::new(change)))
     }
 
-    /// Applies YAML manifests as `kubectl apply --server-side --force-conflicts` would.
+    /// Applies YAML manifests as `kubectl apply --server-side --force-conflicts` would. While one
+    /// of the objects is being deleted, this step and those after it wait.
     pub fn apply(yaml: impl Into<String>) -> Self {
-        Self::for_each("apply", &yaml.into(), |world, object| {
+        let yaml = yaml.into();
+        let step = Self::for_each("apply", &yaml, |world, object| {
             world.check_spelling(object)?;
             world.write_as("kubectl").apply(object.clone()).map(drop)
-        })
+        });
+        Self { applies: parse_documents(&yaml).unwrap_or_default().into(), ..step }
     }
 
     /// Edits the objects that YAML manifests name, taking each as a JSON merge patch. A field that
@@ -149,6 +154,11 @@ impl Step {
     pub fn described(mut self, description: &str) -> Self {
         self.description = description.into();
         self
+    }
+
+    /// An object that would take what this step applies with it when it goes.
+    pub(crate) fn obstacle(&self, world: &World) -> Option<Arc<crate::Object>> {
+        self.applies.iter().filter_map(|it| world.named_by(it).ok()).find(|it| it.is_deleting())
     }
 
     /// The process that this step needs to exist, or (`true`) brings into being.

@@ -84,6 +84,11 @@ impl Store {
         self.unannounced.clear();
     }
 
+    /// Raises the version, as writes to other resources would.
+    pub(crate) fn skip_versions(&mut self, count: u64) {
+        self.version += count;
+    }
+
     /// Whether every new cluster has this object just as it is.
     pub(crate) fn is_pristine(&self, object: &Object) -> bool {
         object.version().parse().is_ok_and(|it: u64| it <= self.first_version)

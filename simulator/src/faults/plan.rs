@@ -17,6 +17,10 @@ pub(crate) struct Plan {
     pub(crate) busy_steps: Vec<usize>,
     /// A step that is left out, to see whether the same follows without it.
     pub(crate) omitted_step: Option<usize>,
+    /// Runs that differ in this have other dates and resourceVersions, and are otherwise alike.
+    pub(crate) era: u8,
+    /// The run ends just before a process is given this turn, in which it would end the whole program.
+    pub(crate) fatal_turn: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -45,6 +49,11 @@ impl Planned {
 impl Plan {
     pub(crate) fn fault_free(seed: u64) -> Self {
         Self { seed, ..Self::default() }
+    }
+
+    /// How much later than usual the run takes place. Each unit of a time is another.
+    pub(crate) fn lateness_millis(&self) -> i64 {
+        i64::from(self.era) * ((((32 * 24 + 1) * 60 + 1) * 60 + 1) * 1000)
     }
 
     /// A crash before and after each write of a run without faults.

@@ -147,8 +147,8 @@ impl Reference<'_> {
         let mut fields = diff::between(usual[0], actual?).into_iter();
         let field = fields.find(|field| {
             !is_incidental(&field.path, &field.after)
-                && !unstable.iter().any(|it| it.path == field.path)
                 && !is_ignored(&field.path)
+                && !unstable.iter().any(|it| it.path == field.path)
         })?;
         let field = if name.starts_with("secrets/") { field.masked() } else { field };
         Some(format!(

@@ -5,5 +5,7 @@ mod unrest;
 
 pub(crate) use self::{
     footprint::{Footprint, Reference},
-    unrest::{RequestRates, blame_any_write, blame_restart, blame_unrest, find_fight},
+    unrest::{
+        RequestRates, blame_any_write, blame_restart, blame_unrest, find_fight, is_being_undone,
+    },
 };

@@ -1,6 +1,10 @@
 //! Oracles about writes that should not happen, and who is to blame for them.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use http::request::Parts;
 
@@ -10,6 +14,8 @@ use crate::{
 };
 
 const HOT_REQUESTS: u32 = 1000;
+/// Making and losing an object are several events, and each may be worth a pass.
+const REQUESTS_FOR_ONE_ANSWER: u32 = 10;
 const HOT_WINDOW: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
@@ -40,6 +46,23 @@ fn changes(entries: &[Entry]) -> impl DoubleEndedIterator<Item = &Arc<Change>> {
         Event::Write(change) => Some(change),
         _ => None,
     })
+}
+
+/// Whether the cluster has of late been deleting what the processes create. Their requests then
+/// answer news and are no hot loop, and `silence` fails if that never ends.
+pub(crate) fn is_being_undone(entries: &[Entry], now: Moment) -> bool {
+    let recent = changes(entries).rev().take_while(|it| now.since(it.at) <= HOT_WINDOW);
+    let (mut deleted, mut undone) = (BTreeSet::new(), 0);
+    for change in recent {
+        match change.actor.is_process() {
+            false if change.begins_deletion() => drop(deleted.insert(change.object().uid())),
+            true if change.before.is_none() => {
+                undone += u32::from(deleted.contains(change.object().uid()))
+            }
+            _ => {}
+        }
+    }
+    undone >= HOT_REQUESTS / REQUESTS_FOR_ONE_ANSWER
 }
 
 /// The writers who took turns at one field of the object that changed last.

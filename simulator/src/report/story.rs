@@ -1,10 +1,10 @@
 //! One run, told in a few lines.
 
-use std::fmt;
+use std::{collections::BTreeSet, fmt};
 
 use crate::diff;
 use crate::{
-    Violation,
+    Change, Violation,
     run::Outcome,
     world::journal::{Entry, Event},
 };
@@ -25,18 +25,32 @@ impl Story {
     }
 
     /// How much an entry deserves one of the few lines; 0 for not at all.
-    fn weight(&self, entry: &Entry) -> u8 {
+    fn weight(&self, entry: &Entry, written: &BTreeSet<&str>) -> u8 {
         let subject = self.violation.as_ref().map(|it| it.subject.trim_end_matches('*'));
         let about = |text: &str| subject.is_some_and(|it| !it.is_empty() && text.starts_with(it));
+        // What a process does next makes no sense without the loss of something that it wrote.
+        let is_telling = |change: &Change| {
+            change.actor.is_process()
+                || (change.begins_deletion() && written.contains(change.object().uid()))
+        };
         match &entry.event {
             Event::Step(_) | Event::Fault(_) => 5,
-            Event::Write(change) if about(&change.subject()) && change.actor.is_process() => 4,
+            Event::Write(change) if about(&change.subject()) && is_telling(change) => 4,
             Event::Note(_) if about(&entry.lane) => 4,
-            Event::Write(change) if change.actor.is_process() && subject.is_some() => 3,
+            Event::Write(change) if is_telling(change) && subject.is_some() => 3,
             Event::Note(_) => 2,
             Event::Write(change) => u8::from(change.actor.is_process() && !self.has_notes()),
             Event::Life(_) => 0,
         }
+    }
+
+    /// The UIDs of the objects that processes have written.
+    fn written(&self) -> BTreeSet<&str> {
+        let writes = self.entries.iter().filter_map(|entry| match &entry.event {
+            Event::Write(change) if change.actor.is_process() => Some(change),
+            _ => None,
+        });
+        writes.map(|change| change.object().uid()).collect()
     }
 
     fn has_notes(&self) -> bool {
@@ -56,8 +70,12 @@ pub(super) fn text(entry: &Entry) -> String {
 
 impl fmt::Display for Story {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let weighed =
-            self.entries.iter().enumerate().map(|(index, entry)| (self.weight(entry), index));
+        let written = self.written();
+        let weighed = self
+            .entries
+            .iter()
+            .enumerate()
+            .map(|(index, entry)| (self.weight(entry, &written), index));
         let mut chosen: Vec<_> = weighed.filter(|(weight, _)| *weight > 0).collect();
         // The weightiest, and of those the latest.
         chosen.sort_by_key(|rank| std::cmp::Reverse(*rank));

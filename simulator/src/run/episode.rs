@@ -61,7 +61,11 @@ impl<'a> Run<'a> {
         };
         let beat = self.beats.len() - 1;
         let is_due = checkpoints.is_due(beat, &last.cue);
-        if !is_due || self.has_rested || self.world.now() < self.staff_settles {
+        if !is_due
+            || self.has_rested
+            || !self.held.is_empty()
+            || self.world.now() < self.staff_settles
+        {
             return;
         }
         let staff = self

@@ -52,6 +52,7 @@ impl Run<'_> {
             0 => group.into(),
             earlier => format!("{group}-{}", earlier + 1).into(),
         };
+        let in_step = Flaw { ahead_millis: self.plan.lateness_millis(), gain: 0 };
         self.members.push(Member {
             group: group.into(),
             name,
@@ -62,7 +63,7 @@ impl Run<'_> {
             paused: false,
             retired: false,
             link: Link::default(),
-            clock: self.clock_dice.as_mut().map(Flaw::random).unwrap_or_default(),
+            clock: self.clock_dice.as_mut().map_or(in_step, Flaw::random),
         });
         self.start(self.members.len() - 1);
     }
@@ -87,13 +88,9 @@ impl Run<'_> {
         ];
         let user = self.sim.user_of(&member.group).cloned();
         self.world.users.extend(user.clone().map(|user| (name.clone(), user)));
-        match Instance::start(
-            &member.program,
-            names,
-            user,
-            self.world.dice.other.u64(..),
-            (self.world.now(), member.clock),
-        ) {
+        let (seed, clock) = (self.world.dice.other.u64(..), (self.world.now(), member.clock));
+        let runtime = self.sim.io_driver.runtime();
+        match runtime.map(|it| Instance::start(it, &member.program, names, user, seed, clock)) {
             Ok(instance) => member.instance = Some(instance),
             Err(error) => self.world.violate(crate::world::SCENARIO_RUNS, &name, error.to_string()),
         }

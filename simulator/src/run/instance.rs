@@ -5,7 +5,6 @@
 
 use std::{
     future::poll_fn,
-    io,
     panic::{AssertUnwindSafe, catch_unwind},
     pin::pin,
     sync::{Arc, atomic::Ordering},
@@ -13,10 +12,7 @@ use std::{
 };
 
 use futures::FutureExt;
-use tokio::{
-    runtime::{Builder, Runtime},
-    time::Instant,
-};
+use tokio::{runtime::Runtime, time::Instant};
 
 use crate::{
     Moment, User,
@@ -43,13 +39,13 @@ pub(super) enum Exited {
 
 impl Instance {
     pub(super) fn start(
+        runtime: Runtime,
         program: &Program,
         names: [Arc<str>; 3],
         user: Option<User>,
         seed: u64,
         (now, flaw): (Moment, Flaw),
-    ) -> io::Result<Self> {
-        let runtime = Builder::new_current_thread().enable_time().start_paused(true).build()?;
+    ) -> Self {
         let port = Arc::new(Port {
             clock: runtime.block_on(async { Clock::new(now, flaw).into() }),
             outbox: Default::default(),
@@ -62,7 +58,7 @@ impl Instance {
         let (program, process) =
             (program.clone(), Process { group, name, identity, user, seed, port: port.clone() });
         let main = async move { program(process).await }.boxed_local();
-        Ok(Self { port, local: now, main: Some(main), runtime })
+        Self { port, local: now, main: Some(main), runtime }
     }
 
     pub(super) fn run_until(&mut self, horizon: Moment) -> Option<Exited> {

@@ -11,10 +11,15 @@ pub(crate) mod panics;
 mod restore;
 mod script;
 mod steps;
+pub(crate) mod turns;
 mod wording;
 mod write_faults;
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
 
 pub(crate) use self::{
     beats::Strike,
@@ -48,6 +53,8 @@ pub(crate) struct Run<'a> {
     members: Vec<Member>,
     tasks: BTreeMap<(Moment, u64), Task<'a>>,
     scheduled: u64,
+    /// How often a process has been run.
+    turns: u64,
     cues: Cues,
     beats: Vec<Beat>,
     /// The plan's faults that are not due yet, by index.
@@ -55,6 +62,8 @@ pub(crate) struct Run<'a> {
     fired: Vec<Strike>,
     /// Whether each step has been taken.
     taken: Vec<bool>,
+    /// The steps that are due, but wait for the first of them to be possible.
+    held: VecDeque<usize>,
     /// Steps that can be undone, and whose turn has come.
     undoable: Vec<usize>,
     /// A step after which a process restarted a workload.
@@ -102,8 +111,10 @@ impl<'a> Run<'a> {
             members: Vec::new(),
             tasks: BTreeMap::new(),
             scheduled: 0,
+            turns: 0,
             beats: Vec::new(),
             fired: Vec::new(),
+            held: VecDeque::new(),
             undoable: Vec::new(),
             blamed_step: None,
             has_rested: false,
@@ -178,7 +189,13 @@ impl<'a> Run<'a> {
         let member = &mut self.members[index];
         let behind = member.instance.as_mut().filter(|it| !member.paused && it.local < horizon);
         let Some(instance) = behind else { return false };
-        let exited = instance.run_until(horizon);
+        if self.plan.fatal_turn == Some(self.turns) {
+            let message = "it calls process::exit, which ends the whole simulation; return an error from its main instead";
+            self.world.violate(Oracle::NoPanic.name(), &member.name, message);
+            return true;
+        }
+        let exited = turns::take(self.turns, || instance.run_until(horizon));
+        self.turns += 1;
         let (sent, local) = (std::mem::take(&mut *instance.port.outbox()), instance.local);
         let acted = exited.is_some() || !sent.is_empty();
         let (name, life) = (member.name.clone(), member.life);

@@ -130,6 +130,7 @@ impl Run<'_> {
                 Some((subject, message)) => {
                     self.world.violate(Oracle::NoFight.name(), &subject, message)
                 }
+                None if crate::oracles::is_being_undone(&self.world.journal.entries, now) => {}
                 None => self.world.violate(
                     Oracle::NoHotLoop.name(),
                     &name,

@@ -9,6 +9,7 @@ use super::{Checkpoint, Run, Strike, episode::Checkpoints, panics};
 use crate::{
     Moment, RightsUsed, Sim, Violation, World, controllers,
     faults::{Beat, Cue, Cues, Plan},
+    io_driver,
     oracles::Footprint,
     time::EPOCH,
     world::journal::Entry,
@@ -43,6 +44,16 @@ pub(crate) struct Outcome {
 }
 
 pub(crate) fn simulate(sim: &Sim, plan: &Plan, start: Start) -> Outcome {
+    let had_driver = sim.io_driver.is_on();
+    let outcome = simulate_once(sim, plan, start);
+    if had_driver || !outcome.violation.as_ref().is_some_and(io_driver::was_missed) {
+        return outcome;
+    }
+    sim.io_driver.turn_on();
+    simulate_once(sim, plan, start)
+}
+
+fn simulate_once(sim: &Sim, plan: &Plan, start: Start) -> Outcome {
     panics::capture();
     // kube's own back-off draws its jitter from here.
     fastrand::seed(plan.seed);
@@ -53,7 +64,10 @@ pub(crate) fn simulate(sim: &Sim, plan: &Plan, start: Start) -> Outcome {
     let is_episode = resumed.is_some();
     let mut run = resumed.unwrap_or_else(|| {
         let models = [controllers::manager(), controllers::nodes(), sim.models.clone()].concat();
-        Run::new(sim, plan, World::new(plan.seed, EPOCH, models), Cues::default())
+        let epoch = EPOCH + jiff::SignedDuration::from_millis(plan.lateness_millis());
+        let mut world = World::new(plan.seed, epoch, models);
+        world.server.store.skip_versions(u64::from(plan.era) * 111_111);
+        Run::new(sim, plan, world, Cues::default())
     });
     if let Start::Recording(only) = start {
         run.checkpoints = Some(Checkpoints::new(only.cloned()));

@@ -50,6 +50,7 @@ impl Run<'_> {
         self.run_until(self.world.now() + Duration::from_secs(20));
         (self.is_braked, self.closing) = (true, true);
         self.taken.fill(true);
+        self.held.clear();
         self.world.record("", Event::Step(brake.description.clone()));
         self.perform(brake);
         self.stay_busy(Duration::ZERO);
@@ -128,23 +129,21 @@ impl Run<'_> {
                 self.run_until(quiet_at.min(if now < step_at { step_at } else { now + quiet }));
                 continue;
             }
-            let mut unmet = self
-                .sim
-                .expectations
-                .iter()
-                .filter(|_| !self.is_braked)
-                .filter_map(|(name, check)| Some((name, check(&self.world).err()?)));
-            match unmet.next() {
+            match self.obstacle().or_else(|| self.unmet_expectation()) {
                 None => return,
-                Some((name, why)) if overdue => {
-                    let why = if why.is_empty() { why } else { format!(": {why}") };
-                    let message =
-                        format!("{name:?} is still not so, long after the last fault{why}");
-                    return self.world.violate(Oracle::Converges.name(), "", message);
+                Some(why) if overdue => {
+                    return self.world.violate(Oracle::Converges.name(), "", why);
                 }
                 Some(_) => self.run_until(now + quiet),
             }
         }
+    }
+
+    fn unmet_expectation(&self) -> Option<String> {
+        let mut all = self.sim.expectations.iter().filter(|_| !self.is_braked);
+        let (name, why) = all.find_map(|(name, check)| Some((name, check(&self.world).err()?)))?;
+        let why = if why.is_empty() { why } else { format!(": {why}") };
+        Some(format!("{name:?} is still not so, long after the last fault{why}"))
     }
 
     /// A settled cluster must not care that its controllers restart.

@@ -6,6 +6,7 @@ use super::{Run, wording::Words};
 use crate::{
     Moment, Step,
     faults::Sort,
+    json::Json,
     oracles::{self},
     step::{Action, When},
     world::SCENARIO_RUNS,
@@ -39,13 +40,16 @@ impl<'a> Run<'a> {
     /// The steps that have no time, and whose turn has come.
     fn next_steps(&self) -> impl Iterator<Item = (usize, &'a When)> {
         let is_next = |index: usize| {
-            !self.taken[index] && index.checked_sub(1).is_none_or(|it| self.taken[it])
+            self.held.is_empty()
+                && !self.taken[index]
+                && index.checked_sub(1).is_none_or(|it| self.taken[it])
         };
         let steps = self.sim.steps.iter().map(|it| &it.0).enumerate();
         steps.filter(move |(index, when)| is_next(*index) && !matches!(when, When::At(_)))
     }
 
     pub(super) fn take_due_steps(&mut self) {
+        self.take_held_steps();
         loop {
             let due = self
                 .next_steps()
@@ -68,9 +72,34 @@ impl<'a> Run<'a> {
     }
 
     fn take_step(&mut self, index: usize) {
-        if std::mem::replace(&mut self.taken[index], true) {
-            return;
+        if !self.taken[index] && !self.held.contains(&index) {
+            self.held.push_back(index);
+            self.take_held_steps();
         }
+    }
+
+    /// What the steps that are due wait for.
+    pub(super) fn obstacle(&self) -> Option<String> {
+        let step = &self.sim.steps[*self.held.front()?].1;
+        let object = step.obstacle(&self.world)?;
+        Some(format!(
+            "the step {:?} still waits for {} {} to go",
+            step.description,
+            object["kind"].text(),
+            object.key()
+        ))
+    }
+
+    fn take_held_steps(&mut self) {
+        while self.obstacle().is_none()
+            && let Some(index) = self.held.pop_front()
+        {
+            self.take_step_now(index);
+        }
+    }
+
+    fn take_step_now(&mut self, index: usize) {
+        self.taken[index] = true;
         let step = &self.sim.steps[index].1;
         self.stay_busy(Duration::ZERO);
         // A fault at this beat may be aimed at the step itself, so it comes first.

@@ -5,11 +5,12 @@ use std::{
     sync::{Arc, Mutex, OnceLock, PoisonError},
 };
 
+use super::last_words::simulate;
 use crate::{
     Fault, Sim,
     faults::{Cue, Plan},
     oracles::{Footprint, Reference},
-    run::{Checkpoint, Outcome, Start, simulate},
+    run::{Checkpoint, Outcome, Start},
 };
 
 /// Enough runs to see what a controller leaves to chance. Their seeds are nobody else's.
@@ -70,13 +71,13 @@ impl<'a> Judge<'a> {
         let mut references = self.references.lock().unwrap_or_else(PoisonError::into_inner);
         let slots = references.entry(at_rest.clone()).or_default().clone();
         drop(references);
-        let run = |seed| {
-            let plan = Plan { at_rest: at_rest.clone(), ..Plan::fault_free(seed) };
+        let run = |seed, era| {
+            let plan = Plan { at_rest: at_rest.clone(), era, ..Plan::fault_free(seed) };
             Some(self.simulate(&plan, Start::Afresh)).filter(|it| it.violation.is_none())?.footprint
         };
         let (mut reference, unwaived) = (Reference(Vec::new()), outcome.waivers.clone());
-        for (slot, seed) in slots.iter().zip(REFERENCE_SEEDS) {
-            reference.0.extend(slot.get_or_init(|| run(seed)));
+        for ((slot, seed), era) in slots.iter().zip(REFERENCE_SEEDS).zip(0..) {
+            reference.0.extend(slot.get_or_init(|| run(seed, era)));
             outcome.waivers = unwaived.clone();
             outcome.violation =
                 reference.judge(&footprint, self.sim, &mut outcome.waivers, outcome.ended);

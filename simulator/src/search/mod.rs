@@ -3,6 +3,7 @@
 mod aim;
 mod campaign;
 mod judge;
+mod last_words;
 mod pool;
 mod shortcuts;
 

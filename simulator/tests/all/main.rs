@@ -6,6 +6,7 @@ mod admission;
 mod api;
 mod bugs;
 mod conformance;
+mod ordinary;
 mod rights;
 mod runs;
 mod search;
