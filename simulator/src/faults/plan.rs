@@ -17,8 +17,8 @@ pub(crate) struct Plan {
     pub(crate) busy_steps: Vec<usize>,
     /// A step that is left out, to see whether the same follows without it.
     pub(crate) omitted_step: Option<usize>,
-    /// Runs that differ in this have other dates and resourceVersions, and are otherwise alike.
-    pub(crate) era: u8,
+    /// Whether it has other dates and resourceVersions than usual.
+    pub(crate) is_shifted: bool,
     /// The run ends just before a process is given this turn, in which it would end the whole program.
     pub(crate) fatal_turn: Option<u64>,
 }
@@ -53,7 +53,7 @@ impl Plan {
 
     /// How much later than usual the run takes place. Each unit of a time is another.
     pub(crate) fn lateness_millis(&self) -> i64 {
-        i64::from(self.era) * ((((32 * 24 + 1) * 60 + 1) * 60 + 1) * 1000)
+        i64::from(self.is_shifted) * ((((32 * 24 + 1) * 60 + 1) * 60 + 1) * 1000)
     }
 
     /// A crash before and after each write of a run without faults.

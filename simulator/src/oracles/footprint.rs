@@ -23,7 +23,13 @@ pub(crate) struct Footprint {
 
 /// The footprints of several runs without faults. Whatever differs among them is left to chance
 /// by the controller itself, and is not compared.
-pub(crate) struct Reference<'a>(pub(crate) Vec<&'a Footprint>);
+#[derive(Default)]
+pub(crate) struct Reference<'a> {
+    pub(crate) runs: Vec<&'a Footprint>,
+    /// One with other dates and resourceVersions, which shows the fields that copy those. It says
+    /// nothing of what should exist, since a controller may well do other things on another day.
+    pub(crate) shifted: Option<&'a Footprint>,
+}
 
 impl Footprint {
     pub(crate) fn of(world: &World, journal: &Journal, sim: &Sim) -> Self {
@@ -99,7 +105,7 @@ impl Reference<'_> {
         waivers: &mut Waivers,
         at: Moment,
     ) -> Option<Violation> {
-        let first = self.0.first()?;
+        let first = self.runs.first()?;
         let mut complaints = Vec::new();
         for name in run
             .objects
@@ -115,7 +121,8 @@ impl Reference<'_> {
             );
         }
         for (name, count) in &run.deletions {
-            let usual = self.0.iter().filter_map(|it| it.deletions.get(name)).max().unwrap_or(&0);
+            let usual =
+                self.runs.iter().filter_map(|it| it.deletions.get(name)).max().unwrap_or(&0);
             let message = || format!("deleted {count} time(s), but {usual} without faults");
             complaints.extend((count > usual).then(|| (Oracle::NoExtraDeletions, name, message())));
         }
@@ -131,7 +138,7 @@ impl Reference<'_> {
         actual: Option<&Value>,
         mut is_ignored: impl FnMut(&str) -> bool,
     ) -> Option<String> {
-        let usual: Vec<_> = self.0.iter().map(|footprint| footprint.objects.get(name)).collect();
+        let usual: Vec<_> = self.runs.iter().map(|footprint| footprint.objects.get(name)).collect();
         if usual.contains(&actual) {
             return None;
         }
@@ -142,13 +149,14 @@ impl Reference<'_> {
             }
             (all, _) => all?,
         };
-        let unstable: Vec<_> =
-            usual[1..].iter().flat_map(|it| diff::between(usual[0], it)).collect();
+        let others =
+            usual[1..].iter().copied().chain(self.shifted.and_then(|it| it.objects.get(name)));
+        let unstable: Vec<_> = others.flat_map(|it| diff::between(usual[0], it)).collect();
         let mut fields = diff::between(usual[0], actual?).into_iter();
         let field = fields.find(|field| {
             !is_incidental(&field.path, &field.after)
-                && !is_ignored(&field.path)
                 && !unstable.iter().any(|it| it.path == field.path)
+                && !is_ignored(&field.path)
         })?;
         let field = if name.starts_with("secrets/") { field.masked() } else { field };
         Some(format!(
@@ -165,6 +173,6 @@ impl Reference<'_> {
         let names = |it: &Footprint| {
             it.objects.keys().filter(|it| it.starts_with(resource)).cloned().collect::<Vec<_>>()
         };
-        self.0.windows(2).any(|pair| names(pair[0]) != names(pair[1]))
+        self.runs.windows(2).any(|pair| names(pair[0]) != names(pair[1]))
     }
 }

@@ -66,7 +66,7 @@ fn simulate_once(sim: &Sim, plan: &Plan, start: Start) -> Outcome {
         let models = [controllers::manager(), controllers::nodes(), sim.models.clone()].concat();
         let epoch = EPOCH + jiff::SignedDuration::from_millis(plan.lateness_millis());
         let mut world = World::new(plan.seed, epoch, models);
-        world.server.store.skip_versions(u64::from(plan.era) * 111_111);
+        world.server.store.skip_versions(u64::from(plan.is_shifted) * 111_111);
         Run::new(sim, plan, world, Cues::default())
     });
     if let Start::Recording(only) = start {

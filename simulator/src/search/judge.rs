@@ -7,7 +7,7 @@ use std::{
 
 use super::last_words::simulate;
 use crate::{
-    Fault, Sim,
+    Fault, Oracle, Sim,
     faults::{Cue, Plan},
     oracles::{Footprint, Reference},
     run::{Checkpoint, Outcome, Start},
@@ -19,7 +19,11 @@ const REFERENCE_SEEDS: [u64; 3] = [u64::MAX, u64::MAX - 1, u64::MAX - 2];
 pub(super) const SURVEY_SEED: u64 = 0;
 
 /// Each is run when it is first needed. One that fails leaves no footprint.
-type References = [OnceLock<Option<Footprint>>; REFERENCE_SEEDS.len()];
+#[derive(Default)]
+struct References {
+    usual: [OnceLock<Option<Footprint>>; REFERENCE_SEEDS.len()],
+    shifted: OnceLock<Option<Footprint>>,
+}
 
 pub(super) struct Judge<'a> {
     sim: &'a Sim,
@@ -71,23 +75,30 @@ impl<'a> Judge<'a> {
         let mut references = self.references.lock().unwrap_or_else(PoisonError::into_inner);
         let slots = references.entry(at_rest.clone()).or_default().clone();
         drop(references);
-        let run = |seed, era| {
-            let plan = Plan { at_rest: at_rest.clone(), era, ..Plan::fault_free(seed) };
+        let run = |seed, is_shifted| {
+            let plan = Plan { at_rest: at_rest.clone(), is_shifted, ..Plan::fault_free(seed) };
             Some(self.simulate(&plan, Start::Afresh)).filter(|it| it.violation.is_none())?.footprint
         };
-        let (mut reference, unwaived) = (Reference(Vec::new()), outcome.waivers.clone());
-        for ((slot, seed), era) in slots.iter().zip(REFERENCE_SEEDS).zip(0..) {
-            reference.0.extend(slot.get_or_init(|| run(seed, era)));
+        let (mut reference, unwaived) = (Reference::default(), outcome.waivers.clone());
+        for (slot, seed) in slots.usual.iter().zip(REFERENCE_SEEDS) {
+            reference.runs.extend(slot.get_or_init(|| run(seed, false)));
             outcome.waivers = unwaived.clone();
             outcome.violation =
                 reference.judge(&footprint, self.sim, &mut outcome.waivers, outcome.ended);
             // Another could only excuse more.
-            if !reference.0.is_empty()
+            if !reference.runs.is_empty()
                 && outcome.violation.is_none()
                 && outcome.waivers.used == unwaived.used
             {
                 break;
             }
+        }
+        if outcome.violation.as_ref().is_some_and(|it| it.invariant == Oracle::SameEndState.name())
+        {
+            reference.shifted =
+                slots.shifted.get_or_init(|| run(REFERENCE_SEEDS[0], true)).as_ref();
+            outcome.violation =
+                reference.judge(&footprint, self.sim, &mut outcome.waivers, outcome.ended);
         }
         outcome
     }
