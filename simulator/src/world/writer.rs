@@ -41,6 +41,9 @@ impl<'a> Writer<'a> {
 
     /// Creates an object. Without a namespace it goes to `default`.
     pub fn create(&mut self, object: Value) -> Result<Arc<Object>> {
+        if self.world.setting_up && object["kind"] == "Pod" {
+            self.provide_for(&object)?;
+        }
         self.on("create", &header(&object), "", |server, target, caller| {
             server.create(Target { name: "", ..target }, object, caller)
         })

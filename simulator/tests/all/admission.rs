@@ -56,6 +56,8 @@ fn a_set_up_is_given_what_its_pods_name_and_a_step_is_not() {
         .expect("a pod", |world| world.list("pods", "").count() == 1)
         .seeds(0);
     sim.clone().load(&workload).check();
+    let object: serde_json::Value = serde_saphyr::from_str(&workload).unwrap();
+    sim.clone().setup(move |world| world.write_as("test").create(object.clone()).map(drop)).check();
     let story = Search::new().run(&sim.at("1s", Step::apply(workload))).to_string();
     assert!(story.contains(r#"serviceaccount "web" not found"#), "{story}");
 }
