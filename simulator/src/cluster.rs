@@ -64,7 +64,7 @@ pub struct ClusterBuilder {
 impl ClusterBuilder {
     /// Runs the built-in controllers: workloads, garbage collection, namespaces, default accounts and quota.
     pub fn controllers(mut self) -> Self {
-        self.models.extend(controllers::manager());
+        self.models.extend(controllers::manager().map(|(_, model)| model));
         self.has_controllers = true;
         self
     }

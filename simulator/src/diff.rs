@@ -1,6 +1,6 @@
 //! What a write changed, field by field, with a Secret's content masked.
 
-use std::sync::LazyLock;
+use std::{borrow::Cow, sync::LazyLock};
 
 use regex::Regex;
 use serde_json::Value;
@@ -59,14 +59,16 @@ fn collect(before: &Value, after: &Value, path: String, out: &mut Vec<Field>) {
     }
 }
 
-/// A URL may hold a password wherever it is.
 fn without_login(value: &Value) -> Value {
+    value.as_str().map_or_else(|| value.clone(), |text| without_logins(text).into())
+}
+
+/// A URL may hold a password wherever it is.
+pub(crate) fn without_logins(text: &str) -> Cow<'_, str> {
     static LOGIN: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r#"://[^\s"]*@"#).ok());
-    match (value, &*LOGIN) {
-        (Value::String(text), Some(login)) if !text.contains("@sha256:") => {
-            login.replace_all(text, "://***@").into()
-        }
-        _ => value.clone(),
+    match &*LOGIN {
+        Some(login) if !text.contains("@sha256:") => login.replace_all(text, "://***@"),
+        _ => text.into(),
     }
 }
 

@@ -16,6 +16,8 @@ mod cluster;
 mod connection;
 mod controllers;
 mod diff;
+#[cfg(feature = "external")]
+mod external;
 mod faults;
 mod feed;
 mod hint;

@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::{
     ApiError, Change, Exit, Fault, Model, Oracle, Process, Span, Step, User, Webhooks, World,
     io_driver::IoDriver,
-    process::{Program, program},
+    process::{Program, Role, program},
     step::{When, WorldChange},
     world::Waiver,
 };
@@ -61,9 +61,11 @@ pub struct Sim {
     pub(crate) waivers: Vec<Waiver>,
     pub(crate) skipped: Vec<Oracle>,
     pub(crate) marks: BTreeSet<String>,
-    pub(crate) quiet: Duration,
-    pub(crate) patience: Duration,
+    quiet: Option<Duration>,
+    patience: Option<Duration>,
     pub(crate) strict_silence: bool,
+    /// The built-in controllers that a process stands in for.
+    pub(crate) replaced: Vec<&'static str>,
     pub(crate) seeds: u64,
     pub(crate) io_driver: IoDriver,
     /// `None` for the usual kinds.
@@ -117,9 +119,10 @@ impl Sim {
             skipped: Vec::new(),
             brake: None,
             marks: BTreeSet::new(),
-            quiet: Duration::from_secs(150),
-            patience: Duration::from_secs(1800),
+            quiet: None,
+            patience: None,
             strict_silence: false,
+            replaced: Vec::new(),
             seeds: 100,
             io_driver: IoDriver::default(),
             only_faults: None,
@@ -168,6 +171,15 @@ impl Sim {
         self.setup(move |world| world.write_as("kubectl").load_documents(documents.clone()?))
     }
 
+    /// Like [`Self::load`], naming the file in a refusal.
+    pub(crate) fn load_file(self, name: &str, yaml: &str) -> Self {
+        let (name, documents) = (name.to_owned(), crate::api::http::parse_documents(yaml));
+        self.setup(move |world| {
+            let loaded = world.write_as("kubectl").load_documents(documents.clone()?);
+            loaded.map_err(|error| ApiError::bad_request(format!("{name}: {error}")))
+        })
+    }
+
     /// Installs the CRD of a custom resource.
     pub fn crd<K: kube::CustomResourceExt>(self) -> Self {
         let crd = serde_json::to_value(K::crd()).unwrap_or_default();
@@ -213,24 +225,57 @@ impl Sim {
         self
     }
 
-    pub(crate) fn user_of(&self, group: &str) -> Option<&User> {
-        let on_a_node = group
-            .rsplit_once('-')
-            .map(|it| it.0)
-            .filter(|name| self.daemons.iter().any(|it| it.0 == *name));
-        self.users
-            .iter()
-            .rfind(|(name, _)| name == group || Some(name.as_str()) == on_a_node)
-            .map(|it| &it.1)
+    pub(crate) fn user_of(&self, process: &str) -> Option<User> {
+        self.users.iter().rfind(|(name, _)| name == process).map(|it| it.1.clone())
     }
 
-    /// Each process's name, program and replicas, at the start.
-    pub(crate) fn staff(&self) -> Vec<(String, Program, usize)> {
+    /// Each process and its replicas, at the start.
+    pub(crate) fn staff(&self) -> Vec<(Role, usize)> {
+        let role = |name: &str, group, program: &Program| Role {
+            group,
+            program: program.clone(),
+            user: self.user_of(name),
+        };
         let ends = || (1..=self.nodes).map(|it| it.to_string()).chain(["new".into()]);
         let daemons = self.daemons.iter().flat_map(|(name, program)| {
-            ends().map(move |end| (format!("{name}-{end}"), program.clone(), 1))
+            ends().map(move |end| (role(name, format!("{name}-{end}"), program), 1))
         });
-        self.processes.iter().cloned().chain(daemons).collect()
+        let others = self
+            .processes
+            .iter()
+            .map(|(name, program, replicas)| (role(name, name.clone(), program), *replicas));
+        others.chain(daemons).collect()
+    }
+
+    /// Whether it has an external program, whose clock cannot be set.
+    pub(crate) fn is_in_real_time(&self) -> bool {
+        let later = self.steps.iter().filter_map(|(_, step)| step.program());
+        let first =
+            self.processes.iter().map(|it| &it.1).chain(self.daemons.iter().map(|it| &it.1));
+        first.chain(later).any(|it| matches!(it, Program::External(_)))
+    }
+
+    pub(crate) fn quiet(&self) -> Duration {
+        self.quiet.unwrap_or(Duration::from_secs(if self.is_in_real_time() { 2 } else { 150 }))
+    }
+
+    pub(crate) fn patience(&self) -> Duration {
+        self.patience.unwrap_or(if self.is_in_real_time() {
+            self.quiet() * 15
+        } else {
+            Duration::from_secs(1800)
+        })
+    }
+
+    /// How many times shorter than usual faults and the models' delays are. In real time they must
+    /// fit the quiet time, so that a cluster which is still has really come to rest.
+    pub(crate) fn haste(&self) -> u32 {
+        const UNHURRIED: Duration = Duration::from_secs(40);
+        if self.is_in_real_time() {
+            UNHURRIED.div_duration_f64(self.quiet()).max(1.0) as u32
+        } else {
+            1
+        }
     }
 
     /// Takes a step at this time after the start.
@@ -380,14 +425,14 @@ impl Sim {
     /// Sets how long nothing must change for the cluster to be at rest: 150 seconds by default.
     /// Make it longer than your controller's longest back-off or timer.
     pub fn quiet_for(mut self, span: impl Span) -> Self {
-        self.quiet = self.span(span).max(Duration::from_secs(1));
+        self.quiet = Some(self.span(span).max(Duration::from_millis(100)));
         self
     }
 
     /// Sets how long the cluster may go on without progress after the last step or fault: 30 minutes
     /// by default. Work on one object after another is progress, however many there are.
     pub fn converges_within(mut self, span: impl Span) -> Self {
-        self.patience = self.span(span);
+        self.patience = Some(self.span(span));
         self
     }
 
@@ -415,11 +460,13 @@ impl Sim {
         let possible = |fault: &Fault| match fault {
             Fault::Revert => self.steps.iter().any(|(_, step)| step.undo.is_some()),
             Fault::NodeRemoval => self.nodes > 1,
+            Fault::ClockSkew | Fault::UnequalClocks => !self.is_in_real_time(),
             _ => self.nodes > 0 || !fault.strikes_a_node(),
         };
         let is_on = |fault: &Fault| match &self.only_faults {
             _ if self.added_faults.contains(fault) => true,
             Some(only) => only.contains(fault),
+            None if fault.strikes_a_node() => !self.is_in_real_time(),
             None => !matches!(fault, Fault::EtcdRestore | Fault::EarlyStep),
         };
         self.known_faults()
@@ -435,7 +482,8 @@ impl Sim {
         let resources = world.server.registry.served().map(|it| &*it.id);
         let started = self.steps.iter().filter_map(|(_, step)| Some(step.process()?.0));
         let staff = self.staff();
-        let own = staff.iter().map(|it| &*it.0).chain(self.end_states.iter().map(|it| &*it.0));
+        let own =
+            staff.iter().map(|it| &*it.0.group).chain(self.end_states.iter().map(|it| &*it.0));
         !resources.chain(started).chain(own).any(|name| {
             name.starts_with(subject)
                 || subject.strip_prefix(name).is_some_and(|rest| rest.starts_with(['/', '-']))
@@ -446,7 +494,7 @@ impl Sim {
     pub(crate) fn mistake(&self) -> Option<String> {
         let named = || self.steps.iter().filter_map(|(_, step)| step.process());
         let exists = |name: &str| {
-            self.staff().iter().any(|(known, ..)| known == name)
+            self.staff().iter().any(|(role, _)| role.group == name)
                 || named().any(|it| it == (name, true))
         };
         let unknown = named().find(|(name, _)| !exists(name));
@@ -459,7 +507,7 @@ impl Sim {
         let unknown = unknown.or(nobody.map(|(name, _)| {
             format!("the process {name:?} is given a user, but is never started")
         }));
-        let hasty = (self.quiet >= self.patience).then(|| {
+        let hasty = (self.quiet() >= self.patience()).then(|| {
             "the time in which it has to converge must be longer than the quiet time".to_owned()
         });
         let huge = (self.nodes > MAX_NODES).then(|| format!("the limit is {MAX_NODES} nodes"));

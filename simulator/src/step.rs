@@ -9,6 +9,7 @@ use crate::{
     api::http::parse_documents,
     json::Json,
     process::{Program, program},
+    yaml,
 };
 
 pub(crate) type WorldChange = Arc<dyn Fn(&mut World) -> Result<(), ApiError> + Send + Sync>;
@@ -30,12 +31,15 @@ pub struct Step {
 pub(crate) enum When {
     At(Duration),
     AtRest,
+    /// At rest, and in further runs at each write before that.
+    EveryWrite,
     Holds(Arc<dyn Fn(&World) -> bool + Send + Sync>),
 }
 
 #[derive(Clone)]
 pub(crate) enum Action {
-    World(WorldChange),
+    /// Changes that are made one after the other.
+    World(Vec<WorldChange>),
     Start(String, Program),
     Stop(String),
     Restart(String),
@@ -55,7 +59,7 @@ impl Step {
         description: &str,
         change: impl Fn(&mut World) -> Result<(), ApiError> + Send + Sync + 'static,
     ) -> Self {
-        Self::new(description.into(), Action::World(Arc::new(change)))
+        Self::new(description.into(), Action::World(vec![Arc::new(change)]))
     }
 
     /// Applies YAML manifests as `kubectl apply --server-side --force-conflicts` would. While one
@@ -66,7 +70,7 @@ impl Step {
             world.check_spelling(object)?;
             world.write_as("kubectl").apply(object.clone()).map(drop)
         });
-        Self { applies: parse_documents(&yaml).unwrap_or_default().into(), ..step }
+        Self { applies: yaml::objects(parse_documents(&yaml).unwrap_or_default()).into(), ..step }
     }
 
     /// Edits the objects that YAML manifests name, taking each as a JSON merge patch. A field that
@@ -92,12 +96,17 @@ impl Step {
         yaml: &str,
         act: fn(&mut World, &Value) -> Result<(), ApiError>,
     ) -> Self {
-        let documents = parse_documents(yaml);
+        let documents = parse_documents(yaml).map(yaml::objects);
         let name = |it: &Value| format!("{} {}", it["kind"].text(), it["metadata"]["name"].text());
         let names: Vec<_> = documents.iter().flatten().map(name).collect();
-        Self::run(&format!("{verb} {}", names.join(", ")), move |world| {
-            documents.as_ref().map_err(Clone::clone)?.iter().try_for_each(|it| act(world, it))
-        })
+        let change = |document: Result<Value, ApiError>| -> WorldChange {
+            Arc::new(move |world| act(world, document.as_ref().map_err(Clone::clone)?))
+        };
+        let changes = match documents {
+            Ok(documents) => documents.into_iter().map(Ok).map(change).collect(),
+            Err(error) => vec![change(Err(error))],
+        };
+        Self::new(format!("{verb} {}", names.join(", ")), Action::World(changes))
     }
 
     /// Starts another process.
@@ -159,6 +168,16 @@ impl Step {
     /// An object that would take what this step applies with it when it goes.
     pub(crate) fn obstacle(&self, world: &World) -> Option<Arc<crate::Object>> {
         self.applies.iter().filter_map(|it| world.named_by(it).ok()).find(|it| it.is_deleting())
+    }
+
+    /// The program that it starts.
+    pub(crate) fn program(&self) -> Option<&Program> {
+        match &self.action {
+            Action::Start(_, program)
+            | Action::Roll(_, program, _)
+            | Action::Recreate(_, program) => Some(program),
+            Action::World(_) | Action::Stop(_) | Action::Restart(_) => None,
+        }
     }
 
     /// The process that this step needs to exist, or (`true`) brings into being.

@@ -73,12 +73,10 @@ impl Calls {
         if is_waiting { Err(ApiError::suspended()) } else { Ok(()) }
     }
 
-    #[cfg(feature = "serve")]
     pub(crate) fn take_unmade(&mut self) -> Vec<Call> {
         self.unmade.take()
     }
 
-    #[cfg(feature = "serve")]
     pub(crate) fn note_reply(&mut self, call: &Call, reply: Reply) {
         if let Some(ticket) = self.tickets.get_mut().get_mut(&call.ticket) {
             ticket.replies.insert(call.question, Some(reply));

@@ -4,7 +4,7 @@ pub(crate) mod access;
 pub(crate) mod admission;
 mod bootstrap;
 pub(crate) mod calls;
-mod cel;
+pub(crate) mod cel;
 pub(crate) mod change;
 mod codec;
 pub(crate) mod error;

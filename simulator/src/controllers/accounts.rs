@@ -58,8 +58,9 @@ fn furnish(world: &mut World, namespace: &str) {
             && let Err(error) = writer(world).create(object)
         {
             let namespace = namespace.to_owned();
-            return world
-                .schedule(super::retry_after(&error), move |world| furnish(world, &namespace));
+            return world.schedule(super::retry_after(world, &error), move |world| {
+                furnish(world, &namespace)
+            });
         }
     }
 }

@@ -65,7 +65,7 @@ fn sync(world: &mut World, deployment: &Arc<Object>) -> Result<()> {
     let target = if deployment["spec"]["strategy"]["type"] == "Recreate" {
         old.iter().try_for_each(|set| resize(world, set, 0))?;
         if old.iter().any(|set| world.owned_by(set).any(|pod| !pods::is_finished(pod))) {
-            CONTROLLER.enqueue_after(world, deployment, Duration::from_secs(1));
+            CONTROLLER.enqueue_after(world, deployment, Duration::from_secs(1) / world.haste);
             return Ok(());
         }
         size(deployment)

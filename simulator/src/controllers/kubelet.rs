@@ -161,7 +161,8 @@ fn schedule(
 
 fn start(world: &mut World, node: &str, pod: &Object) {
     if !inputs_exist(world, pod) {
-        return schedule(world, node, Arc::new(pod.clone()), Duration::from_secs(10), start);
+        let delay = Duration::from_secs(10) / world.haste;
+        return schedule(world, node, Arc::new(pod.clone()), delay, start);
     }
     let outcome = world.models.clone().iter().find_map(|model| model.start_pod(world, pod));
     let Some(sandbox) = machine(world, node).pods.get_mut(pod.uid()) else { return };
@@ -294,6 +295,6 @@ fn report(world: &mut World, pod: &Object, state: State, starts: u32) {
         world.write_as("kubelet").set_status(pod, status).err().filter(|it| it.is_suspension())
     {
         let node = pod["spec"]["nodeName"].text().to_owned();
-        world.schedule(super::retry_after(&error), move |world| wake(world, &node));
+        world.schedule(super::retry_after(world, &error), move |world| wake(world, &node));
     }
 }

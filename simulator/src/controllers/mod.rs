@@ -29,8 +29,8 @@ use crate::{
     ApiError, Change, Model, Object, StateCopier, World, Writer, api::error::Result, json::Json,
 };
 
-fn retry_after(error: &ApiError) -> Duration {
-    Duration::from_millis(if error.is_suspension() { 20 } else { 10_000 })
+fn retry_after(world: &World, error: &ApiError) -> Duration {
+    Duration::from_millis(if error.is_suspension() { 20 } else { 10_000 }) / world.haste
 }
 
 /// The same for a write on behalf of an object. Pods that are refused would else be missing from the
@@ -42,7 +42,7 @@ fn note_refusal(world: &mut World, about: &Object, error: &ApiError) -> Duration
     {
         world.note("", text);
     }
-    retry_after(error)
+    retry_after(world, error)
 }
 
 /// Makes a write that no later sync would make again, and repeats it while it waits for a webhook.
@@ -51,7 +51,7 @@ fn insist(
     write: impl Fn(&mut World) -> Result<()> + Clone + Send + Sync + 'static,
 ) {
     if let Some(error) = write(world).err().filter(ApiError::is_suspension) {
-        world.schedule(retry_after(&error), move |world| insist(world, write.clone()));
+        world.schedule(retry_after(world, &error), move |world| insist(world, write.clone()));
     }
 }
 
@@ -59,20 +59,21 @@ fn insist(
 #[derive(Clone, Default)]
 struct Refusals(BTreeSet<String>);
 
-pub(crate) fn manager() -> Vec<Arc<dyn Model>> {
-    vec![
-        Arc::new(daemon_set::DaemonSets),
-        Arc::new(deployment::CONTROLLER),
-        Arc::new(replica_set::CONTROLLER),
-        Arc::new(stateful_set::CONTROLLER),
-        Arc::new(job::CONTROLLER),
-        Arc::new(claims::Claims),
-        Arc::new(disruption::Budgets),
-        Arc::new(garbage::Collector),
-        Arc::new(namespace::Namespaces),
-        Arc::new(accounts::Accounts),
-        Arc::new(quota::Quotas),
-        Arc::new(roles::Aggregation),
+/// Each of the controller manager's controllers, under the name of what it looks after.
+pub(crate) fn manager() -> [(&'static str, Arc<dyn Model>); 12] {
+    [
+        ("daemonsets", Arc::new(daemon_set::DaemonSets)),
+        ("deployments", Arc::new(deployment::CONTROLLER)),
+        ("replicasets", Arc::new(replica_set::CONTROLLER)),
+        ("statefulsets", Arc::new(stateful_set::CONTROLLER)),
+        ("jobs", Arc::new(job::CONTROLLER)),
+        ("persistentvolumeclaims", Arc::new(claims::Claims)),
+        ("poddisruptionbudgets", Arc::new(disruption::Budgets)),
+        ("garbage", Arc::new(garbage::Collector)),
+        ("namespaces", Arc::new(namespace::Namespaces)),
+        ("serviceaccounts", Arc::new(accounts::Accounts)),
+        ("resourcequotas", Arc::new(quota::Quotas)),
+        ("clusterroles", Arc::new(roles::Aggregation)),
     ]
 }
 

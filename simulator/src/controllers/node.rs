@@ -46,9 +46,9 @@ impl World {
     pub fn stop_kubelet(&mut self, node: &str, outage: Duration) {
         kubelet::machine(self, node).outages += 1;
         let node = node.to_owned();
-        if outage > GRACE {
+        if outage > GRACE / self.haste {
             let node = node.clone();
-            self.schedule(GRACE, move |world| lose_contact(world, &node));
+            self.schedule(GRACE / self.haste, move |world| lose_contact(world, &node));
         }
         self.schedule(outage, move |world| {
             let machine = kubelet::machine(world, &node);
@@ -87,7 +87,7 @@ impl Model for Lifecycle {
             && world.get("nodes", "", node).is_none()
         {
             let node = node.to_owned();
-            world.schedule(QUARANTINE, move |world| collect_pods(world, &node));
+            world.schedule(QUARANTINE / world.haste, move |world| collect_pods(world, &node));
         }
         if !change.is("nodes") {
             return;
@@ -95,7 +95,7 @@ impl Model for Lifecycle {
         let name = change.object().name().to_owned();
         if change.after.is_none() {
             kubelet::forget(world, &name);
-            world.schedule(QUARANTINE, move |world| collect_pods(world, &name));
+            world.schedule(QUARANTINE / world.haste, move |world| collect_pods(world, &name));
         } else if change.alters("/spec") || change.alters("/status") {
             CONTROLLER.enqueue(world, name);
         }

@@ -9,6 +9,7 @@ use super::{Fault, Plan, Planned, Sort, Survey};
 const MOST_FAULTS: usize = 24;
 const MOST_IN_A_SWEEP: usize = 100;
 const MOST_IN_AN_EPISODE: usize = 6;
+const MOST_IN_REAL_TIME: usize = 6;
 /// How many beats after its checkpoint an episode's faults are placed in.
 const EPISODE_BEATS: usize = 24;
 
@@ -33,6 +34,10 @@ pub(super) struct Drawing<'a> {
 impl Survey {
     pub(crate) fn run(&self, seed: u64) -> Drawn {
         let mut drawing = Drawing::new(self, seed, 0..self.beats.len());
+        if self.haste.is_some() {
+            let travels = drawing.rng.u8(..8) == 0 && drawing.time_travel().is_some();
+            return if travels { drawing.finish(MOST_IN_REAL_TIME) } else { drawing.scatter(MOST_IN_REAL_TIME) };
+        }
         // By its last digits, so that steering leaves the share of sweeps as it is.
         if scrambled(seed % 1_000_000).is_multiple_of(4) && drawing.sweep().is_some() {
             return drawing.finish(MOST_IN_A_SWEEP);
@@ -147,7 +152,10 @@ impl<'a> Drawing<'a> {
     }
 
     pub(super) fn span(&mut self, seconds: std::ops::RangeInclusive<u64>) -> Duration {
-        Duration::from_millis(self.rng.u64(seconds.start() * 10..=seconds.end() * 10) * 100)
+        Duration::from_millis(
+            self.rng.u64(seconds.start() * 10..=seconds.end() * 10) * 100
+                / u64::from(self.survey.haste.unwrap_or(1)),
+        )
     }
 
     /// Short troubles are the common ones, and long ones outlast leases and timeouts.

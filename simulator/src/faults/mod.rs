@@ -165,4 +165,11 @@ impl Fault {
     pub(crate) fn changes_the_goal(self) -> bool {
         matches!(self, Self::NodeJoin | Self::NodeRemoval | Self::Revert)
     }
+
+    /// Those of them that change the goal, in the order in which a reference run has them.
+    pub(crate) fn changes_of_goal(faults: impl Iterator<Item = Self>) -> Vec<Self> {
+        let mut changes: Vec<_> = faults.filter(|it| it.changes_the_goal()).collect();
+        changes.sort();
+        changes
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{Beat, Cue, Fault};
+use super::{Beat, Cue, Fault, Sort};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Plan {
@@ -17,6 +17,8 @@ pub(crate) struct Plan {
     pub(crate) busy_steps: Vec<usize>,
     /// A step that is left out, to see whether the same follows without it.
     pub(crate) omitted_step: Option<usize>,
+    /// Whether it is one of a series, and so not what its seed stands for.
+    pub(crate) is_systematic: bool,
     /// Whether it has other dates and resourceVersions than usual.
     pub(crate) is_shifted: bool,
     /// The run ends just before a process is given this turn, in which it would end the whole program.
@@ -31,7 +33,7 @@ pub(crate) struct Planned {
     pub(crate) later_by: u32,
     pub(crate) delay: Duration,
     pub(crate) lasts: Duration,
-    /// The node or the watched resource that it hits. Otherwise the dice choose a node, and every watch is hit.
+    /// The node, watched resource or step that it hits. Otherwise the dice choose a node, and every watch is hit.
     pub(crate) target: Option<Arc<str>>,
     /// Whether it hits another process than the one that wrote last.
     pub(crate) hits_bystander: bool,
@@ -51,9 +53,13 @@ impl Plan {
         Self { seed, ..Self::default() }
     }
 
+    fn only(seed: u64, fault: Planned) -> Self {
+        Self { faults: vec![fault], is_systematic: true, ..Self::fault_free(seed) }
+    }
+
     /// How much later than usual the run takes place. Each unit of a time is another.
-    pub(crate) fn lateness_millis(&self) -> i64 {
-        i64::from(self.is_shifted) * ((((32 * 24 + 1) * 60 + 1) * 60 + 1) * 1000)
+    pub(crate) fn lateness(&self) -> Duration {
+        Duration::from_secs(u64::from(self.is_shifted) * (((32 * 24 + 1) * 60 + 1) * 60 + 1))
     }
 
     /// A crash before and after each write of a run without faults.
@@ -63,6 +69,16 @@ impl Plan {
                 .map(|fault| Planned::at(fault, beat.cue.clone()))
         };
         let crashes = beats.iter().filter(|it| it.sort.is_write()).flat_map(crash);
-        crashes.map(|planned| Self { faults: vec![planned], ..Self::fault_free(seed) }).collect()
+        crashes.map(|planned| Self::only(seed, planned)).collect()
+    }
+
+    /// The step of this index and name, taken at each write that comes before it in a run without faults.
+    pub(crate) fn early_steps(seed: u64, beats: &[Beat], step: usize, name: &str) -> Vec<Self> {
+        let before = beats.iter().take_while(|it| it.sort != Sort::Step(step));
+        let early = |beat: &Beat| Planned {
+            target: Some(name.into()),
+            ..Planned::at(Fault::EarlyStep, beat.cue.clone())
+        };
+        before.filter(|it| it.sort.is_write()).map(|beat| Self::only(seed, early(beat))).collect()
     }
 }

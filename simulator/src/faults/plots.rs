@@ -45,6 +45,17 @@ impl Drawing<'_> {
         Some(())
     }
 
+    /// When all is done, the process is shown one past after another. A search of few runs needs this to see many.
+    pub(super) fn time_travel(&mut self) -> Option<()> {
+        let (fault, beat) = (self.any(|it| it == Fault::StaleRestart)?, self.window.clone().last()?);
+        let stay = self.span(20..=20);
+        for journey in 0..4 {
+            let planned = self.add(fault, beat)?;
+            (planned.delay, planned.lasts) = (stay * 2 * journey, stay);
+        }
+        Some(())
+    }
+
     /// The leader goes at one write, its successor may be behind, and the recovery is disturbed too.
     fn takeover(&mut self) -> Option<()> {
         let fault = self.any(Fault::deposes)?;
@@ -94,9 +105,9 @@ impl Drawing<'_> {
     fn hide_landing(&mut self, beat: usize) -> Option<()> {
         let delay = self.last().filter(|it| it.fault.holds_up_a_write())?.lasts;
         let fault = self.any(|it| it == Fault::DelayedWatch).filter(|_| self.rng.bool())?;
+        let lead = Duration::from_secs(1) / self.survey.haste.unwrap_or(1);
         let planned = self.add(fault, beat)?;
-        (planned.hits_bystander, planned.delay) =
-            (false, delay.saturating_sub(Duration::from_secs(1)));
+        (planned.hits_bystander, planned.delay) = (false, delay.saturating_sub(lead));
         Some(())
     }
 

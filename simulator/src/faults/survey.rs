@@ -14,6 +14,8 @@ pub(crate) struct Survey {
     pub(super) kinds: Vec<Fault>,
     /// The first beat at which a step can be taken back.
     pub(super) undoable: Option<usize>,
+    /// In real time, where every fault costs seconds: how many times shorter than usual they are.
+    pub(super) haste: Option<u32>,
 }
 
 impl Survey {
@@ -39,7 +41,12 @@ impl Survey {
             kinds,
             beats,
             changes,
+            haste: None,
         }
+    }
+
+    pub(crate) fn in_real_time(self, haste: u32) -> Self {
+        Self { haste: Some(haste), ..self }
     }
 
     pub(crate) fn has_no_faults(&self) -> bool {

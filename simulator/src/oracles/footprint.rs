@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+use super::environments;
 use crate::{
     Moment, Object, Oracle, Sim, Violation, World, diff,
     json::Json,
@@ -19,6 +20,8 @@ use crate::{
 pub(crate) struct Footprint {
     objects: BTreeMap<String, Value>,
     deletions: BTreeMap<String, u32>,
+    /// The pods whose environment is out of date, and in what.
+    outdated: BTreeMap<String, String>,
 }
 
 /// The footprints of several runs without faults. Whatever differs among them is left to chance
@@ -34,14 +37,17 @@ pub(crate) struct Reference<'a> {
 impl Footprint {
     pub(crate) fn of(world: &World, journal: &Journal, sim: &Sim) -> Self {
         let (mut footprint, store) = (Self::default(), &world.server.store);
-        // Old ReplicaSets record the road taken, not the destination.
-        for resource in
-            store.resources().filter(|it| !is_chatter(it) && &***it != "replicasets.apps")
-        {
+        // What a built-in controller does is not under test, unless a process stands in for it.
+        let is_replaced =
+            |resource: &str| sim.replaced.iter().any(|it| resource.split('.').next() == Some(it));
+        let is_compared =
+            |it: &str| !is_chatter(it) && (it != "replicasets.apps" || is_replaced(it));
+        for resource in store.resources().filter(|it| is_compared(it)) {
+            let has_status = !crate::api::registry::is_built_in(resource) || is_replaced(resource);
             for object in store.list(resource, "").filter(|it| !store.is_pristine(it)) {
                 let slot = footprint.objects.entry(stable_name(resource, object)).or_default();
                 *slot = match object["metadata"]["generateName"] {
-                    Value::Null => essence(resource, object),
+                    Value::Null => essence(resource, object, has_status),
                     _ => json!({"count": slot["count"].int() + 1}),
                 };
             }
@@ -50,12 +56,25 @@ impl Footprint {
             .objects
             .extend(sim.end_states.iter().map(|(name, describe)| (name.clone(), describe(world))));
         footprint.deletions = journal.deletions.counts();
+        footprint.outdated = environments::outdated(world);
         footprint
+    }
+
+    /// The names of the objects of this one's resource.
+    fn siblings(&self, name: &str) -> Vec<&String> {
+        let resource = name.split_inclusive('/').next().unwrap_or_default();
+        self.objects.keys().filter(|it| it.starts_with(resource)).collect()
+    }
+
+    /// Whether the two differ only in times and the like.
+    pub(crate) fn resembles(&self, other: &Self, sim: &Sim) -> bool {
+        let reference = Reference { runs: vec![self], shifted: None };
+        reference.judge(other, sim, &mut Waivers::default(), Moment::START).is_none()
     }
 }
 
 /// An object without what counts the steps that led to it.
-fn essence(resource: &str, object: &Object) -> Value {
+fn essence(resource: &str, object: &Object, has_status: bool) -> Value {
     const HISTORY: [&str; 2] =
         ["deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation"];
     let (mut body, metadata) = (object.to_json(), &object["metadata"]);
@@ -67,8 +86,7 @@ fn essence(resource: &str, object: &Object) -> Value {
         "finalizers": metadata["finalizers"],
         "deleting": object.is_deleting(),
     }));
-    // The built-in controllers' status is theirs to get right.
-    if crate::api::registry::is_built_in(resource) {
+    if !has_status {
         body.unset("status");
     } else if let Some(Value::Array(conditions)) = body.pointer_mut("/status/conditions") {
         conditions.sort_by(|a, b| a["type"].text().cmp(b["type"].text()));
@@ -120,6 +138,12 @@ impl Reference<'_> {
                 difference.filter(|_| !is_history("")).map(|it| (Oracle::SameEndState, name, it)),
             );
         }
+        for (name, source) in &run.outdated {
+            let message =
+                || format!("it still runs with the old {source}, but has the new without faults");
+            let is_usual = self.runs.iter().any(|it| it.outdated.contains_key(name));
+            complaints.extend((!is_usual).then(|| (Oracle::SameEndState, name, message())));
+        }
         for (name, count) in &run.deletions {
             let usual =
                 self.runs.iter().filter_map(|it| it.deletions.get(name)).max().unwrap_or(&0);
@@ -143,6 +167,7 @@ impl Reference<'_> {
             return None;
         }
         let usual: Vec<&Value> = match (usual.iter().copied().collect::<Option<_>>(), actual) {
+            (Some(_), None) if self.is_renamed_by_a_shift(name) => return None,
             (Some(_), None) => return Some("it is missing, but exists without faults".into()),
             (None, _) if usual.iter().all(Option::is_none) && !self.names_vary(name) => {
                 return Some("it exists, but not without faults".into());
@@ -169,10 +194,17 @@ impl Reference<'_> {
 
     /// Whether objects of this one's resource get other names from run to run even without faults.
     fn names_vary(&self, name: &str) -> bool {
-        let resource = name.split_inclusive('/').next().unwrap_or_default();
-        let names = |it: &Footprint| {
-            it.objects.keys().filter(|it| it.starts_with(resource)).cloned().collect::<Vec<_>>()
+        let differ = |pair: &[&Footprint]| pair[0].siblings(name) != pair[1].siblings(name);
+        self.runs.windows(2).any(differ)
+            || self.runs[0].siblings(name).iter().any(|it| self.is_renamed_by_a_shift(it))
+    }
+
+    /// Whether its name copies a date or a resourceVersion.
+    fn is_renamed_by_a_shift(&self, name: &str) -> bool {
+        let is_renamed = |it: &Footprint| {
+            !it.objects.contains_key(name)
+                && it.siblings(name).len() == self.runs[0].siblings(name).len()
         };
-        self.runs.windows(2).any(|pair| names(pair[0]) != names(pair[1]))
+        self.shifted.is_some_and(is_renamed)
     }
 }

@@ -48,15 +48,15 @@ fn changes(entries: &[Entry]) -> impl DoubleEndedIterator<Item = &Arc<Change>> {
     })
 }
 
-/// Whether the cluster has of late been deleting what the processes create. Their requests then
+/// Whether the cluster has of late been deleting what this process creates. Its requests then
 /// answer news and are no hot loop, and `silence` fails if that never ends.
-pub(crate) fn is_being_undone(entries: &[Entry], now: Moment) -> bool {
+pub(crate) fn is_being_undone(entries: &[Entry], process: &str, now: Moment) -> bool {
     let recent = changes(entries).rev().take_while(|it| now.since(it.at) <= HOT_WINDOW);
     let (mut deleted, mut undone) = (BTreeSet::new(), 0);
     for change in recent {
         match change.actor.is_process() {
             false if change.begins_deletion() => drop(deleted.insert(change.object().uid())),
-            true if change.before.is_none() => {
+            true if change.before.is_none() && change.actor.name() == process => {
                 undone += u32::from(deleted.contains(change.object().uid()))
             }
             _ => {}
@@ -106,17 +106,22 @@ pub(crate) fn blame_unrest(world: &mut World, quiet: Duration, idle_write: Optio
     world.violate(Oracle::Silence.name(), &subject, message);
 }
 
-/// Fails if a process has restarted a workload since the entry `first`.
+fn restarts_a_workload(change: &Change) -> bool {
+    let workload =
+        ["deployments.apps", "daemonsets.apps", "statefulsets.apps"].iter().any(|it| change.is(it));
+    let rolls = workload && change.before.is_some() && change.alters("/spec/template");
+    change.actor.is_process() && (rolls || (change.is("pods") && change.begins_deletion()))
+}
+
+/// Whether a process has restarted a workload since the entry `first`.
+pub(crate) fn has_restarted(world: &World, first: usize) -> bool {
+    changes(world.journal.since(first)).any(|it| restarts_a_workload(it))
+}
+
+/// Fails if so.
 pub(crate) fn blame_restart(world: &mut World, first: usize) {
-    let restarts = |change: &&Arc<Change>| {
-        let workload = ["deployments.apps", "daemonsets.apps", "statefulsets.apps"]
-            .iter()
-            .any(|it| change.is(it));
-        let rolls = workload && change.before.is_some() && change.alters("/spec/template");
-        change.actor.is_process() && (rolls || (change.is("pods") && change.begins_deletion()))
-    };
-    for change in changes(world.journal.since(first)).filter(restarts).cloned().collect::<Vec<_>>()
-    {
+    let restarts = changes(world.journal.since(first)).filter(|it| restarts_a_workload(it));
+    for change in restarts.cloned().collect::<Vec<_>>() {
         let message = format!("once restarted, {} {}", change.actor.name(), diff::summary(&change));
         world.violate(Oracle::HarmlessRestart.name(), &change.subject(), message);
     }

@@ -1,5 +1,7 @@
 //! What a simulated process is handed, and the only ways in which it reaches the world.
 
+#[cfg_attr(not(feature = "external"), expect(dead_code, reason = "nothing launches one"))]
+pub(crate) mod child;
 pub(crate) mod clock;
 
 use std::{
@@ -128,15 +130,8 @@ impl Process {
 
     /// A connection, for a client of another kube version or with layers of your own.
     pub fn connection(&self) -> Connection {
-        let (port, user) = (self.port.clone(), self.user.clone());
-        Connection::new(move |mut head, body| {
-            user.iter().for_each(|it| drop(head.extensions.insert(it.clone())));
-            let (reply, answer) = oneshot::channel();
-            port.send(Message::Request(Request { head, body, reply }.into()));
-            answer
-                .map(|it| it.unwrap_or_else(|_| Err(io::ErrorKind::ConnectionReset.into())))
-                .boxed()
-        })
+        let port = self.port.clone();
+        connection(self.user.clone(), move |request| port.send(Message::Request(request)))
     }
 
     /// Its wall clock, which a fault may set ahead or back.
@@ -196,6 +191,19 @@ impl Process {
     }
 }
 
+/// One whose requests are handed to the run, which answers them when their time has come.
+pub(crate) fn connection(
+    user: Option<User>,
+    send: impl Fn(Box<Request>) + Send + Sync + 'static,
+) -> Connection {
+    Connection::new(move |mut head, body| {
+        user.iter().for_each(|it| drop(head.extensions.insert(it.clone())));
+        let (reply, answer) = oneshot::channel();
+        send(Request { head, body, reply }.into());
+        answer.map(|it| it.unwrap_or_else(|_| Err(io::ErrorKind::ConnectionReset.into()))).boxed()
+    })
+}
+
 /// What a program may end with: `()`, or a `Result` whose error goes into the story.
 pub trait Exit {
     /// Why it failed, if it did.
@@ -215,10 +223,26 @@ impl<E: std::fmt::Display> Exit for Result<(), E> {
 }
 
 pub(crate) type Main = LocalBoxFuture<'static, Option<String>>;
-pub(crate) type Program = Arc<dyn Fn(Process) -> Main + Send + Sync>;
+pub(crate) type Function = Arc<dyn Fn(Process) -> Main + Send + Sync>;
+
+#[derive(Clone)]
+pub(crate) enum Program {
+    Function(Function),
+    /// One that the operating system runs, and so in real time.
+    #[cfg_attr(not(feature = "external"), expect(dead_code, reason = "nothing launches one"))]
+    External(Arc<dyn child::Launcher>),
+}
 
 pub(crate) fn program<F: Future<Output: Exit> + 'static>(
     main: impl Fn(Process) -> F + Send + Sync + 'static,
 ) -> Program {
-    Arc::new(move |process| main(process).map(Exit::failure).boxed_local())
+    Program::Function(Arc::new(move |process| main(process).map(Exit::failure).boxed_local()))
+}
+
+/// What the replicas of a process share.
+#[derive(Clone)]
+pub(crate) struct Role {
+    pub(crate) group: String,
+    pub(crate) program: Program,
+    pub(crate) user: Option<User>,
 }

@@ -117,7 +117,7 @@ fn class_of(entry: &Entry) -> &'static str {
         Event::Write(_) => "other",
         Event::Step(_) => "step",
         Event::Fault(_) => "fault",
-        Event::Note(_) | Event::Life(_) => "note",
+        Event::Note(_) | Event::Life(_) | Event::Refusal(_) | Event::Log(_) => "note",
     }
 }
 

@@ -32,6 +32,9 @@ pub struct Report {
     /// The first failure, shrunk; without one, a run that passed.
     pub(crate) story: Story,
     runs: u64,
+    is_in_real_time: bool,
+    /// How many runs had something amiss until their processes were restarted.
+    slow_to_recover: u64,
     virtual_time: Duration,
     trace_hash: u64,
     episodes: u64,
@@ -61,7 +64,9 @@ impl Report {
         Self {
             scenario: sim.name.clone(),
             failures: Vec::new(),
-            deterministic: true,
+            deterministic: !sim.is_in_real_time(),
+            is_in_real_time: sim.is_in_real_time(),
+            slow_to_recover: 0,
             #[expect(clippy::disallowed_methods, reason = "it has no effect on any run")]
             started: Instant::now(),
             wall_time: Duration::ZERO,
@@ -87,6 +92,7 @@ impl Report {
     pub(crate) fn add(&mut self, plan: &Plan, outcome: &Outcome, replay: String) {
         let is_episode = plan.from.is_some();
         *if is_episode { &mut self.episodes } else { &mut self.runs } += 1;
+        self.slow_to_recover += u64::from(outcome.needed_a_restart);
         self.virtual_time += outcome.ended.since(outcome.began);
         self.trace_hash =
             xxhash_rust::xxh3::xxh3_64_with_seed(&outcome.hash.to_le_bytes(), self.trace_hash);
@@ -206,6 +212,9 @@ impl Report {
             "failures": failures.collect::<Vec<_>>(),
             "deterministic": self.deterministic,
             "unreached": self.reach.unreached,
+            "realTime": self.is_in_real_time,
+            "neededARestart": self.slow_to_recover,
+            "log": self.story.log().map(|(entry, line)| json!({"at": entry.at.to_string(), "process": entry.lane, "line": line})).collect::<Vec<_>>(),
         })
         .to_string()
     }
@@ -234,8 +243,20 @@ impl fmt::Display for Report {
                 write!(f, "{name}, {how}:\n{}\n", self.story)?;
                 self.reach.write(f, self.runs + self.episodes <= 1)?;
                 f.write_str(&self.rights.summary())?;
-                let hours = self.virtual_time.as_secs_f64() / 3600.0;
-                writeln!(f, "PASS {name}: {runs}, {hours:.1} simulated hours in {wall:.1} s")?;
+                if self.slow_to_recover > 0 {
+                    let count = self.slow_to_recover;
+                    writeln!(
+                        f,
+                        "In {count} run(s) it caught up only once restarted: it backs off for long, or misses an event."
+                    )?;
+                }
+                let span = match self.is_in_real_time {
+                    true => "in real time, side by side".into(),
+                    false => {
+                        format!("{:.1} simulated hours", self.virtual_time.as_secs_f64() / 3600.0)
+                    }
+                };
+                writeln!(f, "PASS {name}: {runs}, {span} in {wall:.1} s")?;
             }
             Some(first) => {
                 if self.story.violation.is_some() {
@@ -251,6 +272,12 @@ impl fmt::Display for Report {
                 if !first.replay.is_empty() {
                     writeln!(f, "Replay: {}", first.replay)?;
                 }
+                if self.is_in_real_time {
+                    writeln!(
+                        f,
+                        "This ran in real time: a replay repeats the faults, not every instruction."
+                    )?;
+                }
                 let others = self.failures.iter().skip(1).take(OTHER_FAILURES);
                 write_wrapped(
                     f,
@@ -264,7 +291,7 @@ impl fmt::Display for Report {
                 )?;
             }
         }
-        if !self.deterministic {
+        if !self.deterministic && !self.is_in_real_time {
             writeln!(
                 f,
                 "Not deterministic: one seed went two ways, so a replay may differ. Look for hash-map \

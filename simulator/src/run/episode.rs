@@ -6,7 +6,7 @@ use super::Run;
 use crate::{
     Sim, World,
     faults::{Cue, Cues, Plan},
-    process::Program,
+    process::Role,
 };
 
 /// A run as it was after one beat, but for its processes. Those start afresh, as after a crash of all.
@@ -18,8 +18,7 @@ pub(crate) struct Checkpoint {
     cues: Cues,
     taken: Vec<bool>,
     undoable: Vec<usize>,
-    /// Each process's group and program.
-    staff: Vec<(String, Program)>,
+    staff: Vec<Role>,
     /// No process has had a higher number in its identity.
     lives: usize,
 }
@@ -68,11 +67,7 @@ impl<'a> Run<'a> {
         {
             return;
         }
-        let staff = self
-            .members
-            .iter()
-            .filter(|it| !it.retired)
-            .map(|it| (it.group.clone(), it.program.clone()));
+        let staff = self.members.iter().filter(|it| !it.retired).map(|it| it.role.clone());
         let Some(world) = self.world.copy(0) else { return };
         checkpoints.add(Checkpoint {
             beat,
@@ -92,7 +87,7 @@ impl<'a> Run<'a> {
         (run.taken, run.undoable) = (from.taken.clone(), from.undoable.clone());
         // No identity may be that of an earlier process, which may still hold a Lease.
         run.earlier_lives = from.lives;
-        from.staff.iter().for_each(|(group, program)| run.hire(group, program));
+        from.staff.iter().for_each(|role| run.hire(role.clone()));
         run.busy_until = run.world.now();
         Some(run)
     }

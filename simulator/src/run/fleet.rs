@@ -2,8 +2,13 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{Run, instance::Instance, network::Link};
-use crate::{Actor, Moment, process::Program, process::clock::Flaw, world::journal::Event};
+use super::{Run, instance::Instance, network::Link, running::Running};
+use crate::{
+    Actor, Moment,
+    process::{Program, Role, clock::Flaw},
+    time::EPOCH,
+    world::journal::Event,
+};
 
 const TERMINATION_GRACE: Duration = Duration::from_secs(30);
 
@@ -16,16 +21,17 @@ pub(super) enum End {
 
 /// A slot that is kept filled with a running program until it is retired.
 pub(super) struct Member {
-    pub(super) group: String,
+    pub(super) role: Role,
     pub(super) name: Arc<str>,
-    pub(super) program: Program,
-    pub(super) instance: Option<Instance>,
+    pub(super) instance: Option<Running>,
     /// Counts its starts.
     pub(super) life: usize,
     /// When each earlier life ended.
     ends: Vec<Moment>,
     pub(super) paused: bool,
     pub(super) retired: bool,
+    /// How many times in a row it has failed by itself, with no fault under way.
+    pub(super) failures: u32,
     pub(super) link: Link,
     pub(super) clock: Flaw,
 }
@@ -47,21 +53,25 @@ impl Member {
 }
 
 impl Run<'_> {
-    pub(super) fn hire(&mut self, group: &str, program: &Program) {
-        let name = match self.members.iter().filter(|member| member.group == group).count() {
+    pub(super) fn hire(&mut self, role: Role) {
+        let group = role.group.as_str();
+        let name = match self.members.iter().filter(|member| member.role.group == group).count() {
             0 => group.into(),
             earlier => format!("{group}-{}", earlier + 1).into(),
         };
-        let in_step = Flaw { ahead_millis: self.plan.lateness_millis(), gain: 0 };
+        let in_step = Flaw {
+            ahead_millis: self.world.server.epoch.duration_since(EPOCH).as_millis() as i64,
+            gain: 0,
+        };
         self.members.push(Member {
-            group: group.into(),
+            role,
             name,
-            program: program.clone(),
             instance: None,
             life: 0,
             ends: Vec::new(),
             paused: false,
             retired: false,
+            failures: 0,
             link: Link::default(),
             clock: self.clock_dice.as_mut().map_or(in_step, Flaw::random),
         });
@@ -69,8 +79,9 @@ impl Run<'_> {
     }
 
     pub(super) fn serving(&self, group: &str) -> Vec<usize> {
-        let serves =
-            |index: &usize| self.members[*index].group == group && !self.members[*index].retired;
+        let serves = |index: &usize| {
+            self.members[*index].role.group == group && !self.members[*index].retired
+        };
         (0..self.members.len()).filter(serves).collect()
     }
 
@@ -80,18 +91,21 @@ impl Run<'_> {
             return;
         }
         member.life = member.ends.len();
-        let name = member.name.clone();
-        let names = [
-            member.group.as_str().into(),
-            name.clone(),
-            format!("{name}.{}", self.earlier_lives + member.life + 1).into(),
-        ];
-        let user = self.sim.user_of(&member.group).cloned();
+        let (name, Role { group, program, user }) = (member.name.clone(), member.role.clone());
+        let identity = format!("{name}.{}", self.earlier_lives + member.life + 1);
         self.world.users.extend(user.clone().map(|user| (name.clone(), user)));
         let (seed, clock) = (self.world.dice.other.u64(..), (self.world.now(), member.clock));
-        let runtime = self.sim.io_driver.runtime();
-        match runtime.map(|it| Instance::start(it, &member.program, names, user, seed, clock)) {
-            Ok(instance) => member.instance = Some(instance),
+        let started = match program {
+            Program::Function(main) => self.sim.io_driver.runtime().map(|runtime| {
+                let names = [group.into(), name.clone(), identity.into()];
+                Running::Inside(Instance::start(runtime, &main, names, user, seed, clock))
+            }),
+            Program::External(launcher) => {
+                self.launch(index, &*launcher, &identity).map(Running::Outside)
+            }
+        };
+        match started {
+            Ok(instance) => self.members[index].instance = Some(instance),
             Err(error) => self.world.violate(crate::world::SCENARIO_RUNS, &name, error.to_string()),
         }
         self.world.record(&name, Event::Life("starts".into()));
@@ -113,6 +127,9 @@ impl Run<'_> {
         let client = Actor::Process(member.name.clone());
         self.world.watches.retain(|open| open.client != client);
         self.world.record(client.name(), how);
+        if self.real_time.is_some() {
+            self.release_leases(index);
+        }
         let delay = at.since(self.world.now()) + self.world.delay(1000..=10_000);
         // A process that keeps exiting must not keep putting off the deadline for coming to rest.
         if was_told_to || !by_itself {
@@ -125,11 +142,14 @@ impl Run<'_> {
         self.end(index, self.world.now(), End::Killed("is gone"));
     }
 
+    fn grace(&self) -> Duration {
+        TERMINATION_GRACE / self.world.haste
+    }
+
     pub(super) fn terminate(&mut self, index: usize) {
-        let member = &self.members[index];
-        let graceful = member.instance.as_ref().is_some_and(Instance::terminate);
+        let graceful = self.members[index].instance.as_mut().is_some_and(Running::terminate);
         let (life, grace) =
-            (member.life, if graceful { TERMINATION_GRACE } else { Duration::ZERO });
+            (self.members[index].life, if graceful { self.grace() } else { Duration::ZERO });
         self.after(grace, move |run| {
             if run.members[index].life == life {
                 run.end(index, run.world.now(), End::Killed("is stopped"));
@@ -145,8 +165,8 @@ impl Run<'_> {
     /// Replaces members one at a time, each running beside its successor for `overlap`.
     pub(super) fn roll(&mut self, mut old: Vec<usize>, program: Program, overlap: Duration) {
         let Some(index) = old.pop() else { return };
-        self.hire(&self.members[index].group.clone(), &program);
-        self.stay_busy(overlap + TERMINATION_GRACE);
+        self.hire(Role { program: program.clone(), ..self.members[index].role.clone() });
+        self.stay_busy(overlap + self.grace());
         self.after(overlap, move |run| {
             run.retire(index);
             run.roll(old, program, overlap);
@@ -155,13 +175,13 @@ impl Run<'_> {
 
     /// Starts the new members once every old one has ended.
     pub(super) fn recreate(&mut self, old: Vec<usize>, program: Program) {
-        let poll = Duration::from_secs(1);
+        let poll = Duration::from_secs(1) / self.world.haste;
         self.stay_busy(poll);
         if old.iter().any(|index| self.members[*index].instance.is_some()) {
             return self.after(poll, move |run| run.recreate(old, program));
         }
         for index in old {
-            self.hire(&self.members[index].group.clone(), &program);
+            self.hire(Role { program: program.clone(), ..self.members[index].role.clone() });
         }
     }
 }

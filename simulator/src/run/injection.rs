@@ -22,9 +22,9 @@ impl Run<'_> {
         let of_all = |text: String| (String::new(), text);
         let told = match planned.fault {
             Fault::Revert => self.undo().map(of_all),
-            Fault::EarlyStep => {
-                self.hasten_step().map(|it| of_all(format!("this does not wait: {it}")))
-            }
+            Fault::EarlyStep => self
+                .hasten_step(planned.target.as_deref())
+                .map(|it| of_all(format!("this does not wait: {it}"))),
             Fault::Custom(name) => self.strike_custom(name),
             Fault::EtcdRestore => Some(of_all(self.back_up(planned.lasts, dice.bool()))),
             Fault::LaggingWatch => {
@@ -48,7 +48,7 @@ impl Run<'_> {
     }
 
     fn lag(&mut self, resource: Arc<str>, scale: Duration) -> String {
-        let (lag, lasts) = ((scale / 3).min(self.sim.quiet / 3), scale * 10);
+        let (lag, lasts) = ((scale / 3).min(self.sim.quiet() / 3), scale * 10);
         let text =
             format!("for {} all news of {resource} is {} late", seconds(lasts), seconds(lag));
         self.world.watches.lags.insert(resource, (lag, self.world.now() + lasts));
@@ -106,7 +106,9 @@ impl Run<'_> {
             (0..self.members.len()).filter(|it| self.members[*it].instance.is_some()).collect();
         let rank = |it: &usize| match *it == self.leader {
             true => u8::from(!wants_bystander) * 3,
-            false => 1 + u8::from(self.members[*it].group == self.members[self.leader].group),
+            false => {
+                1 + u8::from(self.members[*it].role.group == self.members[self.leader].role.group)
+            }
         };
         let best = alive.iter().map(rank).max()?;
         dice.choice(alive.into_iter().filter(|it| rank(it) == best).collect::<Vec<_>>())
@@ -130,17 +132,17 @@ impl Run<'_> {
                 let past = dice.choice(self.pasts.iter().rev().take(reach))?;
                 let (past, until) = (
                     (*past).clamp(store.oldest_version(), store.version()),
-                    now + Duration::from_secs(10) + span,
+                    now + Duration::from_secs(10) / self.world.haste + span,
                 );
                 let behind = store.version() - past;
-                link.stale = (until, past);
+                (link.stale, link.stale_from_start) = ((until, past), Some(span));
                 link.go_blind(Moment::START, until);
                 self.stay_busy(until.since(now));
                 self.crash(member);
                 format!("restarts onto an API server whose cache is {behind} writes behind")
             }
             Fault::Latency => {
-                let slowest = Duration::from_millis(dice.u64(100..3000));
+                let slowest = Duration::from_millis(dice.u64(100..3000)) / self.world.haste.isqrt();
                 link.slow = (now + span, slowest);
                 format!("has up to {} of latency for {}", seconds(slowest), seconds(span))
             }

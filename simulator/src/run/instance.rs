@@ -17,7 +17,7 @@ use tokio::{runtime::Runtime, time::Instant};
 use crate::{
     Moment, User,
     process::clock::{Clock, Flaw},
-    process::{Main, Port, Process, Program},
+    process::{Function, Main, Port, Process},
 };
 
 pub(super) struct Instance {
@@ -40,7 +40,7 @@ pub(super) enum Exited {
 impl Instance {
     pub(super) fn start(
         runtime: Runtime,
-        program: &Program,
+        program: &Function,
         names: [Arc<str>; 3],
         user: Option<User>,
         seed: u64,

@@ -8,7 +8,9 @@ mod instance;
 mod network;
 mod outcome;
 pub(crate) mod panics;
+mod real_time;
 mod restore;
+mod running;
 mod script;
 mod steps;
 pub(crate) mod turns;
@@ -25,11 +27,14 @@ pub(crate) use self::{
     beats::Strike,
     episode::Checkpoint,
     outcome::{Outcome, Start, simulate},
+    real_time::Part,
 };
 use self::{
     episode::Checkpoints,
     fleet::{End, Member},
     instance::Exited,
+    real_time::RealTime,
+    running::Running,
     wording::Words,
 };
 use crate::{
@@ -69,6 +74,8 @@ pub(crate) struct Run<'a> {
     /// A step after which a process restarted a workload.
     blamed_step: Option<usize>,
     has_rested: bool,
+    /// How many of the plan's changes at rest have been made.
+    changed_at_rest: usize,
     /// Whether an episode has been cut short.
     is_braked: bool,
     /// Whether the faults are over, and only the oracles' own probing is left.
@@ -92,6 +99,9 @@ pub(crate) struct Run<'a> {
     last_idle_write: Option<(Moment, String)>,
     rates: RequestRates,
     checkpoints: Option<Checkpoints>,
+    real_time: Option<RealTime<'a>>,
+    /// How many requests have been sent.
+    requests: u64,
 }
 
 impl<'a> Run<'a> {
@@ -118,6 +128,7 @@ impl<'a> Run<'a> {
             undoable: Vec::new(),
             blamed_step: None,
             has_rested: false,
+            changed_at_rest: 0,
             is_braked: false,
             closing: false,
             leader: 0,
@@ -132,6 +143,8 @@ impl<'a> Run<'a> {
             last_idle_write: None,
             rates: RequestRates::default(),
             checkpoints: None,
+            real_time: None,
+            requests: 0,
         }
     }
 
@@ -170,7 +183,9 @@ impl<'a> Run<'a> {
                 horizon = horizon.min(self.world.now() + LOOKAHEAD);
             }
             // A process that sends something brings the next event forward: look again.
-            if (0..self.members.len()).any(|index| self.catch_up(index, horizon)) {
+            if (0..self.members.len()).any(|index| self.catch_up(index, horizon))
+                || self.wait_for_news(horizon)
+            {
                 continue;
             }
             if self.world.step(horizon) {
@@ -187,7 +202,11 @@ impl<'a> Run<'a> {
     /// Runs a member towards `horizon`, and returns whether it did something on the way.
     fn catch_up(&mut self, index: usize, horizon: Moment) -> bool {
         let member = &mut self.members[index];
-        let behind = member.instance.as_mut().filter(|it| !member.paused && it.local < horizon);
+        let behind = member
+            .instance
+            .as_mut()
+            .and_then(Running::inside)
+            .filter(|it| !member.paused && it.local < horizon);
         let Some(instance) = behind else { return false };
         if self.plan.fatal_turn == Some(self.turns) {
             let message = "it calls process::exit, which ends the whole simulation; return an error from its main instead";

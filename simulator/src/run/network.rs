@@ -7,10 +7,10 @@ use http::Method;
 use super::{Run, wording};
 use crate::{
     Actor, ApiError, Body, Fault, Moment, Oracle, Timing,
-    api::http::{Exchange, refusal},
+    api::http::{Exchange, Suspended, refusal},
     faults::Sort,
     process::Request,
-    world::watches::Lateness,
+    world::{journal::Event, watches::Lateness},
 };
 
 /// The faults that lie on one member's connection.
@@ -21,6 +21,8 @@ pub(super) struct Link {
     pub(super) cut_until: Moment,
     /// Until then, its replica's cache stands at this version.
     pub(super) stale: (Moment, u64),
+    /// How long that lasts from the first request of an external program, however slowly it starts.
+    pub(super) stale_from_start: Option<Duration>,
     /// So many more requests fail in this way.
     pub(super) failing: Option<(u32, Fault)>,
     /// From when until when a fault may have kept news from it.
@@ -41,10 +43,14 @@ impl Link {
     }
 }
 
+/// What becomes of a request once it has its response.
+pub(super) type Landed = fn(&mut Run, Flight, http::Response<Body>);
+
 /// A request on its way.
 pub(super) struct Flight {
     pub(super) member: usize,
     timing: Timing,
+    number: u64,
     pub(super) request: Request,
 }
 
@@ -91,8 +97,12 @@ impl Run<'_> {
     pub(super) fn carry(&mut self, member: usize, sent: Moment, request: Request) {
         let (life, (slow_until, slowest)) =
             (self.members[member].life, self.members[member].link.slow);
-        let latency =
-            self.world.delay(1..=if sent < slow_until { slowest.as_millis() as u64 } else { 8 });
+        let latency = match sent < slow_until {
+            true => self.world.delay(1..=(slowest * self.world.haste).as_millis() as u64),
+            false => self.world.delay(1..=8),
+        };
+        self.requests += 1;
+        let number = self.requests;
         let blind = self.members[member].link.blind.filter(|(_, until)| sent <= *until);
         let lag = self
             .world
@@ -109,7 +119,7 @@ impl Run<'_> {
         let timing = Timing { sent, heard: Moment::START + heard };
         self.at(sent + latency, move |run| {
             if run.members[member].was_alive(life, sent) {
-                run.arrive(Flight { member, timing, request });
+                run.arrive(Flight { member, timing, number, request });
             }
         });
     }
@@ -130,7 +140,11 @@ impl Run<'_> {
                 Some((subject, message)) => {
                     self.world.violate(Oracle::NoFight.name(), &subject, message)
                 }
-                None if crate::oracles::is_being_undone(&self.world.journal.entries, now) => {}
+                None if crate::oracles::is_being_undone(
+                    &self.world.journal.entries,
+                    &name,
+                    now,
+                ) => {}
                 None => self.world.violate(
                     Oracle::NoHotLoop.name(),
                     &name,
@@ -156,7 +170,7 @@ impl Run<'_> {
         }
         self.leader = flight.member;
         let words = wording::of_write(
-            &self.members[flight.member].group,
+            &self.members[flight.member].role.group,
             &flight.request.head,
             &self.world,
         );
@@ -167,12 +181,20 @@ impl Run<'_> {
     }
 
     pub(super) fn deliver(&mut self, flight: Flight) {
-        let response = self.land(&flight);
-        flight.request.reply.send(Ok(response)).ok();
+        self.land(flight, |_, flight, response| drop(flight.request.reply.send(Ok(response))));
     }
 
-    /// Lets a request take effect.
-    pub(super) fn land(&mut self, flight: &Flight) -> http::Response<Body> {
+    /// Lets a request take effect, which may have to wait for a webhook.
+    pub(super) fn land(&mut self, flight: Flight, then: Landed) {
+        let response = self.attempt(&flight);
+        match self.real_time.as_mut().filter(|_| response.extensions().get::<Suspended>().is_some())
+        {
+            Some(real_time) => real_time.suspended.push((flight, then)),
+            None => then(self, flight, response),
+        }
+    }
+
+    fn attempt(&mut self, flight: &Flight) -> http::Response<Body> {
         let (now, version) = (self.world.now(), self.world.server.store.version());
         let member = &self.members[flight.member];
         let (stale_until, stale_version) = member.link.stale;
@@ -180,12 +202,24 @@ impl Run<'_> {
         let replica =
             if now < stale_until { stale_version.clamp(oldest, version) } else { version };
         let Request { head, body, .. } = &flight.request;
-        let exchange =
-            Exchange { head, body, actor: Actor::Process(member.name.clone()), replica, number: 0 };
+        let exchange = Exchange {
+            head,
+            body,
+            actor: Actor::Process(member.name.clone()),
+            replica,
+            number: flight.number,
+        };
         self.world.timing = Some(flight.timing);
         let response =
             self.world.answer(&exchange, Lateness { until: stale_until, ..Default::default() });
         self.world.timing = None;
+        if self.real_time.is_some() && flight.is_beat() && response.status().is_client_error() {
+            let (name, text) = (self.name_of(flight.member), format!("gets {} for {}", response.status(), flight.describe()));
+            // Its retries would crowd all else out of the story.
+            if !self.world.journal.entries.last().is_some_and(|it| matches!(&it.event, Event::Refusal(last) if *last == text)) {
+                self.world.record(&name, Event::Refusal(text));
+            }
+        }
         if self.sim.strict_silence
             && flight.is_beat()
             && version == self.world.server.store.version()

@@ -17,8 +17,8 @@ const EPISODE: Duration = Duration::from_secs(150);
 impl Run<'_> {
     pub(super) fn play(&mut self) {
         self.set_up();
-        for (name, program, replicas) in &self.sim.staff() {
-            (0..*replicas).for_each(|_| self.hire(name, program));
+        for (role, replicas) in self.sim.staff() {
+            (0..replicas).for_each(|_| self.hire(role.clone()));
         }
         self.schedule_steps();
         self.finish();
@@ -29,7 +29,10 @@ impl Run<'_> {
             });
         }
         self.closing = true;
-        self.restart_everything();
+        match self.real_time {
+            Some(_) => self.check_for_work(),
+            None => self.restart_everything(),
+        }
     }
 
     pub(super) fn play_episode(&mut self) {
@@ -93,6 +96,7 @@ impl Run<'_> {
             Fault::Revert => drop(self.undo()),
             _ => drop(self.change_nodes(fault)),
         }
+        self.changed_at_rest += 1;
         self.stay_busy(Duration::ZERO);
     }
 
@@ -105,7 +109,10 @@ impl Run<'_> {
 
     /// Runs until every step is taken, nothing has changed for a while, and every expectation is met.
     fn come_to_rest(&mut self) {
-        let quiet = self.sim.quiet;
+        if self.real_time.is_some() {
+            return self.go_from_rest_to_rest();
+        }
+        let quiet = self.sim.quiet();
         while !self.failed() {
             let now = self.world.now();
             let idle_write = self.last_idle_write.as_ref().map(|(at, _)| *at).unwrap_or_default();
@@ -120,7 +127,7 @@ impl Run<'_> {
             let last_event = self.last_event();
             let quiet_at = still_at.max(last_event + quiet);
             let overdue =
-                now >= last_event.max(self.world.journal.progress.last) + self.sim.patience;
+                now >= last_event.max(self.world.journal.progress.last) + self.sim.patience();
             if now < quiet_at && overdue {
                 let idle = self.last_idle_write.as_ref().map(|(_, write)| write.as_str());
                 return oracles::blame_unrest(&mut self.world, quiet, idle);
@@ -139,7 +146,7 @@ impl Run<'_> {
         }
     }
 
-    fn unmet_expectation(&self) -> Option<String> {
+    pub(super) fn unmet_expectation(&self) -> Option<String> {
         let mut all = self.sim.expectations.iter().filter(|_| !self.is_braked);
         let (name, why) = all.find_map(|(name, check)| Some((name, check(&self.world).err()?)))?;
         let why = if why.is_empty() { why } else { format!(": {why}") };
@@ -156,7 +163,7 @@ impl Run<'_> {
             .record("", Event::Life("the cluster is at rest; every process is restarted".into()));
         (0..self.members.len()).for_each(|index| self.terminate(index));
         self.last_idle_write = None;
-        self.run_until(self.world.now() + self.sim.quiet);
+        self.run_until(self.world.now() + self.sim.quiet());
         oracles::blame_restart(&mut self.world, first);
         if self.sim.strict_silence {
             let idle = self.last_idle_write.as_ref().map(|(_, write)| write.as_str());

@@ -8,13 +8,15 @@ use crate::{
     faults::Sort,
     json::Json,
     oracles::{self},
-    step::{Action, When},
+    process::Role,
+    step::{Action, When, WorldChange},
     world::SCENARIO_RUNS,
     world::journal::Event,
 };
 
 /// How long the cluster must have been still for a workload's restart to be blamed on a process's.
 const STILL: Duration = Duration::from_secs(20);
+const RETRY: Duration = Duration::from_millis(50);
 
 impl<'a> Run<'a> {
     pub(super) fn step_times(&self) -> impl Iterator<Item = (usize, Moment)> + use<'a> {
@@ -30,19 +32,25 @@ impl<'a> Run<'a> {
         }
     }
 
-    /// Takes the next step without waiting for its condition, and returns what it is called.
-    pub(super) fn hasten_step(&mut self) -> Option<&'a str> {
-        let (index, _) = self.next_steps().next()?;
+    /// Takes the step of this name, or else the next, without waiting. Returns what it is called.
+    pub(super) fn hasten_step(&mut self, name: Option<&str>) -> Option<&'a str> {
+        let is_named =
+            |it: &usize| !self.taken[*it] && Some(&*self.sim.steps[*it].1.description) == name;
+        let index = match name {
+            Some(_) => (0..self.taken.len()).find(is_named)?,
+            None => self.next_steps().next()?.0,
+        };
         self.after(Duration::ZERO, move |run| run.take_step(index));
         Some(&self.sim.steps[index].1.description)
     }
 
     /// The steps that have no time, and whose turn has come.
     fn next_steps(&self) -> impl Iterator<Item = (usize, &'a When)> {
-        let is_next = |index: usize| {
-            self.held.is_empty()
-                && !self.taken[index]
-                && index.checked_sub(1).is_none_or(|it| self.taken[it])
+        // One that may have been taken out of turn does not let the next one go.
+        let keeps_order = |index: &usize| !matches!(self.sim.steps[*index].0, When::EveryWrite);
+        let is_next = move |index: usize| {
+            let first = (0..index).rfind(keeps_order).unwrap_or(0);
+            self.held.is_empty() && !self.taken[index] && !self.taken[first..index].contains(&false)
         };
         let steps = self.sim.steps.iter().map(|it| &it.0).enumerate();
         steps.filter(move |(index, when)| is_next(*index) && !matches!(when, When::At(_)))
@@ -105,7 +113,8 @@ impl<'a> Run<'a> {
         // A fault at this beat may be aimed at the step itself, so it comes first.
         self.beat(Sort::Step(index), Words::plain(step.description.clone()));
         let is_about_processes = !matches!(step.action, Action::World(_));
-        let is_still = self.world.now().since(self.world.journal.last_change) >= STILL;
+        let is_still =
+            self.world.now().since(self.world.journal.last_change) >= STILL / self.world.haste;
         let is_judged = self.plan.faults.is_empty()
             && self.plan.from.is_none()
             && !self.plan.busy_steps.contains(&index);
@@ -128,28 +137,50 @@ impl<'a> Run<'a> {
     /// Blames a step for what is restarted before the next one.
     fn watch_for_restarts(&mut self, index: usize) {
         let (first, taken) = (self.world.journal.count, self.taken.clone());
+        if let Some(real_time) = &mut self.real_time {
+            return real_time.suspect = Some((index, first));
+        }
         let times = self
             .step_times()
             .map(|(_, time)| time.since(self.world.now()))
             .filter(|it| !it.is_zero());
-        let window = times.fold(self.sim.quiet, Duration::min);
+        let window = times.fold(self.sim.quiet(), Duration::min);
         self.after(window.saturating_sub(Duration::from_millis(1)), move |run| {
             if run.taken == taken {
-                oracles::blame_restart(&mut run.world, first);
-                run.blamed_step = run.failed().then_some(index);
+                run.blame_step(index, first);
             }
         });
     }
 
-    pub(super) fn perform(&mut self, step: &Step) {
-        match &step.action {
-            Action::World(change) => {
-                if let Err(error) = change(&mut self.world) {
-                    let message = format!("the step {:?} failed: {error}", step.description);
-                    self.world.violate(SCENARIO_RUNS, "", message);
-                }
+    /// Blames a step for what has been restarted since the entry `first`.
+    pub(super) fn blame_step(&mut self, index: usize, first: usize) {
+        oracles::blame_restart(&mut self.world, first);
+        self.blamed_step = self.failed().then_some(index);
+    }
+
+    /// Like a user, it tries again while a webhook has not answered, or is down.
+    fn change_world(&mut self, step: &'a Step, changes: &'a [WorldChange], since: Moment) {
+        for (index, change) in changes.iter().enumerate() {
+            let Err(error) = change(&mut self.world) else { continue };
+            let may_pass =
+                error.is_suspension() || (error.code() == 500 && self.world.server.may_call());
+            if may_pass && self.world.now() < since + self.sim.patience() {
+                self.stay_busy(RETRY);
+                return self
+                    .after(RETRY, move |run| run.change_world(step, &changes[index..], since));
             }
-            Action::Start(group, program) => self.hire(group, program),
+            let message = format!("the step {:?} failed: {error}", step.description);
+            return self.world.violate(SCENARIO_RUNS, "", message);
+        }
+    }
+
+    pub(super) fn perform(&mut self, step: &'a Step) {
+        match &step.action {
+            Action::World(changes) => self.change_world(step, changes, self.world.now()),
+            Action::Start(group, program) => {
+                let (program, user) = (program.clone(), self.sim.user_of(group));
+                self.hire(Role { group: group.clone(), program, user });
+            }
             Action::Stop(group) => self.serving(group).into_iter().for_each(|it| self.retire(it)),
             Action::Restart(group) => {
                 self.serving(group).into_iter().for_each(|it| self.terminate(it))

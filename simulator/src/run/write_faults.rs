@@ -6,6 +6,7 @@ use super::{
     Run,
     beats::{Strike, seconds},
     network::Flight,
+    running::Running,
     wording::Words,
 };
 use crate::{Fault, faults::Sort, process::Call, world::journal::Event};
@@ -17,8 +18,10 @@ impl<'a> Run<'a> {
     /// Makes a write to a model.
     pub(super) fn effect(&mut self, member: usize, what: &str, call: Call) {
         self.leader = member;
-        let words =
-            Words { event: format!("{}: {what}", self.members[member].group), kind: what.into() };
+        let words = Words {
+            event: format!("{}: {what}", self.members[member].role.group),
+            kind: what.into(),
+        };
         let Some(strike) = self.beat(Sort::Effect, words) else { return call(&mut self.world) };
         let (fault, lasts, name) =
             (strike.planned.fault, strike.planned.lasts, self.name_of(member));
@@ -64,26 +67,26 @@ impl<'a> Run<'a> {
             _ => format!("is frozen for {} as it sends {write}", seconds(lasts)),
         };
         self.tell(strike, &self.name_of(member), text);
-        if matches!(fault, Fault::CrashAfterWrite | Fault::LostReply)
-            || (fault == Fault::Timeout && landing == 1)
-        {
-            self.land(&flight);
-        }
         match fault {
-            Fault::CrashBeforeWrite | Fault::CrashAfterWrite => self.crash(member),
+            Fault::CrashBeforeWrite => self.crash(member),
+            Fault::CrashAfterWrite => self.land(flight, |run, flight, _| run.crash(flight.member)),
             Fault::LateWrite => {
                 self.crash(member);
                 self.land_after(lasts, &flight);
             }
-            Fault::LostReply => flight.fail(io::ErrorKind::ConnectionReset),
+            Fault::LostReply => {
+                self.land(flight, |_, flight, _| flight.fail(io::ErrorKind::ConnectionReset))
+            }
             Fault::Conflict => flight.refuse(fault),
             Fault::Throttling | Fault::ServerError => {
                 self.members[member].link.failing = Some((repeats, fault));
                 flight.refuse(fault);
             }
             Fault::Timeout => {
-                if landing > 1 {
-                    self.land_after(lasts, &flight);
+                match landing {
+                    0 => {}
+                    1 => self.land(flight.unanswered(), |_, _, _| {}),
+                    _ => self.land_after(lasts, &flight),
                 }
                 self.stay_busy(waits);
                 self.after(waits, move |_| flight.refuse(fault));
@@ -104,7 +107,7 @@ impl<'a> Run<'a> {
         let (restores, flight) = (self.restores, flight.unanswered());
         self.after(delay, move |run| {
             if run.restores == restores {
-                run.land(&flight);
+                run.land(flight, |_, _, _| {});
             }
         });
     }
@@ -112,13 +115,14 @@ impl<'a> Run<'a> {
     fn freeze(&mut self, index: usize, lasts: Duration, on_waking: impl FnOnce(&mut Self) + 'a) {
         let (now, member) = (self.world.now(), &mut self.members[index]);
         member.paused = true;
+        member.instance.iter().for_each(Running::freeze);
         member.link.go_blind(now, now + lasts);
         self.after(lasts, move |run| {
             let (now, member) = (run.world.now(), &mut run.members[index]);
             if let (true, Some(instance)) =
                 (std::mem::take(&mut member.paused), &mut member.instance)
             {
-                instance.jump_to(now);
+                instance.thaw(now);
                 run.world.record(&member.name, Event::Life("wakes".into()));
             }
             on_waking(run);

@@ -1,47 +1,43 @@
 //! From a parsed file to a [`Sim`].
 
-use std::collections::BTreeMap;
-
 use serde_json::Value;
-use serde_saphyr::Spanned;
 
 use super::{
-    Catalog, MAX_SEEDS,
+    Catalog, MAX_SEEDS, Surroundings,
     file::{self, Name, Scenario},
-    pattern::{expectation, occurs},
+    names::{mistake, named, naming_an_object, pick},
+    pattern::expectation,
+    rule::Rule,
+    steps::{Steps, schedule},
 };
-use crate::{
-    Oracle, ScenarioError, Sim, Step, hint::suggestion, json::Json, sim::MAX_NODES, step::Action,
-};
+use crate::{Oracle, ScenarioError, Sim, Step, controllers, json::Json, sim::MAX_NODES};
 
-fn mistake<T>(at: &Spanned<T>, message: impl Into<String>) -> ScenarioError {
-    ScenarioError { line: Some(at.referenced.line()), message: message.into() }
+pub(super) fn build(
+    catalog: &Catalog,
+    surroundings: &Surroundings,
+    file: &Scenario,
+) -> Result<Sim, ScenarioError> {
+    let mut catalog = catalog.clone();
+    for (name, program) in &file.programs {
+        let built = surroundings.program(&program.value).map_err(|why| mistake(program, why))?;
+        catalog.programs.insert(name.clone(), built);
+    }
+    let sim = with_cluster(Sim::new().named(&file.name), &catalog, surroundings, file)?;
+    let mut sim = with_search(with_processes(sim, &catalog, file)?, file)?;
+    let overlap = if file.programs.is_empty() { Step::DEFAULT_OVERLAP } else { sim.quiet() * 2 };
+    let steps = Steps { catalog: &catalog, surroundings, file, overlap };
+    for step in &file.steps {
+        sim = schedule(sim, step, steps.build(step)?)?;
+    }
+    with_waivers(with_checks(sim, file)?, file)
 }
 
-fn pick<'a, T>(
-    what: &str,
-    name: &Name,
-    known: impl IntoIterator<Item = (&'a str, T)>,
-) -> Result<T, ScenarioError> {
-    let mut known: BTreeMap<_, _> = known.into_iter().collect();
-    known.remove(name.value.as_str()).ok_or_else(|| {
-        mistake(
-            name,
-            format!(
-                "there is no {what} {:?}; {}",
-                name.value,
-                suggestion(&name.value, known.keys().copied())
-            ),
-        )
-    })
-}
-
-fn named<T>(all: &BTreeMap<String, T>) -> impl Iterator<Item = (&str, &T)> {
-    all.iter().map(|(name, it)| (name.as_str(), it))
-}
-
-pub(super) fn build(catalog: &Catalog, file: &Scenario) -> Result<Sim, ScenarioError> {
-    let mut sim = Sim::new().named(&file.name);
+fn with_cluster(
+    mut sim: Sim,
+    catalog: &Catalog,
+    surroundings: &Surroundings,
+    file: &Scenario,
+) -> Result<Sim, ScenarioError> {
     if let Some(nodes) = &file.cluster.nodes {
         sim = sim.nodes(
             Some(nodes.value)
@@ -52,8 +48,24 @@ pub(super) fn build(catalog: &Catalog, file: &Scenario) -> Result<Sim, ScenarioE
     for name in &file.cluster.with {
         sim = pick("fixture", name, named(&catalog.fixtures))?(sim);
     }
+    for name in &file.cluster.without {
+        sim.replaced.push(pick(
+            "built-in controller",
+            name,
+            controllers::manager().map(|it| (it.0, it.0)),
+        )?);
+    }
+    for name in &file.cluster.load {
+        sim = sim.load_file(
+            &name.value,
+            &surroundings.manifests(&name.value).map_err(|why| mistake(name, why))?,
+        );
+    }
     let objects: Vec<Value> = file.cluster.objects.iter().cloned().map(Value::Object).collect();
-    sim = sim.setup(move |world| world.write_as("kubectl").load_documents(objects.clone()));
+    Ok(sim.setup(move |world| world.write_as("kubectl").load_documents(objects.clone())))
+}
+
+fn with_processes(mut sim: Sim, catalog: &Catalog, file: &Scenario) -> Result<Sim, ScenarioError> {
     for process in &file.processes {
         let program = pick("program", &process.runs, named(&catalog.programs))?;
         let (name, program) = (process.name.clone(), program.clone());
@@ -76,11 +88,28 @@ pub(super) fn build(catalog: &Catalog, file: &Scenario) -> Result<Sim, ScenarioE
             );
         }
     }
-    for step in &file.steps {
-        sim = schedule(sim, step, build_step(catalog, file, step)?)?;
+    Ok(sim)
+}
+
+fn with_checks(mut sim: Sim, file: &Scenario) -> Result<Sim, ScenarioError> {
+    for file::Rule { name, rule } in &file.invariants {
+        sim = Rule::new(name, &rule.value, rule.referenced.line()).as_invariant(sim);
     }
     for wanted in &file.expect {
-        let wanted = naming_an_object(wanted)?;
+        if let Some(rule) = wanted.value.get("rule").filter(|_| !wanted.value.contains_key("kind"))
+        {
+            let name = wanted
+                .value
+                .get("name")
+                .and_then(Value::as_str)
+                .filter(|_| wanted.value.len() == 2);
+            let (name, rule) = name.zip(rule.as_str()).ok_or_else(|| {
+                mistake(wanted, "this needs a name and a rule, both as text, and nothing else")
+            })?;
+            sim = Rule::new(name, rule, wanted.referenced.line()).as_expectation(sim);
+            continue;
+        }
+        let wanted = naming_an_object(wanted, Value::Object(wanted.value.clone()))?;
         let spelt = wanted.clone();
         sim = sim.setup(move |world| world.check_spelling(&spelt));
         let name = format!(
@@ -90,6 +119,10 @@ pub(super) fn build(catalog: &Catalog, file: &Scenario) -> Result<Sim, ScenarioE
         );
         sim = sim.expect(&name, move |world| expectation(world, &wanted));
     }
+    Ok(sim)
+}
+
+fn with_waivers(mut sim: Sim, file: &Scenario) -> Result<Sim, ScenarioError> {
     for waiver in &file.waive {
         sim = sim.waive(
             pick("oracle", &waiver.oracle, Oracle::ALL.iter().map(|it| (it.name(), *it)))?,
@@ -101,7 +134,10 @@ pub(super) fn build(catalog: &Catalog, file: &Scenario) -> Result<Sim, ScenarioE
         pick("invariant", &tolerance.invariant, known.iter().map(|it| (it.as_str(), ())))?;
         sim = sim.tolerate(&tolerance.invariant.value, &tolerance.by);
     }
-    sim = file.ignore_fields.iter().fold(sim, |sim, it| sim.ignore_field(it));
+    Ok(file.ignore_fields.iter().fold(sim, |sim, it| sim.ignore_field(it)))
+}
+
+fn with_search(mut sim: Sim, file: &Scenario) -> Result<Sim, ScenarioError> {
     if let Some(seeds) = &file.seeds {
         sim.seeds = Some(seeds.value)
             .filter(|it| *it <= MAX_SEEDS)
@@ -121,92 +157,4 @@ pub(super) fn build(catalog: &Catalog, file: &Scenario) -> Result<Sim, ScenarioE
         sim = sim.faults(faults(only)?);
     }
     Ok(sim.also_faults(faults(&file.faults.also)?).without_faults(faults(&file.faults.except)?))
-}
-
-fn schedule(sim: Sim, spanned: &Spanned<file::Step>, step: Step) -> Result<Sim, ScenarioError> {
-    let when = match (spanned.value.at, &spanned.value.when) {
-        (Some(time), None) => return Ok(sim.at(time.0, step)),
-        (None, Some(when)) => when,
-        _ => {
-            return Err(mistake(
-                spanned,
-                "a step needs either a time or something to wait for, as in at: 2m or when: rest",
-            ));
-        }
-    };
-    let pattern = when.value.clone();
-    match pattern.as_str() {
-        Some("rest") => Ok(sim.at_rest(step)),
-        Some("now") => Ok(sim.when(|_| true, step)),
-        _ if pattern["apiVersion"].is_string() && pattern["kind"].is_string() => {
-            let spelt = pattern.clone();
-            Ok(sim
-                .setup(move |world| world.check_spelling(&spelt))
-                .when(move |world| occurs(world, &pattern), step))
-        }
-        _ => Err(mistake(
-            when,
-            "this must be rest, now, or a partial object with an apiVersion and a kind",
-        )),
-    }
-}
-
-fn build_step(
-    catalog: &Catalog,
-    file: &Scenario,
-    spanned: &Spanned<file::Step>,
-) -> Result<Step, ScenarioError> {
-    let step = &spanned.value;
-    let started = file.steps.iter().filter_map(|it| it.value.start.as_ref());
-    let processes =
-        file.processes.iter().chain(started).map(|it| (it.name.as_str(), it.name.as_str()));
-    let process = |name| pick("process", name, processes.clone());
-    let program = |name| pick("program", name, named(&catalog.programs)).cloned();
-    let text = |manifest| naming_an_object(manifest).map(|it| it.to_string());
-    let actions = [
-        step.apply.as_ref().map(|it| text(it).map(Step::apply)),
-        step.patch.as_ref().map(|it| text(it).map(Step::patch)),
-        step.delete.as_ref().map(|it| text(it).map(Step::delete)),
-        step.r#do.as_ref().map(|name| pick("action", name, named(&catalog.actions)).cloned()),
-        step.stop.as_ref().map(|name| process(name).map(Step::stop)),
-        step.restart.as_ref().map(|name| process(name).map(Step::restart)),
-        step.start.as_ref().map(|it| {
-            if it.on_each_node {
-                return Err(mistake(
-                    &it.runs,
-                    "a step cannot start a process on each node; list it under processes",
-                ));
-            }
-            Ok(Step::new(
-                format!("start {}", it.name),
-                Action::Start(it.name.clone(), program(&it.runs)?),
-            ))
-        }),
-        step.upgrade.as_ref().map(|it| {
-            let name = process(&it.process)?;
-            let roll = Action::Roll(name.into(), program(&it.to)?, Step::DEFAULT_OVERLAP);
-            let step = Step::new(format!("replace {name} with {}", it.to.value), roll);
-            Ok(step.overlap(it.overlap.map_or(Step::DEFAULT_OVERLAP, |span| span.0)))
-        }),
-    ];
-    let mut actions = actions.into_iter().flatten();
-    let (Some(built), None) = (actions.next(), actions.next()) else {
-        return Err(mistake(
-            spanned,
-            "a step needs exactly one of apply, patch, delete, do, start, stop, restart and upgrade",
-        ));
-    };
-    let built = step.name.iter().fold(built?, |built, name| built.described(name));
-    step.undo
-        .iter()
-        .try_fold(built, |built, undo| Ok(built.undone_by(build_step(catalog, file, undo)?)))
-}
-
-fn naming_an_object(manifest: &Spanned<file::Manifest>) -> Result<Value, ScenarioError> {
-    let object = Value::Object(manifest.value.clone());
-    let names = [&object["apiVersion"], &object["kind"], &object["metadata"]["name"]];
-    match names.iter().all(|it| it.is_string()) {
-        true => Ok(object),
-        false => Err(mistake(manifest, "this needs an apiVersion, a kind and a metadata.name")),
-    }
 }

@@ -1,5 +1,7 @@
 //! The format of a scenario file. Its JSON Schema is derived from these types.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -26,14 +28,21 @@ pub(super) struct Scenario {
     pub(super) seeds: Option<Spanned<u64>>,
     #[serde(default)]
     pub(super) cluster: Cluster,
+    /// Programs in any language, by name. A scenario that has one is run by `sim test`, in real time.
+    #[serde(default)]
+    #[schemars(with = "BTreeMap<String, Program>")]
+    pub(super) programs: BTreeMap<String, Spanned<Program>>,
     pub(super) processes: Vec<Process>,
     #[serde(default)]
     #[schemars(with = "Vec<Step>")]
     pub(super) steps: Vec<Spanned<Step>>,
     #[serde(default)]
     pub(super) faults: Faults,
+    /// What must hold after every write.
+    #[serde(default)]
+    pub(super) invariants: Vec<Rule>,
     /// Objects as they must be in the end. Only the fields given are compared, and a list must
-    /// contain a match for each item given.
+    /// contain a match for each item given. An item may also be a name and a rule, as an invariant is.
     #[serde(default)]
     #[schemars(with = "Vec<Manifest>")]
     pub(super) expect: Vec<Spanned<Manifest>>,
@@ -65,13 +74,41 @@ pub(super) struct Cluster {
     pub(super) with: Vec<Name>,
     #[serde(default)]
     pub(super) objects: Vec<Manifest>,
+    /// Files of manifests, which are loaded before the objects.
+    #[serde(default)]
+    #[schemars(with = "Vec<String>")]
+    pub(super) load: Vec<Name>,
+    /// The built-in controllers that a process stands in for, such as deployments.
+    #[serde(default)]
+    #[schemars(with = "Vec<String>")]
+    pub(super) without: Vec<Name>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[cfg_attr(not(feature = "external"), expect(dead_code, reason = "none is ever run"))]
+pub(super) struct Program {
+    /// The program and its arguments. Each {port} becomes a free port, and {kubeconfig} that file's path.
+    pub(super) command: Vec<String>,
+    /// More variables for its environment, with the same placeholders.
+    #[serde(default)]
+    pub(super) env: BTreeMap<String, String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Rule {
+    pub(super) name: String,
+    /// A CEL expression, in which each resource is a list of its objects: size(pods) <= 3.
+    #[schemars(with = "String")]
+    pub(super) rule: Name,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub(super) struct Process {
     pub(super) name: String,
-    /// The name of a program, or of one release of it, that the binary provides.
+    /// The name of a program, or of one release of it, that the binary or the file provides.
     #[schemars(with = "String")]
     pub(super) runs: Name,
     /// 1 by default.
@@ -91,20 +128,21 @@ pub(super) struct Step {
     /// The time after the start. A step has this or `when`, and an undo has neither.
     pub(super) at: Option<Time>,
     /// What it waits for once the step before it is taken: "rest", "now", or a partial object that
-    /// must match, as under `expect`. Without a name, any object of that kind will do.
+    /// must match, as under `expect`. Without a name, any object of that kind will do. "every-write"
+    /// is "rest", with one more run for each write before that, in which the step is taken there.
     #[schemars(with = "Option<Value>")]
     pub(super) when: Option<Spanned<Value>>,
     /// What the story calls it.
     pub(super) name: Option<String>,
-    /// An object to apply server-side.
-    #[schemars(with = "Option<Manifest>")]
-    pub(super) apply: Option<Spanned<Manifest>>,
-    /// A merge patch that names its object.
-    #[schemars(with = "Option<Manifest>")]
-    pub(super) patch: Option<Spanned<Manifest>>,
-    /// Names an object to delete.
-    #[schemars(with = "Option<Manifest>")]
-    pub(super) delete: Option<Spanned<Manifest>>,
+    /// An object to apply server-side, or a file of them.
+    #[schemars(with = "Option<Value>")]
+    pub(super) apply: Option<Spanned<Value>>,
+    /// A merge patch that names its object, or a file of them.
+    #[schemars(with = "Option<Value>")]
+    pub(super) patch: Option<Spanned<Value>>,
+    /// Names an object to delete, or a file of them.
+    #[schemars(with = "Option<Value>")]
+    pub(super) delete: Option<Spanned<Value>>,
     /// A named action that the binary provides.
     #[schemars(with = "Option<String>")]
     pub(super) r#do: Option<Name>,
@@ -129,7 +167,7 @@ pub(super) struct Upgrade {
     /// The program that replaces it.
     #[schemars(with = "String")]
     pub(super) to: Name,
-    /// How long old and new run together: 20s by default, and 0s for all at once.
+    /// How long old and new run together: 0s for all at once. By default 20s, or in real time twice quietFor.
     pub(super) overlap: Option<Time>,
 }
 

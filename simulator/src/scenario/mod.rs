@@ -2,10 +2,15 @@
 
 mod build;
 mod file;
+mod names;
 mod pattern;
+mod rule;
+mod steps;
+mod surroundings;
 
 use std::{collections::BTreeMap, sync::Arc};
 
+pub(crate) use self::surroundings::Surroundings;
 use crate::{
     Exit, Process, ScenarioError, Sim, Step,
     hint::suggestion,
@@ -100,12 +105,20 @@ impl Catalog {
         })
     }
 
-    /// Reads a scenario file.
+    /// Reads a scenario file. The files that it names are looked for in the current folder.
     ///
     /// # Errors
     /// At its first mistake, with the line and a suggestion.
     pub fn parse(&self, text: &str) -> Result<Sim, ScenarioError> {
-        build::build(self, &read(text)?)
+        self.parse_in(text, &Surroundings::default())
+    }
+
+    pub(crate) fn parse_in(
+        &self,
+        text: &str,
+        surroundings: &Surroundings,
+    ) -> Result<Sim, ScenarioError> {
+        build::build(self, surroundings, &read(text)?)
     }
 
     /// The JSON Schema of scenario files, for editors.

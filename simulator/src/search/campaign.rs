@@ -2,27 +2,28 @@
 
 use std::{ops::Range, time::Duration};
 
-use super::{Search, aim::Aim, judge::Judge, pool::Planner};
+use super::{Search, aim::Aim, pool::Planner};
 use crate::{
     Report, Sim,
     faults::{Drawn, Plan, Shot, Survey},
     run::Outcome,
+    step::When,
 };
 
 pub(super) struct Campaign<'a> {
     search: &'a Search,
     pub(super) report: &'a mut Report,
     pub(super) survey: &'a Survey,
-    /// If there are any, the runs are these and not random.
-    crashes: Vec<Plan>,
+    /// The runs that come before the random ones.
+    systematic: Vec<Plan>,
     /// The beats after which there is a checkpoint.
     checkpoints: Vec<usize>,
     /// The numbers of those that are still to be planned.
     pub(super) runs: Range<u64>,
     pub(super) episodes: Range<u64>,
     aim: Aim,
-    /// The first that failed, or else the first of all: its plan and its hash.
-    pub(super) witness: Option<(Plan, u64)>,
+    /// The first that failed, or else the first of all: its plan and its outcome.
+    pub(super) witness: Option<(Plan, Outcome)>,
 }
 
 impl<'a> Campaign<'a> {
@@ -31,19 +32,27 @@ impl<'a> Campaign<'a> {
         sim: &Sim,
         report: &'a mut Report,
         survey: &'a Survey,
-        judge: &Judge,
+        checkpoints: Vec<usize>,
     ) -> Self {
-        let crashes = search
-            .crash_every_write
-            .then(|| Plan::crashes(search.first_seed.unwrap_or(1), &survey.beats));
-        let runs = crashes.as_ref().map_or(search.seeds.unwrap_or(sim.seeds), |it| it.len() as u64);
-        let episodes = if judge.checkpoints.is_empty() { 0 } else { search.episodes };
+        let seed = search.first_seed.unwrap_or(1);
+        let everywhere =
+            sim.steps.iter().enumerate().filter(|(_, (when, _))| matches!(when, When::EveryWrite));
+        let early = everywhere.flat_map(|(index, (_, step))| {
+            Plan::early_steps(seed, &survey.beats, index, &step.description)
+        });
+        let (systematic, seeds) = match (search.crash_every_write, search.first_seed) {
+            (true, _) => (Plan::crashes(seed, &survey.beats), 0),
+            (false, Some(_)) => (Vec::new(), search.seeds.unwrap_or(sim.seeds)),
+            (false, None) => (early.collect(), search.seeds.unwrap_or(sim.seeds)),
+        };
+        let runs = systematic.len() as u64 + seeds;
+        let episodes = if checkpoints.is_empty() { 0 } else { search.episodes };
         Self {
             search,
             report,
             survey,
-            crashes: crashes.unwrap_or_default(),
-            checkpoints: judge.checkpoints.iter().map(|it| it.beat).collect(),
+            systematic,
+            checkpoints,
             runs: 0..search.share_of(runs),
             episodes: 0..search.share_of(episodes),
             aim: Aim::default(),
@@ -70,13 +79,13 @@ impl Planner for Campaign<'_> {
         let (offset, stride) =
             self.search.shard.map_or((0, 1), |(index, count)| (index, count.get()));
         let number = offset + number * stride;
-        let seed = self.search.first_seed.unwrap_or(1).wrapping_add(number);
-        let Drawn { plan, aims } = match self.crashes.get(number as usize) {
-            Some(crash) => return Some((crash.clone(), Vec::new())),
-            None if is_episode => {
-                self.aim.choose(seed, |seed| self.survey.episode(seed, &self.checkpoints))
+        let seed = |number| self.search.first_seed.unwrap_or(1).wrapping_add(number);
+        let Drawn { plan, aims } = match number.checked_sub(self.systematic.len() as u64) {
+            _ if is_episode => {
+                self.aim.choose(seed(number), |seed| self.survey.episode(seed, &self.checkpoints))
             }
-            None => self.aim.choose(seed, |seed| self.survey.run(seed)),
+            Some(number) => self.aim.choose(seed(number), |seed| self.survey.run(seed)),
+            None => return Some((self.systematic[number as usize].clone(), Vec::new())),
         };
         Some((plan, aims))
     }
@@ -87,7 +96,7 @@ impl Planner for Campaign<'_> {
         self.report.add(&plan, &outcome, self.search.replay_command(&plan));
         self.report.first_failure = self.report.first_failure.or(is_first_failure.then_some(ended));
         if is_first_failure || self.witness.is_none() {
-            self.witness = Some((plan, outcome.hash));
+            self.witness = Some((plan, outcome));
         }
     }
 }

@@ -9,8 +9,8 @@ use super::last_words::simulate;
 use crate::{
     Fault, Oracle, Sim,
     faults::{Cue, Plan},
-    oracles::{Footprint, Reference},
-    run::{Checkpoint, Outcome, Start},
+    oracles::{Baseline, Footprint, Reference},
+    run::{Checkpoint, Outcome, Part, Start},
 };
 
 /// Enough runs to see what a controller leaves to chance. Their seeds are nobody else's.
@@ -39,45 +39,31 @@ impl<'a> Judge<'a> {
 
     /// Makes the run without faults, and keeps checkpoints of it: all over, or only the one at a cue.
     pub(super) fn record(&mut self, only: Option<&Cue>) -> Outcome {
-        let mut outcome = self.simulate(&Plan::fault_free(SURVEY_SEED), Start::Recording(only));
+        let mut outcome =
+            simulate_fairly(self.sim, &Plan::fault_free(SURVEY_SEED), Start::Recording(only));
         self.checkpoints = std::mem::take(&mut outcome.checkpoints);
         outcome
     }
 
-    /// A restart is to blame only for what would not have followed without it.
-    fn simulate(&self, plan: &Plan, start: Start) -> Outcome {
-        let outcome = simulate(self.sim, plan, start);
-        let Some(step) = outcome.blamed_step else { return outcome };
-        let mut plan = Plan { omitted_step: Some(step), ..plan.clone() };
-        if simulate(self.sim, &plan, Start::Afresh).blamed_step != Some(step) {
-            return outcome;
-        }
-        plan.busy_steps.extend(plan.omitted_step.take());
-        self.simulate(&plan, start)
-    }
-
     pub(super) fn run(&self, plan: &Plan) -> Outcome {
         let checkpoint = self.checkpoints.iter().find(|it| Some(&it.cue) == plan.from.as_ref());
-        let mut outcome = self.simulate(plan, checkpoint.map_or(Start::Afresh, Start::From));
+        let mut outcome =
+            simulate_fairly(self.sim, plan, checkpoint.map_or(Start::Afresh, Start::From));
         let is_disturbed = !outcome.fired.is_empty() || checkpoint.is_some();
         let Some(footprint) =
             outcome.footprint.take().filter(|_| outcome.violation.is_none() && is_disturbed)
         else {
             return outcome;
         };
-        let mut at_rest: Vec<_> = outcome
-            .fired
-            .iter()
-            .map(|it| it.planned.fault)
-            .filter(|it| it.changes_the_goal())
-            .collect();
-        at_rest.sort();
+        let at_rest = Fault::changes_of_goal(outcome.fired.iter().map(|it| it.planned.fault));
         let mut references = self.references.lock().unwrap_or_else(PoisonError::into_inner);
         let slots = references.entry(at_rest.clone()).or_default().clone();
         drop(references);
         let run = |seed, is_shifted| {
             let plan = Plan { at_rest: at_rest.clone(), is_shifted, ..Plan::fault_free(seed) };
-            Some(self.simulate(&plan, Start::Afresh)).filter(|it| it.violation.is_none())?.footprint
+            Some(simulate_fairly(self.sim, &plan, Start::Afresh))
+                .filter(|it| it.violation.is_none())?
+                .footprint
         };
         let (mut reference, unwaived) = (Reference::default(), outcome.waivers.clone());
         for (slot, seed) in slots.usual.iter().zip(REFERENCE_SEEDS) {
@@ -106,11 +92,7 @@ impl<'a> Judge<'a> {
     /// Drops faults for as long as the same invariant still breaks. Those that are left are tied
     /// to the events at which they struck.
     pub(super) fn shrink(&self, mut plan: Plan, mut outcome: Outcome) -> (Plan, Outcome) {
-        let invariant =
-            |outcome: &Outcome| outcome.violation.as_ref().map(|it| it.invariant.clone());
-        let as_struck =
-            |outcome: &Outcome| outcome.fired.iter().map(|it| it.planned.clone()).collect();
-        plan.faults = as_struck(&outcome);
+        plan.faults = outcome.as_struck();
         let mut chunk = plan.faults.len();
         while chunk > 0 {
             let before = plan.faults.len();
@@ -119,8 +101,8 @@ impl<'a> Judge<'a> {
                 let mut smaller = plan.clone();
                 smaller.faults.drain(start..(start + chunk).min(plan.faults.len()));
                 match self.run(&smaller) {
-                    attempt if invariant(&attempt) == invariant(&outcome) => {
-                        (plan.faults, outcome) = (as_struck(&attempt), attempt)
+                    attempt if attempt.invariant() == outcome.invariant() => {
+                        (plan.faults, outcome) = (attempt.as_struck(), attempt)
                     }
                     _ => start += chunk,
                 }
@@ -130,4 +112,22 @@ impl<'a> Judge<'a> {
         }
         (plan, outcome)
     }
+}
+
+/// A restart is to blame only for what would not have followed without it.
+pub(super) fn simulate_fairly(sim: &Sim, plan: &Plan, start: Start) -> Outcome {
+    let outcome = simulate(sim, plan, start);
+    let Some(step) = outcome.blamed_step else { return outcome };
+    let mut plan = Plan { omitted_step: Some(step), ..plan.clone() };
+    let scratch = Baseline::default();
+    let afresh = if sim.is_in_real_time() {
+        Start::InRealTime(&scratch, Part::Reference)
+    } else {
+        Start::Afresh
+    };
+    if simulate(sim, &plan, afresh).blamed_step != Some(step) {
+        return outcome;
+    }
+    plan.busy_steps.extend(plan.omitted_step.take());
+    simulate_fairly(sim, &plan, start)
 }

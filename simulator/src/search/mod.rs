@@ -5,6 +5,8 @@ mod campaign;
 mod judge;
 mod last_words;
 mod pool;
+mod real_time;
+mod replay;
 mod shortcuts;
 
 use std::{
@@ -20,13 +22,14 @@ use std::{
 use self::{
     campaign::Campaign,
     judge::{Judge, SURVEY_SEED},
+    pool::Order,
 };
 use crate::{
-    FaultPlan, Report, Sim,
+    Report, Sim,
     faults::{Plan, Survey},
     report::Story,
     run::Outcome,
-    world::{PLAN_FIRES, SCENARIO_RUNS},
+    world::SCENARIO_RUNS,
 };
 
 /// A waiver that no run has needed gets up to this many times the runs again, before it counts as idle.
@@ -119,12 +122,19 @@ impl Search {
 
     /// Makes the runs, and shrinks the first failure.
     pub fn run(&self, sim: &Sim) -> Report {
-        on_own_thread(sim, |report| self.search(sim, report))
+        on_own_thread(sim, |report| match sim.is_in_real_time() {
+            true => self.search_in_real_time(sim, report),
+            false => self.search(sim, report),
+        })
     }
 
     fn replay_command(&self, plan: &Plan) -> String {
         let command = self.replay.replace("{seed}", &plan.seed.to_string());
-        if plan.from.is_none() { command } else { String::new() }
+        if plan.from.is_none() && (self.crash_every_write || !plan.is_systematic) {
+            command
+        } else {
+            String::new()
+        }
     }
 
     fn share_of(&self, total: u64) -> u64 {
@@ -139,19 +149,18 @@ impl Search {
         report.note_reach(&calm);
         let is_sound = calm.violation.is_none();
         judge.checkpoints.retain(|_| is_sound);
-        let survey = Survey::new(std::mem::take(&mut calm.beats), sim.enabled_faults(), |step| {
-            sim.steps[step].1.undo.is_some()
-        });
-        let mut campaign = Campaign::new(self, sim, report, &survey, &judge);
+        let survey = survey_of(sim, &mut calm);
+        let checkpoints = judge.checkpoints.iter().map(|it| it.beat).collect();
+        let mut campaign = Campaign::new(self, sim, report, &survey, checkpoints);
         let runs = campaign.runs.end;
         self.work(&mut campaign, &judge);
         if is_sound && self.is_whole(sim) && !self.look_for_waivers(sim, &mut campaign, &judge) {
             return;
         }
 
-        let witness = campaign.witness.map(|(plan, hash)| {
+        let witness = campaign.witness.map(|(plan, first)| {
             let again = judge.run(&plan);
-            report.deterministic = again.hash == hash;
+            report.deterministic = again.hash == first.hash;
             (plan, again)
         });
         match witness {
@@ -193,12 +202,21 @@ impl Search {
     }
 
     fn work(&self, campaign: &mut Campaign, judge: &Judge) {
+        let run = |plan: &Plan| Outcome { entries: Vec::new(), ..judge.run(plan) };
+        self.spread(campaign, self.jobs.map_or_else(cores, NonZero::get), Order::AsPlanned, run);
+    }
+
+    fn spread(
+        &self,
+        campaign: &mut Campaign,
+        threads: usize,
+        order: Order,
+        run: impl Fn(&Plan) -> Outcome + Sync,
+    ) {
         let count = campaign.runs.clone().count() + campaign.episodes.clone().count();
-        let threads =
-            self.jobs.or_else(|| thread::available_parallelism().ok()).map_or(1, NonZero::get);
         let (done, started) = (AtomicUsize::new(0), campaign.report.started);
-        pool::work(campaign, threads.min(count), |(plan, _)| {
-            let outcome = Outcome { entries: Vec::new(), ..judge.run(plan) };
+        pool::work(campaign, threads.min(count), order, |(plan, _)| {
+            let outcome = run(plan);
             let done = done.fetch_add(1, Ordering::Relaxed) + 1;
             self.progress.iter().for_each(|progress| progress(done, count));
             (outcome, started.elapsed())
@@ -206,32 +224,13 @@ impl Search {
     }
 }
 
-pub(crate) fn replay(sim: &Sim, file: &FaultPlan) -> Report {
-    on_own_thread(sim, |report| {
-        let (mut judge, plan) = match file.resolve(&sim.known_faults()) {
-            Ok(plan) => (Judge::new(sim), plan),
-            Err(mistake) => return report.fail(SCENARIO_RUNS, mistake),
-        };
-        if let Some(cue) = &plan.from {
-            judge.record(Some(cue));
-            if judge.checkpoints.is_empty() {
-                return report.fail(
-                    PLAN_FIRES,
-                    format!("the episode cannot start, since there is no checkpoint at {cue}"),
-                );
-            }
-        }
-        let outcome = judge.run(&plan);
-        report.add(&plan, &outcome, String::new());
-        let missed =
-            (0..plan.faults.len()).find(|index| outcome.fired.iter().all(|it| it.index != *index));
-        if let Some(missed) = missed.map(|it| &plan.faults[it]).filter(|_| report.passed()) {
-            report.fail(
-                PLAN_FIRES,
-                format!("{} never struck; it waits for {}", missed.fault.name(), missed.cue),
-            );
-        }
-        report.keep(sim, plan, outcome);
+fn cores() -> usize {
+    thread::available_parallelism().map_or(1, NonZero::get)
+}
+
+fn survey_of(sim: &Sim, calm: &mut Outcome) -> Survey {
+    Survey::new(std::mem::take(&mut calm.beats), sim.enabled_faults(), |step| {
+        sim.steps[step].1.undo.is_some()
     })
 }
 

@@ -1,6 +1,6 @@
 //! The searches that a test asks for most.
 
-use super::{Search, replay};
+use super::{Search, replay::replay};
 use crate::{FaultPlan, Report, Sim};
 
 impl Sim {

@@ -36,6 +36,7 @@ impl World {
             users: self.users.clone(),
             timing: None,
             setting_up: false,
+            haste: self.haste,
             down_until: self.down_until,
             announcing: false,
         })

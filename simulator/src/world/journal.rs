@@ -56,6 +56,10 @@ pub(crate) enum Event {
     Note(String),
     /// A process starting or ending.
     Life(String),
+    /// A write of an external program that the server has turned down.
+    Refusal(String),
+    /// A line that an external program has printed.
+    Log(String),
 }
 
 #[derive(Clone, Default)]
@@ -171,6 +175,7 @@ impl World {
             Event::Step(text) | Event::Fault(text) | Event::Note(text) | Event::Life(text) => {
                 journal.absorb(at, &[lane.as_bytes(), text.as_bytes()]);
             }
+            Event::Refusal(_) | Event::Log(_) => {}
         }
         journal.push(at, lane, event);
     }

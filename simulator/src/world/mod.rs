@@ -58,6 +58,8 @@ pub struct World {
     pub(crate) journal: Journal,
     /// During set-up the models act without their usual delays.
     pub(crate) setting_up: bool,
+    /// How many times faster than usual the models act. Real time is too dear to spend on them.
+    pub(crate) haste: u32,
     /// Until then the API server refuses connections.
     pub(crate) down_until: Moment,
     /// Whom each process acts as, by its name, if not as an administrator.
@@ -89,6 +91,7 @@ impl World {
             models: models.into(),
             journal: Journal::default(),
             setting_up: false,
+            haste: 1,
             down_until: Moment::START,
             users: BTreeMap::new(),
             agenda: Agenda::default(),
@@ -166,10 +169,11 @@ impl World {
         self.agenda.push(self.now() + delay, Job::Shared(Arc::new(job)));
     }
 
-    /// A seeded choice of delay, in milliseconds. It is zero while the cluster is being set up.
+    /// A seeded choice of delay, in milliseconds. It is zero while the cluster is being set up, and
+    /// shorter in real time.
     pub fn delay(&mut self, millis: RangeInclusive<u64>) -> Duration {
         let (first, last) = if self.setting_up { (0, 0) } else { millis.into_inner() };
-        Duration::from_millis(self.dice.between(first, last))
+        Duration::from_millis(self.dice.between(first, last)) / self.haste
     }
 
     /// A seeded choice among options.

@@ -64,15 +64,8 @@ impl<'a> Writer<'a> {
         self.load_documents(parse_documents(yaml)?)
     }
 
-    pub(crate) fn load_documents(&mut self, parsed: Vec<Value>) -> Result<()> {
-        let mut documents = Vec::new();
-        for document in parsed {
-            match document["items"].as_array().filter(|_| document["kind"].text().ends_with("List"))
-            {
-                Some(items) => documents.extend(items.iter().cloned()),
-                None => documents.push(document),
-            }
-        }
+    pub(crate) fn load_documents(&mut self, documents: Vec<Value>) -> Result<()> {
+        let mut documents = crate::yaml::objects(documents);
         documents.sort_by_key(|it| match it["kind"].text() {
             "Namespace" | "CustomResourceDefinition" => 0,
             "ServiceAccount" | "PriorityClass" | "RuntimeClass" => 1,

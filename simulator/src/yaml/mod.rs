@@ -2,7 +2,14 @@
 
 mod file;
 
+use std::{
+    fs::File,
+    io::{self, Read},
+    path::Path,
+};
+
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use serde_saphyr::{Error, UserMessageFormatter};
 
 pub use self::file::ScenarioError;
@@ -26,6 +33,15 @@ pub(crate) fn documents<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, Error
     serde_saphyr::from_multiple_with_options(text, options)
 }
 
+/// The objects in these documents, of which any may be a `List`.
+pub(crate) fn objects(documents: Vec<Value>) -> Vec<Value> {
+    let unpacked = |document: Value| match (document["kind"].as_str(), &document["items"]) {
+        (Some(kind), Value::Array(items)) if kind.ends_with("List") => items.clone(),
+        _ => vec![document],
+    };
+    documents.into_iter().flat_map(unpacked).collect()
+}
+
 pub(crate) fn explain(error: &Error) -> String {
     let message = error.render_with_formatter(&UserMessageFormatter);
     // The parser names a limit in terms of its own.
@@ -34,4 +50,18 @@ pub(crate) fn explain(error: &Error) -> String {
             .into();
     }
     message
+}
+
+/// The text of a file, or for `-` of standard input.
+pub(crate) fn read(path: &Path) -> io::Result<String> {
+    const MOST_BYTES: u64 = 64 << 20;
+    let source: Box<dyn Read> =
+        if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+    let mut bytes = Vec::new();
+    source.take(MOST_BYTES + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > MOST_BYTES {
+        return Err(io::Error::other("the limit for a file is 64 MiB"));
+    }
+    String::from_utf8(bytes)
+        .map_err(|_| io::Error::other("this is not UTF-8; save it in that encoding"))
 }

@@ -1,48 +1,26 @@
-//! Eight bugs of public operators, each as a small controller, faulty and fixed. The search gets no
+//! Each known bug is found, and its fixed twin passes. The search gets no
 //! hint of where the fault belongs: only the scenario, the default faults and the oracles.
 
-mod controller;
+mod controllers;
 mod members;
 mod storage;
 mod updates;
 
-use std::sync::Arc;
-
 use reconvoy_sim::Sim;
 use serde_json::{Value, json};
 
-use self::controller::{Db, Pass, control};
+use self::controllers::Db;
 
 /// A `Db` with this spec, and a controller for it.
-fn sim(
-    spec: Value,
-    fixed: bool,
-    reconcile: impl AsyncFn(&Pass) -> kube::Result<()> + Send + Sync + 'static,
-) -> Sim {
-    let reconcile = Arc::new(reconcile);
-    Sim::new()
-        .crd::<Db>()
-        .load(db(spec))
-        .process("operator", move |process| control(process, fixed, reconcile.clone()))
+fn sim(spec: Value, fixed: bool, bug: &'static str) -> Sim {
+    Sim::new().crd::<Db>().load(db(spec)).process("operator", move |process| {
+        controllers::run(bug, fixed, process.client(), process.seed())
+    })
 }
 
 fn db(spec: Value) -> String {
     json!({"apiVersion": "example.com/v1", "kind": "Db", "metadata": {"name": "db"}, "spec": spec})
         .to_string()
-}
-
-fn stateful_set(replicas: u32, storage: &str) -> Value {
-    let claim =
-        json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": storage}}});
-    json!({
-        "apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": {"name": "db"},
-        "spec": {
-            "replicas": replicas,
-            "selector": {"matchLabels": {"app": "db"}},
-            "template": {"metadata": {"labels": {"app": "db"}}, "spec": {"containers": [{"name": "db", "image": "db:1"}]}},
-            "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": claim}],
-        },
-    })
 }
 
 /// `RECONVOY_SEEDS` sets how many seeds each fixed twin must pass: 30 by default.

@@ -3,10 +3,7 @@
 use reconvoy_sim::{Model, Object, PodStart, Step, World};
 use serde_json::{Value, json};
 
-use super::{
-    controller::{Pass, is_deleting},
-    db, found_and_fixed, sim,
-};
+use super::{db, found_and_fixed, sim};
 
 /// An application that reads its configuration once, at its start.
 struct Application;
@@ -25,31 +22,8 @@ impl Model for Application {
 /// konpyutaika/nifikop#49: once the new configuration is written, nothing looks changed.
 #[test]
 fn a_crash_between_writing_the_config_and_restarting_the_pod() {
-    let reconcile = async |pass: &Pass| {
-        let (Some(db), Some(config)) =
-            (pass.live("Db", "db").await?, pass.live("ConfigMap", "db").await?)
-        else {
-            return Ok(());
-        };
-        let (setting, pod) = (&db["spec"]["setting"], pass.live("Pod", "db").await?);
-        let changed = config["data"]["setting"] != *setting;
-        if changed {
-            pass.patch(&config, json!({"data": {"setting": setting}})).await?;
-        }
-        let outdated = |pod: &Value| {
-            if pass.fixed { pod["metadata"]["labels"]["setting"] != *setting } else { changed }
-        };
-        match pod {
-            Some(pod) if outdated(&pod) && !is_deleting(&pod) => pass.delete(&pod, false).await,
-            Some(_) => Ok(()),
-            None => {
-                let metadata = json!({"name": "db", "labels": pass.fixed.then(|| json!({"setting": setting}))});
-                pass.create(json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": {"containers": [{"name": "db", "image": "db:1"}]}})).await
-            }
-        }
-    };
     found_and_fixed("same-end-state", |fixed| {
-        sim(json!({"setting": "old"}), fixed, reconcile)
+        sim(json!({"setting": "old"}), fixed, "interrupted-restart")
             .load("{apiVersion: v1, kind: ConfigMap, metadata: {name: db}, data: {setting: old}}")
             .model(Application)
             .end_state(
@@ -75,26 +49,8 @@ spec:
 /// k8ssandra/cass-operator#334: updates wait for ready pods, so the correction is never applied.
 #[test]
 fn the_fix_for_a_bad_spec_waits_for_the_pods_that_it_would_fix() {
-    let reconcile = async |pass: &Pass| {
-        let (Some(db), Some(deployment)) =
-            (pass.live("Db", "db").await?, pass.live("Deployment", "db").await?)
-        else {
-            return Ok(());
-        };
-        let selector = json!({"kubernetes.io/os": db["spec"]["setting"]});
-        if deployment["spec"]["template"]["spec"]["nodeSelector"] != selector
-            && (pass.fixed || deployment["status"]["readyReplicas"] == 1)
-        {
-            pass.patch(
-                &deployment,
-                json!({"spec": {"template": {"spec": {"nodeSelector": selector}}}}),
-            )
-            .await?;
-        }
-        Ok(())
-    };
     found_and_fixed("converges", |fixed| {
-        sim(json!({"setting": "linux"}), fixed, reconcile)
+        sim(json!({"setting": "linux"}), fixed, "blocked-correction")
             .load(DEPLOYMENT)
             .at("1m", Step::patch(db(json!({"setting": "lunix"}))))
             .at("3m", Step::patch(db(json!({"setting": "linux"}))))

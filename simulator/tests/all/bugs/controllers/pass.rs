@@ -1,7 +1,7 @@
 //! A minimal level-triggered controller on kube's `watcher`, with a cache like client-go's: it may
 //! start from any version, and it lists in no particular order.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
 use futures::{FutureExt, StreamExt, stream};
 use k8s_openapi::api::{
@@ -13,7 +13,6 @@ use kube::{
     api::{ApiResource, DeleteParams, DynamicObject, Patch, Preconditions},
     runtime::watcher::{self, Event},
 };
-use reconvoy_sim::Process;
 use serde_json::{Value, json};
 
 #[derive(
@@ -99,12 +98,12 @@ pub(crate) fn is_deleting(object: &Value) -> bool {
 }
 
 pub(crate) async fn control(
-    process: Process,
+    client: kube::Client,
+    seed: u64,
     fixed: bool,
-    reconcile: Arc<impl AsyncFn(&Pass) -> kube::Result<()>>,
+    reconcile: impl AsyncFn(&Pass) -> kube::Result<()>,
 ) {
-    let mut pass =
-        Pass { fixed, client: process.client(), seed: process.seed(), cache: BTreeMap::new() };
+    let mut pass = Pass { fixed, client, seed, cache: BTreeMap::new() };
     // With pages, kube would ask for the latest version after all.
     let config = watcher::Config { page_size: None, ..Default::default() }.any_semantic();
     let watch = |kind: ApiResource| {

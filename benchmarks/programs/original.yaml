@@ -1,0 +1,4 @@
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: original, labels: {copied: "yes"}}
+data: {colour: green}

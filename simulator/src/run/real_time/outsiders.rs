@@ -1,0 +1,174 @@
+//! Starting external programs, and acting on what they do.
+
+use std::{collections::BTreeSet, io, sync::Arc, time::Duration};
+
+use super::log;
+use crate::{
+    Moment, Oracle,
+    api::calls::{Call, Reply},
+    process::{
+        Request,
+        child::{Birth, Child, Launcher, News, Order, Pending, Tell},
+    },
+    run::{Run, fleet::End, running::Running},
+    world::SCENARIO_RUNS,
+};
+
+/// A program that has made no request after this long has not found the cluster.
+const SLOWEST_START: Duration = Duration::from_secs(60);
+/// To give up after a fault and be restarted is a way to recover, unless it goes on for so many starts.
+const CRASH_LOOP: u32 = 3;
+
+pub(in crate::run) struct Outsider {
+    pub(in crate::run) child: Box<dyn Child>,
+    pub(in crate::run) is_terminated: bool,
+    /// The paths that it has read. Reading a new one is a sign that it is still starting.
+    read: BTreeSet<String>,
+    has_asked: bool,
+    tell: Tell,
+}
+
+impl Outsider {
+    pub(super) fn is_up(&self) -> bool {
+        self.has_asked && !self.is_terminated
+    }
+}
+
+impl Run<'_> {
+    pub(in crate::run) fn launch(
+        &self,
+        index: usize,
+        launcher: &dyn Launcher,
+        identity: &str,
+    ) -> io::Result<Outsider> {
+        let post = self.real_time.as_ref().ok_or(io::ErrorKind::Unsupported)?.post.clone();
+        let member = &self.members[index];
+        let life = member.life;
+        let tell: Tell = Arc::new(move |news| drop(post.send((index, life, news))));
+        let (identity, user) = (identity.replace('.', "-"), member.role.user.clone());
+        let child = launcher.launch(Birth { identity, user, tell: tell.clone() })?;
+        Ok(Outsider { child, tell, is_terminated: false, read: BTreeSet::new(), has_asked: false })
+    }
+
+    fn outsider(&mut self, index: usize, life: usize) -> Option<&mut Outsider> {
+        let member = &mut self.members[index];
+        match &mut member.instance {
+            Some(Running::Outside(outsider)) if member.life == life => Some(outsider),
+            _ => None,
+        }
+    }
+
+    pub(super) fn hear(&mut self, index: usize, life: usize, news: News) {
+        let name = self.name_of(index);
+        match news {
+            News::Log(line) => {
+                if log::tells_of_a_bug(&line, self.fired.is_empty()) {
+                    // The lines that follow say where.
+                    self.after(Duration::from_millis(50), move |run| {
+                        run.world.violate(Oracle::NoPanic.name(), &run.name_of(index), "its log tells of a panic");
+                    });
+                }
+                self.log(&name, line);
+            }
+            News::Replied(call, reply) => self.note_reply(&call, reply),
+            _ if self.outsider(index, life).is_none() => {}
+            News::Started => self.after(SLOWEST_START.max(self.sim.patience()), move |run| {
+                if run.outsider(index, life).is_some_and(|it| !it.has_asked) {
+                    run.complain(index, "makes no request; it must take its cluster from $KUBECONFIG, or from an argument {kubeconfig}");
+                }
+            }),
+            News::Request(request) => self.take_request(index, *request),
+            News::Exited(failure) => self.note_exit(index, failure),
+            News::Broken(why) => self.complain(index, &format!("cannot be started: {why}")),
+        }
+    }
+
+    /// Fails the scenario itself. There is then no story, so the message has the program's last words.
+    fn complain(&mut self, index: usize, what: &str) {
+        let name = self.name_of(index);
+        let said = self.last_words();
+        self.world.violate(SCENARIO_RUNS, &name, format!("{name} {what}{said}"));
+    }
+
+    /// A program that looks in the wrong place would else pass every run.
+    pub(in crate::run) fn check_for_work(&mut self) {
+        let has_worked = self.world.journal.progress.last_write > Moment::START;
+        if !has_worked && !self.failed() && self.plan.faults.is_empty() && !self.members.is_empty() {
+            self.complain(0, "changes nothing in the cluster, so there is nothing to test; give it objects that it acts on");
+        }
+    }
+
+    fn take_request(&mut self, index: usize, request: Request) {
+        let (now, life, head) = (self.world.now(), self.members[index].life, &request.head);
+        let Some(outsider) = self.outsider(index, life) else { return };
+        let is_first = !std::mem::replace(&mut outsider.has_asked, true);
+        let is_new =
+            head.method == http::Method::GET && outsider.read.insert(head.uri.path().into());
+        if let Some(real_time) = self.real_time.as_mut().filter(|_| is_first || is_new) {
+            real_time.stirred = now;
+        }
+        let link = &mut self.members[index].link;
+        if let Some(span) = link.stale_from_start.take_if(|_| is_first) {
+            link.stale.0 = now + span;
+            link.go_blind(Moment::START, now + span);
+            self.stay_busy(span);
+        }
+        self.carry(index, now, request);
+    }
+
+    fn note_exit(&mut self, index: usize, failure: Option<String>) {
+        let (now, name, life) = (self.world.now(), self.name_of(index), self.members[index].life);
+        let Some(outsider) = self.outsider(index, life).filter(|it| !it.is_terminated) else {
+            return self.end(index, now, End::Exit(None));
+        };
+        let (has_asked, how) = (outsider.has_asked, failure.as_deref().unwrap_or("status 0"));
+        if !has_asked && life == 0 && self.fired.is_empty() {
+            return self.complain(index, &format!("exits with {how} before it makes any request"));
+        }
+        self.world.note(&name, format!("exits with {how}"));
+        let member = &mut self.members[index];
+        member.failures =
+            if failure.is_some() && now >= self.busy_until { member.failures + 1 } else { 0 };
+        if failure.is_some() && self.fired.is_empty() {
+            self.world.violate(
+                Oracle::NoPanic.name(),
+                &name,
+                format!("it exits with {how}, though no fault has struck"),
+            );
+        } else if member.failures >= CRASH_LOOP {
+            self.world.violate(
+                Oracle::NoPanic.name(),
+                &name,
+                format!("it keeps exiting with {how}, though the faults are over"),
+            );
+        }
+        self.end(index, now, End::Exit(failure));
+    }
+
+    /// Passes the API server's calls on, as a Service would. Returns whether there were any.
+    pub(super) fn call_webhooks(&mut self) -> bool {
+        let calls = self.world.server.calls.take_unmade();
+        let has_any = !calls.is_empty();
+        for call in calls {
+            let is_ready = |it: &&Outsider| it.is_up();
+            let in_turn = self.members.iter().cycle().skip(self.leader).take(self.members.len());
+            match in_turn.filter_map(|it| it.instance.as_ref()?.outside()).find(is_ready) {
+                Some(outsider) => {
+                    outsider.child.order(Order::Call(Pending::new(call, outsider.tell.clone())))
+                }
+                None => self.note_reply(
+                    &call,
+                    Err("failed to call webhook: no endpoints available".into()),
+                ),
+            }
+        }
+        has_any
+    }
+
+    fn note_reply(&mut self, call: &Call, reply: Reply) {
+        self.world.server.calls.note_reply(call, reply);
+        self.world.resume_watches();
+        let suspended = self.real_time.as_mut().map(|it| std::mem::take(&mut it.suspended));
+        suspended.into_iter().flatten().for_each(|(flight, then)| self.land(flight, then));
+    }
+}

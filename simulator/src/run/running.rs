@@ -1,0 +1,65 @@
+//! One start of a process, inside the simulation or outside it.
+
+use super::{instance::Instance, real_time::Outsider};
+use crate::{
+    Moment,
+    process::{child::Order, clock::Flaw},
+};
+
+pub(super) enum Running {
+    Inside(Instance),
+    Outside(Outsider),
+}
+
+impl Running {
+    pub(super) fn inside(&mut self) -> Option<&mut Instance> {
+        match self {
+            Self::Inside(instance) => Some(instance),
+            Self::Outside(_) => None,
+        }
+    }
+
+    pub(super) fn outside(&self) -> Option<&Outsider> {
+        match self {
+            Self::Inside(_) => None,
+            Self::Outside(outsider) => Some(outsider),
+        }
+    }
+
+    pub(super) fn set_clock(&self, flaw: Flaw) {
+        if let Self::Inside(instance) = self {
+            instance.set_clock(flaw);
+        }
+    }
+
+    /// Sends SIGTERM, and returns whether the process may have a handler for it.
+    pub(super) fn terminate(&mut self) -> bool {
+        match self {
+            Self::Inside(instance) => instance.terminate(),
+            Self::Outside(outsider) => {
+                outsider.child.order(Order::Terminate);
+                outsider.is_terminated = true;
+                true
+            }
+        }
+    }
+
+    pub(super) fn was_terminated(&self) -> bool {
+        match self {
+            Self::Inside(instance) => instance.was_terminated(),
+            Self::Outside(outsider) => outsider.is_terminated,
+        }
+    }
+
+    /// One inside needs no telling, since it runs only when it is given a turn.
+    pub(super) fn freeze(&self) {
+        self.outside().into_iter().for_each(|it| it.child.order(Order::Freeze));
+    }
+
+    pub(super) fn thaw(&mut self, now: Moment) {
+        match self {
+            Self::Inside(instance) => instance.jump_to(now),
+            Self::Outside(outsider) => outsider.child.order(Order::Thaw),
+        }
+    }
+}
