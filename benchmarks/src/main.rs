@@ -4,19 +4,23 @@
 
 mod injector;
 mod objects;
+mod programs;
 mod settled;
 mod simulator;
 mod usage;
 
 use std::process::ExitCode;
 
-const PARTS: [(&str, fn()); 5] = [
+const PARTS: [(&str, fn()); 8] = [
     // It measures this process, so it comes before the others have used any memory.
     ("settled", settled::week),
     ("seeds", simulator::seeds),
     ("nodes", simulator::nodes),
     ("rollout", simulator::rollout),
     ("injector", injector::compare),
+    ("bugs", programs::bugs),
+    ("twins", programs::twins),
+    ("crashes", programs::crashes),
 ];
 
 fn main() -> ExitCode {

@@ -1,5 +1,6 @@
 //! Running a program as it is, much as a kubelet runs a pod.
 
+mod account;
 mod group;
 mod home;
 mod isolation;

@@ -20,7 +20,7 @@ use tokio::{
 };
 
 use super::{
-    External,
+    External, Network, account,
     group::Group,
     home::{Home, leads_elsewhere},
 };
@@ -89,6 +89,10 @@ async fn serve(
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
     let namespace =
         birth.user.as_ref().and_then(|it| account_of(it.name())).map_or("default", |it| it.0);
+    if program.network == Network::Own {
+        // Some containers allow no mounts, and most programs do without.
+        account::show_namespace(namespace).ok();
+    }
     let home = Home::new(&serve::kubeconfig(listener.local_addr()?.port(), namespace))?;
     let (mut group, output) = launch(program, &home, &birth.identity, namespace)?;
     tell(News::Started);

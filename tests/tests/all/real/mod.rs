@@ -14,10 +14,12 @@ mod operator;
 mod outside;
 mod parity;
 mod probe;
+mod programs;
 mod proxy;
 mod signals;
 mod two_owners;
 mod upgrade;
+mod webhook_server;
 
 use reconvoy_tests::ControlPlane;
 

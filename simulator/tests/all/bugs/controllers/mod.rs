@@ -1,5 +1,5 @@
 //! Eight bugs of public operators, each as a small controller, faulty and fixed. They know nothing of
-//! the simulator, and `benchmarks/run programs` runs them as programs of their own.
+//! the simulator, and `benchmarks/run bugs` runs them as programs of their own.
 
 mod members;
 mod pass;

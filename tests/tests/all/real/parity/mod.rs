@@ -3,7 +3,6 @@
 mod access;
 mod policies;
 mod reads;
-mod webhook_server;
 mod webhooks;
 
 use std::time::Duration;

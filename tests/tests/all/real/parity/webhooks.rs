@@ -8,7 +8,8 @@ use reconvoy_sim::Cluster;
 use reconvoy_tests::Rest;
 use serde_json::{Value, json};
 
-use super::{ADMIN, Both, MAPS, config_map, webhook_server::WebhookServer};
+use super::{ADMIN, Both, MAPS, config_map};
+use crate::real::webhook_server::WebhookServer;
 
 fn patch(operations: Value) -> Value {
     json!({"allowed": true, "patchType": "JSONPatch", "patch": BASE64_STANDARD.encode(operations.to_string())})
