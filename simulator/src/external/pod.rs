@@ -179,7 +179,8 @@ async fn pass_on(output: PipeReader, tell: Tell) -> io::Result<()> {
     let (mut output, mut line) =
         (BufReader::new(pipe::Receiver::from_owned_fd(output.into())?), Vec::new());
     while (&mut output).take(LONGEST_LINE).read_until(b'\n', &mut line).await? > 0 {
-        tell(News::Log(String::from_utf8_lossy(&line).trim_end().into()));
+        let text = String::from_utf8_lossy(&line);
+        tell(News::Log(anstream::adapter::strip_str(text.trim_end()).to_string()));
         line.clear();
     }
     Ok(())

@@ -127,8 +127,9 @@ impl Run<'_> {
         }
         self.world.note(&name, format!("exits with {how}"));
         let member = &mut self.members[index];
-        member.failures =
-            if failure.is_some() && now >= self.busy_until { member.failures + 1 } else { 0 };
+        let is_disturbed = now < self.busy_until || member.link.failing.is_some();
+        member.link.failing.take_if(|(left, _)| *left == 0);
+        member.failures = if failure.is_some() && !is_disturbed { member.failures + 1 } else { 0 };
         if failure.is_some() && self.fired.is_empty() {
             self.world.violate(
                 Oracle::NoPanic.name(),

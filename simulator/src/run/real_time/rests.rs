@@ -94,6 +94,8 @@ impl Run<'_> {
         suspect.into_iter().for_each(|(step, first)| self.blame_step(step, first));
         // No fault is cued by what follows, which the run without faults did not have.
         let closing = std::mem::replace(&mut self.closing, true);
+        // A spell of errors is counted in requests, and so outlasts a program's back-off.
+        self.members.iter_mut().for_each(|it| it.link.failing = None);
         self.insist();
         if part != Part::Trial {
             self.add_to_baseline();

@@ -53,7 +53,7 @@ async fn main() {
     if has("blabs") {
         let login = Api::<Secret>::default_namespaced(client.clone()).get("login").await.unwrap();
         let password = String::from_utf8(login.data.unwrap()["password"].0.clone()).unwrap();
-        println!("logging in with {password}");
+        println!("\x1b[32mlogging in\x1b[0m with {password}");
     }
     if has("admits") {
         admit(&client).await;
@@ -66,11 +66,19 @@ async fn main() {
     let mut originals = watcher(maps.clone(), config).applied_objects().boxed();
     while let Some(original) = originals.next().await {
         if original.is_err() {
+            give_up();
             tokio::time::sleep(RETRY).await;
         }
         while original.is_ok() && copy(&maps).await.is_err() {
+            give_up();
             tokio::time::sleep(RETRY).await;
         }
+    }
+}
+
+fn give_up() {
+    if has("gives-up") {
+        std::process::exit(1);
     }
 }
 
@@ -83,6 +91,9 @@ async fn copy(maps: &Api<ConfigMap>) -> kube::Result<()> {
     for name in ["first", "second"] {
         let copy = json!({"apiVersion": "v1", "kind": "ConfigMap", "data": data});
         maps.patch(name, &PatchParams::apply("specimen").force(), &Patch::Apply(copy)).await?;
+        if has("dawdles") {
+            tokio::time::sleep(RETRY * 5).await;
+        }
     }
     Ok(())
 }
