@@ -16,7 +16,8 @@ async fn copy(original: Arc<ConfigMap>, maps: Arc<Api<ConfigMap>>) -> Result<Act
     for number in 1..=COPIES {
         let name = format!("{}-{number}", original.name_any());
         let owner_references = Some(original.owner_ref(&()).into_iter().collect());
-        let metadata = ObjectMeta { name: Some(name.clone()), owner_references, ..ObjectMeta::default() };
+        let metadata =
+            ObjectMeta { name: Some(name.clone()), owner_references, ..ObjectMeta::default() };
         let copy = ConfigMap { metadata, data: original.data.clone(), ..ConfigMap::default() };
         maps.patch(&name, &PatchParams::apply("busy"), &Patch::Apply(copy)).await?;
     }

@@ -312,3 +312,23 @@ fn a_log_line_that_cannot_be_written_is_dropped() {
     let full = std::fs::File::options().write(true).open("/dev/full").unwrap();
     assert!(command.stderr(full).output().unwrap().status.success());
 }
+
+#[test]
+fn a_program_that_cannot_be_tested_is_bad_input_with_its_cause() {
+    let complains = |(status, _, said): (i32, String, String), cause: &str| {
+        assert!(status == 2 && said.contains(cause), "{status}: {said}");
+    };
+    complains(reconvoy("sim test -- no-such-program"), "no-such-program");
+    complains(reconvoy("sim test -- true"), "before it makes any request");
+    complains(reconvoy("sim test --apply missing.yaml -- true"), "missing.yaml: ");
+    complains(reconvoy("sim test --service-account mine -- true"), "--service-account: ");
+    let scenario = |more: &str| {
+        format!(
+            "version: 1\nname: a\nprograms: {{a: {{command: ['true']}}}}\nprocesses: [{{name: a, runs: a}}]\n{more}"
+        )
+    };
+    complains(with_file("sim run", &scenario("")), "only `sim test`");
+    let misspelt = scenario("invariants: [{name: few, rule: size(pdos) < 3}]");
+    complains(with_file("sim test", &misspelt), r#"line 5: the rule "few""#);
+    complains(with_file("sim test", &scenario("cluster: {without: [job]}")), "jobs");
+}

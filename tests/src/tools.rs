@@ -76,6 +76,18 @@ pub fn program(name: &str) -> PathBuf {
     FOLDER.join(name)
 }
 
+/// kopf, with all that the example in Python needs.
+pub fn kopf() -> PathBuf {
+    let folder = cache().join("kopf");
+    if !folder.join("bin/kopf").exists() {
+        run(Command::new("python3").args(["-m", "venv"]).arg(&folder));
+        let requirements =
+            concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/kopf/requirements.txt");
+        run(Command::new(folder.join("bin/pip")).args(["install", "-q", "-r", requirements]));
+    }
+    folder.join("bin/kopf")
+}
+
 /// The folder of Cilium's charts: `RECONVOY_CHARTS`, or else a download.
 pub fn charts() -> &'static Path {
     static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {

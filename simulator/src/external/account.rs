@@ -35,6 +35,10 @@ fn uncover(original: &Path, place: &Path) -> io::Result<()> {
     if let Ok(target) = fs::read_link(original) {
         return symlink(target, place);
     }
-    if original.is_dir() { fs::create_dir(place)? } else { fs::write(place, "")? }
+    if original.is_dir() {
+        fs::create_dir(place)?
+    } else {
+        fs::write(place, "")?
+    }
     Ok(mount(Some(original), place, NONE, MsFlags::MS_BIND | MsFlags::MS_REC, NONE)?)
 }

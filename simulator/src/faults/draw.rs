@@ -36,7 +36,11 @@ impl Survey {
         let mut drawing = Drawing::new(self, seed, 0..self.beats.len());
         if self.haste.is_some() {
             let travels = drawing.rng.u8(..8) == 0 && drawing.time_travel().is_some();
-            return if travels { drawing.finish(MOST_IN_REAL_TIME) } else { drawing.scatter(MOST_IN_REAL_TIME) };
+            return if travels {
+                drawing.finish(MOST_IN_REAL_TIME)
+            } else {
+                drawing.scatter(MOST_IN_REAL_TIME)
+            };
         }
         // By its last digits, so that steering leaves the share of sweeps as it is.
         if scrambled(seed % 1_000_000).is_multiple_of(4) && drawing.sweep().is_some() {

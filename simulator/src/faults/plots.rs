@@ -47,7 +47,8 @@ impl Drawing<'_> {
 
     /// When all is done, the process is shown one past after another. A search of few runs needs this to see many.
     pub(super) fn time_travel(&mut self) -> Option<()> {
-        let (fault, beat) = (self.any(|it| it == Fault::StaleRestart)?, self.window.clone().last()?);
+        let (fault, beat) =
+            (self.any(|it| it == Fault::StaleRestart)?, self.window.clone().last()?);
         let stay = self.span(20..=20);
         for journey in 0..4 {
             let planned = self.add(fault, beat)?;

@@ -1,10 +1,10 @@
 //! Comparing a run with runs of the same scenario that had no faults.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::environments;
+use super::{environments, order::aligned, reruns};
 use crate::{
     Moment, Object, Oracle, Sim, Violation, World, diff,
     json::Json,
@@ -22,6 +22,8 @@ pub(crate) struct Footprint {
     deletions: BTreeMap<String, u32>,
     /// The pods whose environment is out of date, and in what.
     outdated: BTreeMap<String, String>,
+    /// The objects whose counts may be higher than usual.
+    rerun: BTreeSet<String>,
 }
 
 /// The footprints of several runs without faults. Whatever differs among them is left to chance
@@ -57,6 +59,7 @@ impl Footprint {
             .extend(sim.end_states.iter().map(|(name, describe)| (name.clone(), describe(world))));
         footprint.deletions = journal.deletions.counts();
         footprint.outdated = environments::outdated(world);
+        footprint.rerun = reruns::affected(world, &journal.deletions);
         footprint
     }
 
@@ -132,12 +135,18 @@ impl Reference<'_> {
         {
             let is_history = |field: &str| sim.models.iter().any(|it| it.is_history(name, field));
             let difference = self.difference(name, run.objects.get(name), |field| {
-                is_history(field) || waivers.ignore(field)
+                let is_higher =
+                    field.before.as_u64().zip(field.after.as_u64()).is_some_and(|it| it.0 < it.1);
+                (is_higher && run.rerun.contains(name))
+                    || is_history(&field.path)
+                    || waivers.ignore(&field.path)
             });
             complaints.extend(
                 difference.filter(|_| !is_history("")).map(|it| (Oracle::SameEndState, name, it)),
             );
         }
+        // What is in a namespace comes and goes with it.
+        complaints.sort_by_key(|(_, name, _)| !name.starts_with("namespaces/"));
         for (name, source) in &run.outdated {
             let message =
                 || format!("it still runs with the old {source}, but has the new without faults");
@@ -160,7 +169,7 @@ impl Reference<'_> {
         &self,
         name: &str,
         actual: Option<&Value>,
-        mut is_ignored: impl FnMut(&str) -> bool,
+        mut is_ignored: impl FnMut(&diff::Field) -> bool,
     ) -> Option<String> {
         let usual: Vec<_> = self.runs.iter().map(|footprint| footprint.objects.get(name)).collect();
         if usual.contains(&actual) {
@@ -174,14 +183,17 @@ impl Reference<'_> {
             }
             (all, _) => all?,
         };
+        let differences = |it| diff::between(usual[0], &aligned(it, usual[0]));
         let others =
             usual[1..].iter().copied().chain(self.shifted.and_then(|it| it.objects.get(name)));
-        let unstable: Vec<_> = others.flat_map(|it| diff::between(usual[0], it)).collect();
-        let mut fields = diff::between(usual[0], actual?).into_iter();
-        let field = fields.find(|field| {
+        let unstable: Vec<_> = others.flat_map(differences).collect();
+        let mut fields = differences(actual?);
+        // An annotation often only copies the field that tells more.
+        fields.sort_by_key(|it| it.path.starts_with("metadata."));
+        let field = fields.into_iter().find(|field| {
             !is_incidental(&field.path, &field.after)
                 && !unstable.iter().any(|it| it.path == field.path)
-                && !is_ignored(&field.path)
+                && !is_ignored(field)
         })?;
         let field = if name.starts_with("secrets/") { field.masked() } else { field };
         Some(format!(

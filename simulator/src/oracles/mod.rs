@@ -4,6 +4,8 @@ mod baseline;
 mod delays;
 mod environments;
 mod footprint;
+mod order;
+mod reruns;
 mod unrest;
 
 pub(crate) use self::{

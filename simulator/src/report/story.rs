@@ -1,6 +1,9 @@
 //! One run, told in a few lines.
 
-use std::{collections::BTreeSet, fmt};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 use crate::diff;
 use crate::{
@@ -14,7 +17,9 @@ const ACCOUNT_LINES: usize = 32;
 /// However many steps and faults a failure has, so many lines are left for what they led to.
 const FEWEST_WRITES: usize = 8;
 /// The weight of a step or a fault.
-const LANDMARK: u8 = 6;
+const LANDMARK: u8 = 8;
+/// How many lines one object may take from the others.
+const REPEATS: usize = 2;
 const LOG_LINES: usize = 3;
 const LOG_WIDTH: usize = 160;
 
@@ -51,17 +56,19 @@ impl Story {
             |change: &Change| change.before.is_none() || change.begins_deletion();
         match &entry.event {
             Event::Step(_) | Event::Fault(_) => LANDMARK,
-            Event::Write(_) | Event::Refusal(_) if is_near_a_fault && subject.is_some() => 5,
+            Event::Write(change) if about(&change.subject()) && is_coming_or_going(change) => 7,
+            Event::Write(_) | Event::Refusal(_) if is_near_a_fault && subject.is_some() => 6,
+            Event::Write(change) if about(&change.subject()) && is_telling(change) => 5,
+            Event::Note(_) if about(&entry.lane) => 5,
+            Event::Refusal(text) if subject.is_some_and(|it| is_path_of(text, it)) => 5,
             Event::Write(change)
-                if about(&change.subject())
-                    && (is_telling(change) || is_coming_or_going(change)) =>
+                if is_telling(change) && is_coming_or_going(change) && subject.is_some() =>
             {
                 4
             }
-            Event::Note(_) if about(&entry.lane) => 4,
             Event::Write(change) if is_telling(change) && subject.is_some() => 3,
             Event::Refusal(_) if subject.is_some() => 3,
- Event::Refusal(_) => 1,
+            Event::Refusal(_) => 1,
             Event::Note(_) => 2,
             Event::Write(change) => u8::from(change.actor.is_process() && !self.has_notes()),
             Event::Life(_) | Event::Log(_) => 0,
@@ -72,10 +79,10 @@ impl Story {
     /// They show what it interrupted, however much follows.
     fn around_the_fault(&self) -> Vec<usize> {
         let is_ours = |it: &usize| match &self.entries[*it].event {
- Event::Write(change) => change.actor.is_process(),
- other => matches!(other, Event::Refusal(_)),
- };
-let fault = self.entries.iter().position(|it| matches!(it.event, Event::Fault(_)));
+            Event::Write(change) => change.actor.is_process(),
+            other => matches!(other, Event::Refusal(_)),
+        };
+        let fault = self.entries.iter().position(|it| matches!(it.event, Event::Fault(_)));
         let around = |fault| {
             (0..fault)
                 .rev()
@@ -92,6 +99,7 @@ let fault = self.entries.iter().position(|it| matches!(it.event, Event::Fault(_)
         let weigh = |(index, entry)| (self.weight(entry, &written, near.contains(&index)), index);
         let mut chosen: Vec<_> =
             self.entries.iter().enumerate().map(weigh).filter(|it| it.0 > 0).collect();
+        self.demote_repeats(&mut chosen);
         // The weightiest, and of those the latest.
         chosen.sort_by_key(|rank| std::cmp::Reverse(*rank));
         let landmarks = chosen.iter().filter(|it| it.0 == LANDMARK).count();
@@ -106,6 +114,19 @@ let fault = self.entries.iter().position(|it| matches!(it.event, Event::Fault(_)
         let mut chosen: Vec<_> = chosen.into_iter().map(|it| it.1).collect();
         chosen.sort();
         (chosen, untold)
+    }
+
+    /// `ranks` are weights with their indices, in the order of the entries.
+    fn demote_repeats(&self, ranks: &mut [(u8, usize)]) {
+        let mut seen = BTreeMap::<_, usize>::new();
+        for (weight, index) in ranks.iter_mut().rev().filter(|it| (4..LANDMARK).contains(&it.0)) {
+            if let Event::Write(change) = &self.entries[*index].event {
+                let times =
+                    seen.entry((*weight, change.subject(), change.before.is_none())).or_default();
+                *times += 1;
+                *weight = if *times > REPEATS { 3 } else { *weight };
+            }
+        }
     }
 
     /// Of a failure: what was printed around the last fault, and at the very end.
@@ -150,6 +171,16 @@ let fault = self.entries.iter().position(|it| matches!(it.event, Event::Fault(_)
     }
 }
 
+/// Whether a text ends in the path of a request for `subject`, which is `resource.group/namespace/name`.
+fn is_path_of(text: &str, subject: &str) -> bool {
+    let Some((resource, key)) = subject.split_once('/') else { return false };
+    let plural = resource.split('.').next().unwrap_or_default();
+    text.ends_with(&match key.split_once('/') {
+        Some((namespace, name)) => format!(" {namespace}/{plural}/{name}"),
+        None => format!(" {plural}/{key}"),
+    })
+}
+
 pub(super) fn text(entry: &Entry) -> String {
     match &entry.event {
         Event::Write(change) if change.actor.is_process() => diff::summary(change),
@@ -158,7 +189,8 @@ pub(super) fn text(entry: &Entry) -> String {
         | Event::Fault(text)
         | Event::Note(text)
         | Event::Life(text)
-        | Event::Refusal(text) | Event::Log(text) => text.clone(),
+        | Event::Refusal(text)
+        | Event::Log(text) => text.clone(),
     }
 }
 

@@ -35,6 +35,10 @@ const CATCHING_UP: Duration = Duration::from_secs(35);
 const REACTION: Duration = Duration::from_secs(2);
 
 impl Link {
+    pub(super) fn catch_up(&mut self) {
+        self.blind = None;
+    }
+
     pub(super) fn go_blind(&mut self, from: Moment, until: Moment) {
         let earlier = self.blind.filter(|(_, end)| *end >= from);
         let until = until + CATCHING_UP;
@@ -49,7 +53,7 @@ pub(super) type Landed = fn(&mut Run, Flight, http::Response<Body>);
 /// A request on its way.
 pub(super) struct Flight {
     pub(super) member: usize,
-    timing: Timing,
+    pub(super) timing: Timing,
     number: u64,
     pub(super) request: Request,
 }
@@ -112,11 +116,10 @@ impl Run<'_> {
             .filter(|(lag, until)| sent < *until + *lag)
             .map(|it| it.0)
             .max();
-        let heard = blind
-            .map_or(sent, |(from, _)| from.min(sent))
-            .elapsed()
-            .saturating_sub(lag.unwrap_or_default() + REACTION);
-        let timing = Timing { sent, heard: Moment::START + heard };
+        let blind_from = blind.map_or(sent, |(from, _)| from.min(sent));
+        let heard = blind_from.elapsed().saturating_sub(lag.unwrap_or_default() + REACTION);
+        let is_in_doubt = blind.is_some() || lag.is_some();
+        let timing = Timing { sent, heard: Moment::START + heard, blind_from, is_in_doubt };
         self.at(sent + latency, move |run| {
             if run.members[member].was_alive(life, sent) {
                 run.arrive(Flight { member, timing, number, request });
@@ -163,7 +166,9 @@ impl Run<'_> {
         }
         if let Some((left @ 1.., fault)) = &mut link.failing {
             *left -= 1;
-            return flight.refuse(*fault);
+            let fault = *fault;
+            self.note_refusal(&flight, if fault == Fault::Throttling { "429" } else { "500" });
+            return flight.refuse(fault);
         }
         if !flight.is_beat() {
             return self.deliver(flight);
@@ -194,6 +199,19 @@ impl Run<'_> {
         }
     }
 
+    /// An external program's story has its refused writes too, since nobody can step through it again.
+    fn note_refusal(&mut self, flight: &Flight, status: impl std::fmt::Display) {
+        if self.real_time.is_none() || !flight.is_beat() {
+            return;
+        }
+        let text = format!("gets {status} for {}", flight.describe());
+        let last = self.world.journal.entries.last().map(|it| &it.event);
+        // Its retries would crowd all else out.
+        if !matches!(last, Some(Event::Refusal(last)) if *last == text) {
+            self.world.record(&self.name_of(flight.member), Event::Refusal(text));
+        }
+    }
+
     fn attempt(&mut self, flight: &Flight) -> http::Response<Body> {
         let (now, version) = (self.world.now(), self.world.server.store.version());
         let member = &self.members[flight.member];
@@ -213,12 +231,8 @@ impl Run<'_> {
         let response =
             self.world.answer(&exchange, Lateness { until: stale_until, ..Default::default() });
         self.world.timing = None;
-        if self.real_time.is_some() && flight.is_beat() && response.status().is_client_error() {
-            let (name, text) = (self.name_of(flight.member), format!("gets {} for {}", response.status(), flight.describe()));
-            // Its retries would crowd all else out of the story.
-            if !self.world.journal.entries.last().is_some_and(|it| matches!(&it.event, Event::Refusal(last) if *last == text)) {
-                self.world.record(&name, Event::Refusal(text));
-            }
+        if response.status().is_client_error() {
+            self.note_refusal(flight, response.status());
         }
         if self.sim.strict_silence
             && flight.is_beat()

@@ -45,7 +45,7 @@ impl<'a> Run<'a> {
         self.crash(member);
     }
 
-    pub(super) fn strike_write(&mut self, strike: Strike, flight: Flight) {
+    pub(super) fn strike_write(&mut self, strike: Strike, mut flight: Flight) {
         let (member, write, mut dice) = (flight.member, flight.describe(), strike.dice());
         let (fault, lasts, repeats, landing) =
             (strike.planned.fault, strike.planned.lasts, dice.u32(..5), dice.u8(..4));
@@ -67,6 +67,8 @@ impl<'a> Run<'a> {
             _ => format!("is frozen for {} as it sends {write}", seconds(lasts)),
         };
         self.tell(strike, &self.name_of(member), text);
+        flight.timing.is_in_doubt |=
+            matches!(fault, Fault::LateWrite | Fault::LostReply | Fault::Timeout | Fault::Pause);
         match fault {
             Fault::CrashBeforeWrite => self.crash(member),
             Fault::CrashAfterWrite => self.land(flight, |run, flight, _| run.crash(flight.member)),

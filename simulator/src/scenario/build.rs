@@ -93,7 +93,7 @@ fn with_processes(mut sim: Sim, catalog: &Catalog, file: &Scenario) -> Result<Si
 
 fn with_checks(mut sim: Sim, file: &Scenario) -> Result<Sim, ScenarioError> {
     for file::Rule { name, rule } in &file.invariants {
-        sim = Rule::new(name, &rule.value, rule.referenced.line()).as_invariant(sim);
+        sim = Rule::new(name, &rule.value, rule.referenced.line()).add_invariant_to(sim);
     }
     for wanted in &file.expect {
         if let Some(rule) = wanted.value.get("rule").filter(|_| !wanted.value.contains_key("kind"))
@@ -106,7 +106,7 @@ fn with_checks(mut sim: Sim, file: &Scenario) -> Result<Sim, ScenarioError> {
             let (name, rule) = name.zip(rule.as_str()).ok_or_else(|| {
                 mistake(wanted, "this needs a name and a rule, both as text, and nothing else")
             })?;
-            sim = Rule::new(name, rule, wanted.referenced.line()).as_expectation(sim);
+            sim = Rule::new(name, rule, wanted.referenced.line()).add_expectation_to(sim);
             continue;
         }
         let wanted = naming_an_object(wanted, Value::Object(wanted.value.clone()))?;

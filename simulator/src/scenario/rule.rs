@@ -35,7 +35,7 @@ impl Rule {
         Self { name: name.into(), expression: expression.into(), line }
     }
 
-    pub(super) fn as_invariant(self, sim: Sim) -> Sim {
+    pub(super) fn add_invariant_to(self, sim: Sim) -> Sim {
         let name = self.name.clone();
         self.checked(sim).invariant_of_changes(&name, move |world, change| {
             let plural = change.resource.split('.').next().unwrap_or_default();
@@ -47,7 +47,7 @@ impl Rule {
         })
     }
 
-    pub(super) fn as_expectation(self, sim: Sim) -> Sim {
+    pub(super) fn add_expectation_to(self, sim: Sim) -> Sim {
         let name = self.name.clone();
         self.checked(sim).expect(&name, move |world| self.holds(world))
     }

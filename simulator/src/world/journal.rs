@@ -194,7 +194,7 @@ impl World {
             && !(change.begins_deletion()
                 && self.models.iter().any(|it| it.excuses_deletion(self, change)))
         {
-            self.journal.deletions.observe(change, self.timing.map(|it| it.sent));
+            self.journal.deletions.observe(change, self.timing);
         }
     }
 }

@@ -34,7 +34,7 @@ pub use self::{
     writer::Writer,
 };
 pub(crate) use self::{
-    deletions::stable_name,
+    deletions::{Deletions, stable_name},
     oracle::{PLAN_FIRES, SCENARIO_RUNS},
     waivers::{Waiver, Waivers},
 };
@@ -78,6 +78,10 @@ pub struct Timing {
     pub sent: Moment,
     /// Its watches had by then told it of everything up to this moment.
     pub heard: Moment,
+    /// From when a fault may have kept news from it, or else `sent`.
+    pub(crate) blind_from: Moment,
+    /// Whether a fault hides from it how things stand, or what becomes of this write.
+    pub(crate) is_in_doubt: bool,
 }
 
 impl World {

@@ -10,6 +10,7 @@ mod ordinary;
 mod rights;
 mod runs;
 mod search;
+mod spares;
 
 use kube::client::Body;
 use serde_json::Value;

@@ -161,3 +161,20 @@ fn answering_the_garbage_collector_is_no_hot_loop_and_the_story_shows_it() {
     assert_eq!(report.failures()[0].violation.invariant, "silence", "{report}");
     assert!(report.to_string().contains(" deletes ConfigMap default/child"), "{report}");
 }
+
+#[test]
+fn a_name_may_copy_a_version() {
+    let main = async |process: Process| {
+        let made = maps(&process).list(&kube::api::ListParams::default().labels("made")).await?;
+        if made.items.is_empty() {
+            let touch = Patch::Merge(json!({"data": {"by": process.identity()}}));
+            let source = maps(&process).patch("held", &PatchParams::default(), &touch).await?;
+            let name = format!("at-{}", source.resource_version().unwrap());
+            let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"labels": {"made": ""}}});
+            maps(&process).patch(&name, &PatchParams::apply("a"), &Patch::Apply(map)).await?;
+        }
+        pending::<kube::Result<()>>().await
+    };
+    let sim = calm().load(HELD).process("a", main).ignore_field("data.by");
+    sim.faults([Fault::CrashAfterWrite]).seeds(8).check();
+}

@@ -93,7 +93,8 @@ impl Run<'_> {
     /// A program that looks in the wrong place would else pass every run.
     pub(in crate::run) fn check_for_work(&mut self) {
         let has_worked = self.world.journal.progress.last_write > Moment::START;
-        if !has_worked && !self.failed() && self.plan.faults.is_empty() && !self.members.is_empty() {
+        if !has_worked && !self.failed() && self.plan.faults.is_empty() && !self.members.is_empty()
+        {
             self.complain(0, "changes nothing in the cluster, so there is nothing to test; give it objects that it acts on");
         }
     }

@@ -97,6 +97,7 @@ impl Run<'_> {
         // A spell of errors is counted in requests, and so outlasts a program's back-off.
         self.members.iter_mut().for_each(|it| it.link.failing = None);
         self.insist();
+        self.members.iter_mut().for_each(|it| it.link.catch_up());
         if part != Part::Trial {
             self.add_to_baseline();
         }

@@ -70,10 +70,10 @@ pub(super) async fn clean_up_by_name(pass: &Pass) -> kube::Result<()> {
             pass.patch(db, json!({"metadata": {"finalizers": ["example.com/db"]}})).await
         }
         (false, None) => {
- let mut set = stateful_set(1, "1Gi");
- set["metadata"]["ownerReferences"] = json!([{"apiVersion": "example.com/v1", "kind": "Db", "name": "db", "uid": db["metadata"]["uid"]}]);
- pass.create(set).await
- }
+            let mut set = stateful_set(1, "1Gi");
+            set["metadata"]["ownerReferences"] = json!([{"apiVersion": "example.com/v1", "kind": "Db", "name": "db", "uid": db["metadata"]["uid"]}]);
+            pass.create(set).await
+        }
         (false, Some(_)) => Ok(()),
         (true, Some(set)) => pass.delete(&set, false).await,
         (true, None) => pass.patch(db, json!({"metadata": {"finalizers": null}})).await,

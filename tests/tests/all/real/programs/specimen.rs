@@ -25,7 +25,8 @@ const RETRY: Duration = Duration::from_millis(100);
 
 pub fn command(habits: &[&str]) -> Vec<String> {
     let this = env::current_exe().unwrap().display().to_string();
-    let test = ["--exact", "real::programs::specimen::main", "--ignored", "--nocapture", "specimen"];
+    let test =
+        ["--exact", "real::programs::specimen::main", "--ignored", "--nocapture", "specimen"];
     [&[&*this], &test[..], habits].concat().into_iter().map(String::from).collect()
 }
 

@@ -25,7 +25,8 @@ fn a_crash_between_two_writes_is_told_and_replayed() {
     let folder = scenario(&["hasty"], json!({}));
     let test = |flags: &str| outcome(sim_test(folder.path()).args(flags.split(' ')));
     let verdict = r#""same-end-state" broken on configmaps/default/second"#;
-    let story = ["creates ConfigMap default/first", "crashes", "nothing to do", verdict, "2 of 4 run(s)"];
+    let story =
+        ["creates ConfigMap default/first", "crashes", "nothing to do", verdict, "2 of 4 run(s)"];
     assert_ends(&test("scenario.yaml --crash-every-write --save plan.yaml"), 1, &story);
     assert_ends(&test("scenario.yaml --replay plan.yaml"), 1, &[verdict, "real time"]);
 }
@@ -50,7 +51,11 @@ fn an_upgrade_is_tried_at_every_write() {
         "programs": {"new": {"command": specimen::command(&["hasty"])}},
         "steps": [{"when": "rest", "apply": original("green")}, {"when": "every-write", "upgrade": upgrade}],
     });
-    assert_ends(&search(&["dawdles"], more, &[]), 1, &["configmaps/default/second", "does not wait"]);
+    assert_ends(
+        &search(&["dawdles"], more, &[]),
+        1,
+        &["configmaps/default/second", "does not wait"],
+    );
 }
 
 fn an_invariant_holds_after_every_write_and_the_log_hides_secrets() {
@@ -80,7 +85,8 @@ fn it_has_only_the_rights_of_its_account() {
 }
 
 fn its_webhook_is_called() {
-    let steps = ["green", "red"].map(|it| json!({"when": "rest", "name": it, "apply": original(it)}));
+    let steps =
+        ["green", "red"].map(|it| json!({"when": "rest", "name": it, "apply": original(it)}));
     let outcome = search(&["admits"], json!({"steps": steps}), &[]);
     assert_ends(&outcome, 2, &[r#"the step "red" failed"#, "only green"]);
 }
