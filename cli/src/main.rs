@@ -71,7 +71,7 @@ enum Command {
 #[derive(Subcommand)]
 enum Sim {
     #[command(flatten)]
-    Scenarios(reconvoy_sim::cli::Command),
+    Scenarios(Box<reconvoy_sim::cli::Command>),
     /// Serve the simulated API server on loopback, in real time
     Serve(serve::Serve),
 }

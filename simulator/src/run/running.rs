@@ -1,14 +1,31 @@
 //! One start of a process, inside the simulation or outside it.
 
-use super::{instance::Instance, real_time::Outsider};
+use std::collections::BTreeSet;
+
+use super::instance::Instance;
 use crate::{
     Moment,
-    process::{child::Order, clock::Flaw},
+    process::{child::{Child, Order, Tell}, clock::Flaw},
 };
 
 pub(super) enum Running {
     Inside(Instance),
     Outside(Outsider),
+}
+
+pub(super) struct Outsider {
+    pub(super) child: Box<dyn Child>,
+    pub(super) is_terminated: bool,
+    /// The paths that it has read. Reading a new one is a sign that it is still starting.
+    pub(super) read: BTreeSet<String>,
+    pub(super) has_asked: bool,
+    pub(super) tell: Tell,
+}
+
+impl Outsider {
+    pub(super) fn is_up(&self) -> bool {
+        self.has_asked && !self.is_terminated
+    }
 }
 
 impl Running {

@@ -170,7 +170,7 @@ fn a_name_may_copy_a_version() {
             let touch = Patch::Merge(json!({"data": {"by": process.identity()}}));
             let source = maps(&process).patch("held", &PatchParams::default(), &touch).await?;
             let name = format!("at-{}", source.resource_version().unwrap());
-            let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"labels": {"made": ""}}});
+            let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "labels": {"made": ""}}});
             maps(&process).patch(&name, &PatchParams::apply("a"), &Patch::Apply(map)).await?;
         }
         pending::<kube::Result<()>>().await

@@ -10,29 +10,14 @@ use crate::{
         Request,
         child::{Birth, Child, Launcher, News, Order, Pending, Tell},
     },
-    run::{Run, fleet::End, running::Running},
-    world::SCENARIO_RUNS,
+    run::{Run, fleet::End, running::{Outsider, Running}},
+    world::{SCENARIO_RUNS, journal::Event},
 };
 
 /// A program that has made no request after this long has not found the cluster.
 const SLOWEST_START: Duration = Duration::from_secs(60);
 /// To give up after a fault and be restarted is a way to recover, unless it goes on for so many starts.
 const CRASH_LOOP: u32 = 3;
-
-pub(in crate::run) struct Outsider {
-    pub(in crate::run) child: Box<dyn Child>,
-    pub(in crate::run) is_terminated: bool,
-    /// The paths that it has read. Reading a new one is a sign that it is still starting.
-    read: BTreeSet<String>,
-    has_asked: bool,
-    tell: Tell,
-}
-
-impl Outsider {
-    pub(super) fn is_up(&self) -> bool {
-        self.has_asked && !self.is_terminated
-    }
-}
 
 impl Run<'_> {
     pub(in crate::run) fn launch(
@@ -95,7 +80,12 @@ impl Run<'_> {
         let has_worked = self.world.journal.progress.last_write > Moment::START;
         if !has_worked && !self.failed() && self.plan.faults.is_empty() && !self.members.is_empty()
         {
-            self.complain(0, "changes nothing in the cluster, so there is nothing to test; give it objects that it acts on");
+            let refusal = self.world.journal.entries.iter().rev().find_map(|it| match &it.event {
+                Event::Refusal(text) => Some(format!("it {text}")),
+                _ => None,
+            });
+            let hint = refusal.unwrap_or("give it objects that it acts on".into());
+            self.complain(0, &format!("changes nothing in the cluster, so there is nothing to test; {hint}"));
         }
     }
 

@@ -90,7 +90,7 @@ async fn copy(maps: &Api<ConfigMap>) -> kube::Result<()> {
         return Ok(());
     }
     for name in ["first", "second"] {
-        let copy = json!({"apiVersion": "v1", "kind": "ConfigMap", "data": data});
+        let copy = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": data});
         maps.patch(name, &PatchParams::apply("specimen").force(), &Patch::Apply(copy)).await?;
         if has("dawdles") {
             tokio::time::sleep(RETRY * 5).await;
