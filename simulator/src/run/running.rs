@@ -5,7 +5,10 @@ use std::collections::BTreeSet;
 use super::instance::Instance;
 use crate::{
     Moment,
-    process::{child::{Child, Order, Tell}, clock::Flaw},
+    process::{
+        child::{Child, Order, Tell},
+        clock::Flaw,
+    },
 };
 
 pub(super) enum Running {

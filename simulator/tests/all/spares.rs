@@ -72,7 +72,9 @@ fn what_a_stale_view_has_brought_back_may_be_deleted_again() {
     const WISH: &str = "{apiVersion: v1, kind: ConfigMap, metadata: {name: wish}}";
     let main = async |process: Process| {
         let maps = Api::<ConfigMap>::default_namespaced(process.client());
-        let child = Patch::Apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "child"}}));
+        let child = Patch::Apply(
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "child"}}),
+        );
         while let Ok(seen) = maps.list(&ListParams::default().match_any()).await {
             match seen.iter().any(|it| it.name_any() == "wish") {
                 true => drop(maps.patch("child", &PatchParams::apply("a"), &child).await.unwrap()),

@@ -11,7 +11,7 @@ use std::{
 };
 
 use self::log::Log;
-pub(super) use self::{leases::Holders, log::Secrets,};
+pub(super) use self::{leases::Holders, log::Secrets};
 use super::{
     Run,
     network::{Flight, Landed},

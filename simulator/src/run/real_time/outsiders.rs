@@ -8,9 +8,13 @@ use crate::{
     api::calls::{Call, Reply},
     process::{
         Request,
-        child::{Birth, Child, Launcher, News, Order, Pending, Tell},
+        child::{Birth, Launcher, News, Order, Pending, Tell},
     },
-    run::{Run, fleet::End, running::{Outsider, Running}},
+    run::{
+        Run,
+        fleet::End,
+        running::{Outsider, Running},
+    },
     world::{SCENARIO_RUNS, journal::Event},
 };
 
@@ -85,7 +89,10 @@ impl Run<'_> {
                 _ => None,
             });
             let hint = refusal.unwrap_or("give it objects that it acts on".into());
-            self.complain(0, &format!("changes nothing in the cluster, so there is nothing to test; {hint}"));
+            self.complain(
+                0,
+                &format!("changes nothing in the cluster, so there is nothing to test; {hint}"),
+            );
         }
     }
 
