@@ -80,7 +80,7 @@ fn a_mistake_in_a_scenario_file_gets_its_line_and_a_suggestion() {
         ("version: 1\n", "version: 2\nnews: 1\n", "line 1: this release reads version 1"),
         ("version: 1\n", "kind: ClusterNetwork\n", "is a Kubernetes manifest"),
         ("steps:", "seeds: 10000001\nsteps:", "the limit is 10000000 seeds"),
-        ("at: 1m", "when: later", "must be rest, now, or a partial object"),
+        ("at: 1m", "when: later", "must be rest, now, every-write, or a partial object"),
         ("steps:", "tolerate: [{invariant: port, by: a}]\nsteps:", r#"did you mean "ports"?"#),
         ("steps:", "quietFor: 31m\nsteps:", "longer than the quiet time"),
         ("steps:", "faults: {only: crash}\nsteps:", "must be a list"),
