@@ -20,16 +20,21 @@ const SINGLE_CHANGES: u32 = 200;
 
 #[tokio::main(flavor = "current_thread")]
 pub async fn compare() {
-    measure("baseline", 2000).await;
-    measure("reconvoy", 2000).await;
-    measure("reconvoy", 20_000).await;
+    measure("baseline", false, 2000).await;
+    measure("reconvoy", false, 2000).await;
+    measure("reconvoy", true, 2000).await;
 }
 
-async fn measure(program: &str, count: u32) {
+async fn measure(program: &str, is_admitting: bool, count: u32) {
     let plane = ControlPlane::start().await;
     let rest = plane.rest().await;
     plane.apply(&std::fs::read_to_string(tools::crd("openshift-proxy-crd.yaml")).unwrap());
     plane.install_crd();
+    let flags = if is_admitting {
+        vec!["--webhook".into(), plane.install_with_webhook()]
+    } else {
+        Vec::new()
+    };
     plane.apply(&network(json!({"proxy": {"from": "OpenShift"}})).to_string());
     let proxy = json!({"apiVersion": "config.openshift.io/v1", "kind": "Proxy", "metadata": {"name": "cluster"}, "spec": {}});
     rest.create(PROXIES, proxy).await;
@@ -37,10 +42,10 @@ async fn measure(program: &str, count: u32) {
     stream::iter(0..count).for_each_concurrent(8, |it| put_workload(&rest, it, 1)).await;
     let start = || {
         let mut command = tools::confined(tools::built(program), &plane.kubeconfig("admin"));
-        Running::start(command.arg("operator"), &plane.folder().join("injector.log"))
+        Running::start(command.arg("operator").args(&flags), &plane.folder().join("injector.log"))
     };
 
-    println!("{program}, {count} Deployments");
+    println!("{program} {flags:?}, {count} Deployments");
     let (mut meter, process) = (Meter::new(&rest).await, start());
     meter.report("first start", &process).await;
     set_proxy(&rest, "two").await;
@@ -56,7 +61,7 @@ async fn measure(program: &str, count: u32) {
     Meter::new(&rest).await.report("restart", &start()).await;
 }
 
-async fn put_workload(rest: &Rest, number: u32, replicas: u32) {
+pub async fn put_workload(rest: &Rest, number: u32, replicas: u32) {
     let path = format!("{DEPLOYMENTS}/w{number}?fieldManager=installer");
     let (code, reply) =
         rest.send("PATCH", &path, "apply-patch+yaml", &workload(number, replicas)).await;

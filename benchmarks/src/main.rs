@@ -2,6 +2,7 @@
 
 #![expect(clippy::disallowed_methods, reason = "it measures real time")]
 
+mod admission;
 mod injector;
 mod objects;
 mod programs;
@@ -11,13 +12,14 @@ mod usage;
 
 use std::process::ExitCode;
 
-const PARTS: [(&str, fn()); 8] = [
+const PARTS: [(&str, fn()); 9] = [
     // It measures this process, so it comes before the others have used any memory.
     ("settled", settled::week),
     ("seeds", simulator::seeds),
     ("nodes", simulator::nodes),
     ("rollout", simulator::rollout),
     ("injector", injector::compare),
+    ("admission", admission::latency),
     ("bugs", programs::bugs),
     ("twins", programs::twins),
     ("crashes", programs::crashes),

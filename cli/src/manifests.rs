@@ -43,6 +43,18 @@ pub(crate) struct Manifests {
     /// Serve metrics and a liveness probe on this port of the operator's nodes
     #[arg(long, value_name = "PORT", value_parser = clap::value_parser!(u16).range(1..))]
     probes_port: Option<u16>,
+    /// Answer the webhook on this port of the operator's nodes
+    #[arg(long, value_name = "PORT", default_value_t = admin::Manifests::WEBHOOK_PORT, value_parser = clap::value_parser!(u16).range(1024..))]
+    webhook_port: u16,
+    /// Have the API server call the webhook here, for an operator outside the cluster
+    #[arg(long, value_name = "URL", value_parser = https_url, conflicts_with = "webhook_port")]
+    webhook_url: Option<String>,
+}
+
+fn https_url(text: &str) -> Result<String, &'static str> {
+    let host = text.strip_prefix("https://").map(|it| it.trim_end_matches('/'));
+    let is_plain = host.is_some_and(|it| !it.is_empty() && !it.contains(['/', '?', '#', '@']));
+    is_plain.then(|| text.into()).ok_or("write it as https://192.0.2.10:9473")
 }
 
 fn namespace(text: &str) -> Result<String, &'static str> {
@@ -77,6 +89,10 @@ impl Manifests {
         manifests =
             self.inject_annotation.iter().fold(manifests, |it, key| it.inject_annotation(key));
         manifests = self.probes_port.into_iter().fold(manifests, admin::Manifests::probes_port);
+        manifests = self
+            .webhook_url
+            .iter()
+            .fold(manifests.webhook_port(self.webhook_port), |it, url| it.webhook_url(url));
         let inputs = [
             self.helm_env.map(HelmInput::Environment),
             self.helm_ca.map(HelmInput::Certificates),

@@ -34,6 +34,9 @@ pub(crate) struct Options {
     /// Serve /healthz, /readyz and /metrics here, as in 127.0.0.1:8080
     #[arg(long, value_name = "ADDRESS")]
     probes: Option<SocketAddr>,
+    /// Inject at admission, and answer the webhook here, as in 127.0.0.1:9473. `manifests` sets it
+    #[arg(long, value_name = "ADDRESS")]
+    webhook: Option<String>,
 }
 
 fn lease_duration(text: &str) -> Result<Duration, &'static str> {
@@ -61,13 +64,20 @@ impl Options {
             self.allow_charts.iter().fold(helm, |helm, source| helm.allow_charts(source)),
         )
         .proxy_env(|injector| {
-            self.inject_annotation.iter().fold(injector, |it, key| it.also_annotation(key))
+            let injector =
+                self.inject_annotation.iter().fold(injector, |it, key| it.also_annotation(key));
+            if self.webhook.is_some() {
+                injector.at_admission(&self.lease_namespace)
+            } else {
+                injector
+            }
         });
         let image = match self.probe_image {
             Some(image) => Some(image),
             None => installed_image(&client, &self.lease_namespace).await,
         };
         let reconcilers = image.iter().fold(reconcilers, |it, image| it.probe_image(image));
+        let webhooks = reconcilers.webhooks(&self.lease_namespace);
         let (gauges, followed) = (Gauges::default(), reconcilers.graph());
         let follower = gauges.clone();
         let followed = followed.on_report(move |_, report| follower.follow(report));
@@ -77,6 +87,12 @@ impl Options {
             .instance(&std::env::var("HOSTNAME").unwrap_or_else(|_| "reconvoy".into()));
         let lease = Lease::new(&self.lease_namespace, "reconvoy").duration(self.lease_duration);
         let operator = Operator::new(env.clone()).add(graph).lease(lease);
+        if let Some(address) = self.webhook {
+            let server = webhooks.serve(env.clone(), &address);
+            tokio::spawn(
+                server.map_err(|error| Failure::Input(format!("--webhook {address}: {error}")))?,
+            );
+        }
         if let Some(address) = self.probes {
             let listener = tokio::net::TcpListener::bind(address).await;
             let listener = listener

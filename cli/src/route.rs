@@ -16,8 +16,8 @@ pub(crate) struct Route {
     /// Answer for the variables that this workload really has, as in deployment/web
     #[arg(long, value_name = "KIND/NAME")]
     workload: Option<String>,
-    /// The workload's namespace [default: the context's]
-    #[arg(short, long, requires = "workload")]
+    /// The namespace of the workload, or else of a pod that starts now [default: the context's]
+    #[arg(short, long)]
     namespace: Option<String>,
     /// The workload's container, if it has several
     #[arg(short, long, requires = "workload")]
@@ -46,13 +46,19 @@ impl Route {
                     self.container.as_deref(),
                 )
                 .await?;
+                // Whoever may read only their own namespace does without the note.
+                let inside = admin::Inside::read(&client, namespace).await.ok();
                 proxy_env::Route::of(&self.url, &variables)
+                    .map(|route| inside.iter().fold(route, |route, it| it.explain(route)))
             }
             (None, None) => {
                 let client = self.cluster.client().await?;
-                admin::proxy_settings(&admin::network(&client).await?, Some(&client))
-                    .await?
-                    .route(&self.url)
+                let settings =
+                    admin::proxy_settings(&admin::network(&client).await?, Some(&client)).await?;
+                let namespace = self.namespace.as_deref().unwrap_or(client.default_namespace());
+                let inside = admin::Inside::read(&client, namespace).await;
+                inside
+                    .map_or_else(|_| settings.route(&self.url), |it| it.route(&settings, &self.url))
             }
         };
         let route = route.map_err(|error| Failure::Input(error.to_string()))?;

@@ -40,6 +40,7 @@ mod report;
 mod retry;
 mod rights;
 mod sync;
+mod webhooks;
 mod write;
 
 pub use async_trait::async_trait;
@@ -69,5 +70,6 @@ pub use self::{
     place::{Place, StateStore},
     report::Report,
     rights::{Rights, Verb},
+    webhooks::{Review, Webhook, Webhooks},
     write::Patch,
 };

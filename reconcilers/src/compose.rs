@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
-use reconvoy::{Graph, GraphBuilder, Output};
+use reconvoy::{Graph, GraphBuilder, Output, Webhooks};
 
 use crate::{
     ClusterNetwork,
+    api::names::PROXY_ENV,
     cilium::Helm,
     config::Config,
     effects::{cilium, kube_proxy, node_config},
     handover::{self, HealthGate},
     observe::Kinds,
-    proxy_env::{ProxyEnv, Resolve},
+    proxy_env::{Leaks, ProxyEnv, Resolve},
 };
 
 /// The entries of the graph, for others to come [after](reconvoy::Entry::after).
@@ -48,7 +49,7 @@ pub struct Reconcilers {
 impl Reconcilers {
     /// As `reconvoy operator` runs them.
     pub fn new(helm: impl Helm) -> Self {
-        let proxy_env = ProxyEnv::new("reconvoy.dev/proxy-env");
+        let proxy_env = ProxyEnv::new(PROXY_ENV);
         Self { helm: Arc::new(helm), proxy_env, gate: None, image: None }
     }
 
@@ -68,6 +69,15 @@ impl Reconcilers {
         Self { gate: Some(Arc::new(gate)), ..self }
     }
 
+    /// Their webhooks, for an operator in this namespace. The injector has some if it works
+    /// [at admission](ProxyEnv::at_admission).
+    pub fn webhooks(&self, namespace: &str) -> Webhooks {
+        self.proxy_env
+            .webhooks()
+            .into_iter()
+            .fold(Webhooks::new(namespace, "reconvoy"), Webhooks::add)
+    }
+
     /// The graph, ready to be built.
     pub fn graph(self) -> GraphBuilder<ClusterNetwork> {
         self.graph_and_parts().0
@@ -83,6 +93,9 @@ impl Reconcilers {
         let proxy_env = graph.nest("proxy-env", |graph| {
             let settings =
                 graph.add("resolve", Resolve::declare(section), Resolve::reconcile).output();
+            graph.add("leaks", (Leaks::declare(), &settings), |it, _, context| {
+                it.0.report(it.1, context)
+            });
             let injector = graph.nest("inject", |graph| {
                 let workloads = self.proxy_env.add_to(graph, &settings);
                 workloads.tally("workloads").remarks("workloadRemarks").output()

@@ -3,14 +3,14 @@ name: proxy-bad-value
 description: A mistyped proxy breaks one workload and no more, and the correction gets through
 cluster:
   nodes: 2
-  with: [cluster-network, proxy-clients]
+  with: [cluster-network, webhook, proxy-clients]
   objects:
     - apiVersion: reconvoy.dev/v1alpha1
       kind: ClusterNetwork
       metadata: {name: cluster}
       spec:
         serviceCIDRs: [10.96.0.0/12]
-        proxy: {httpsProxy: "http://proxy.example.com:3128", rollout: {maxUnavailable: 1, timeout: 1m}}
+        proxy: {httpsProxy: "http://proxy.example.com:3128", write: Admission, rollout: {maxUnavailable: 1, timeout: 1m}}
     - apiVersion: apps/v1
       kind: Deployment
       metadata: {name: api}
@@ -46,7 +46,7 @@ cluster:
           metadata: {labels: {app: already-broken}, annotations: {reconvoy.dev/inject-proxy: app}}
           spec: {containers: [{name: app, image: app, env: [{name: A, valueFrom: {secretKeyRef: {name: lost, key: a}}}]}]}
 processes:
-  - {name: operator, runs: reconvoy, serviceAccount: kube-system/reconvoy, replicas: 2}
+  - {name: operator, runs: reconvoy-webhook, serviceAccount: kube-system/reconvoy, replicas: 2}
 steps:
   - when: rest
     name: the proxy is mistyped

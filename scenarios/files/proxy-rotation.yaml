@@ -3,7 +3,7 @@ name: proxy-rotation
 description: The proxy's password, then its CA and its address change, while workloads come and opt out
 cluster:
   nodes: 2
-  with: [cluster-network, proxy-clients]
+  with: [cluster-network, webhook, proxy-clients]
   objects:
     - {apiVersion: v1, kind: Namespace, metadata: {name: trusted, labels: {proxy-login: allowed}}}
     - apiVersion: v1
@@ -24,6 +24,7 @@ cluster:
           credentialsSecretRef: {name: login}
           credentialNamespaces: {matchLabels: {proxy-login: allowed}}
           trustedCA: {name: corporate-ca}
+          write: Admission
           rollout: {maxUnavailable: 1}
     - apiVersion: apps/v1
       kind: Deployment
@@ -58,7 +59,7 @@ cluster:
           metadata: {labels: {app: bystander}}
           spec: {containers: [{name: app, image: app}]}
 processes:
-  - {name: operator, runs: reconvoy, serviceAccount: kube-system/reconvoy, replicas: 2}
+  - {name: operator, runs: reconvoy-webhook, serviceAccount: kube-system/reconvoy, replicas: 2}
 faults: {also: [etcd-restore]}
 steps:
   - when: rest

@@ -3,7 +3,7 @@ name: proxy-takeover
 description: Taking over from cluster-capi-operator's injector without a restart, then a new proxy and an undo
 cluster:
   nodes: 2
-  with: [cluster-network, proxy-clients, openshift]
+  with: [cluster-network, webhook, proxy-clients, openshift]
   objects:
     - apiVersion: config.openshift.io/v1
       kind: Proxy
@@ -12,7 +12,7 @@ cluster:
     - apiVersion: reconvoy.dev/v1alpha1
       kind: ClusterNetwork
       metadata: {name: cluster}
-      spec: {proxy: {from: OpenShift, upperCaseOnly: true, write: Apply, rollout: {maxUnavailable: 1}}}
+      spec: {proxy: {from: OpenShift, upperCaseOnly: true, write: Admission, rollout: {maxUnavailable: 1}}}
     - apiVersion: apps/v1
       kind: Deployment
       metadata: {name: web}
@@ -49,7 +49,7 @@ processes: []
 faults: {also: [etcd-restore]}
 steps:
   - {when: now, do: inject-as-capi}
-  - {when: rest, start: {name: operator, runs: reconvoy, serviceAccount: kube-system/reconvoy}}
+  - {when: rest, start: {name: operator, runs: reconvoy-webhook, serviceAccount: kube-system/reconvoy}}
   - when: rest
     name: OpenShift's proxy changes
     patch:

@@ -15,6 +15,7 @@ const SCENARIOS: &[&str] = &[
     include_str!("../files/naive-upgrade.yaml"),
     include_str!("../files/proxy-rotation.yaml"),
     include_str!("../files/proxy-bad-value.yaml"),
+    include_str!("../files/proxy-revert.yaml"),
     include_str!("../files/proxy-takeover.yaml"),
     include_str!("../files/fresh-install.yaml"),
     include_str!("../files/byo-cni.yaml"),
@@ -39,6 +40,7 @@ pub fn catalog() -> Catalog {
     });
     let catalog = Catalog::new()
         .program("reconvoy", actors::operator)
+        .program("reconvoy-webhook", actors::operator_with_webhook)
         .program("naive", actors::naive::run)
         .program("node-daemon", actors::daemon::node_daemon::<Agent>)
         .fixture("k8sd-nodes", k8sd_nodes)
@@ -68,7 +70,14 @@ pub fn catalog() -> Catalog {
         .fixture("flux", |sim| sim.model(flux::Flux))
         .fixture("cluster-network", cluster_network)
         .fixture("policy", |sim| {
-            sim.setup(install(|it| it["apiVersion"] == "admissionregistration.k8s.io/v1"))
+            sim.setup(install(|it| {
+                it["kind"].as_str().is_some_and(|it| it.starts_with("ValidatingAdmissionPolicy"))
+            }))
+        })
+        .fixture("webhook", |sim| {
+            sim.setup(install(|it| {
+                it["kind"] == "Service" || it["kind"] == "MutatingWebhookConfiguration"
+            }))
         })
         .fixture("proxy-clients", |sim| invariants::of_injection(sim.model(proxy::ProxyClients)))
         .fixture("openshift", |sim| sim.load(models::OPENSHIFT_CRD))

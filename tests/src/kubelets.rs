@@ -25,6 +25,9 @@ pub struct Kubelets {
 }
 
 impl Kubelets {
+    /// A pod with the label `fragile` crashes if its spec has this word.
+    pub const POISON: &str = "poison";
+
     /// Pods that name no node go to the first that is not cordoned.
     pub fn start(rest: &Rest) -> Self {
         Self::watching(rest, watcher::Config::default())
@@ -120,6 +123,16 @@ async fn tend(rest: &Rest, pod: &Value, dead: &Mutex<BTreeSet<String>>) {
                 &json!({"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}}),
             )
             .await;
+        }
+        Some(_)
+            if pod["status"]["phase"] == "Pending"
+                && spec.to_string().contains(Kubelets::POISON)
+                && metadata["labels"]["fragile"].is_string() =>
+        {
+            let container = &spec["containers"][0];
+            let state = json!({"name": container["name"], "image": container["image"], "imageID": "", "ready": false, "restartCount": 3, "state": {"waiting": {"reason": "CrashLoopBackOff"}}});
+            let status = json!({"status": {"phase": "Running", "containerStatuses": [state]}});
+            rest.send("PATCH", &format!("{path}/status"), "merge-patch+json", &status).await;
         }
         Some(_) if pod["status"]["phase"] == "Pending" => {
             let ready = json!([{"type": "Ready", "status": "True", "lastTransitionTime": metadata["creationTimestamp"]}]);

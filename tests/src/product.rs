@@ -1,6 +1,6 @@
 //! Setting Reconvoy and a cluster up on the real control plane.
 
-use std::process::Command;
+use std::{net::TcpListener, process::Command};
 
 use serde_json::{Value, json};
 
@@ -38,6 +38,14 @@ impl ControlPlane {
             "crd",
             "--all",
         ]));
+    }
+
+    /// Applies `manifests`, and returns the address at which an operator is to answer the webhook.
+    pub fn install_with_webhook(&self) -> String {
+        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+        self.install_crd();
+        self.apply(&self.reconvoy(&["manifests", "--webhook-url", &format!("https://{address}")]));
+        address
     }
 
     /// The output of a command, run as the administrator.

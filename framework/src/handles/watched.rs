@@ -34,6 +34,12 @@ impl<T: Send + Sync + 'static> Watched<T> {
         self.context.read(&self.source).await
     }
 
+    /// The same, untracked: no change runs the pass again, and no commit checks it. This is for what
+    /// is taken along in a write, and is never the reason for one.
+    pub async fn glance(&self) -> Result<Reader<T>> {
+        self.context.0.env.cache().read(&self.source).await
+    }
+
     /// One object from the cache.
     pub async fn get(&self, key: impl Into<Key>) -> Result<Option<Found<T>>> {
         let key = key.into();

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
-use crate::{Env, Graph, Kind, Lease, Operator, Rights, serve_probes};
+use crate::{Env, Graph, Kind, Lease, Operator, Rights, Webhook, Webhooks, serve_probes};
 
 type Failure = Box<dyn std::error::Error>;
 
@@ -35,6 +35,7 @@ pub struct Program {
     crds: Vec<CustomResourceDefinition>,
     rights: Rights,
     graphs: Vec<Box<dyn FnOnce(Operator) -> Operator + Send>>,
+    hooks: Vec<Webhook>,
 }
 
 /// A Kubernetes operator. Without a command it runs against the cluster of its kubeconfig or its pod
@@ -43,6 +44,9 @@ struct Arguments {
     /// Serve /healthz, /readyz and /metrics here, as in 127.0.0.1:8080
     #[arg(long, value_name = "ADDRESS")]
     probes: Option<SocketAddr>,
+    /// Serve its webhooks here, as in 127.0.0.1:9443
+    #[arg(long, value_name = "ADDRESS")]
+    webhooks: Option<String>,
     #[command(subcommand)]
     command: Option<Command>,
 }
@@ -51,7 +55,7 @@ struct Arguments {
 enum Command {
     /// Print its CRDs
     Crd,
-    /// Print its CRDs, ServiceAccount, roles and Deployment
+    /// Print its CRDs, ServiceAccount, roles, Deployment and webhooks
     Manifests {
         /// An image whose entry point is this program
         image: String,
@@ -64,7 +68,8 @@ enum Command {
 impl Program {
     /// The name is that of its Deployment, roles and Lease.
     pub fn new(name: &str) -> Self {
-        Self { name: name.into(), crds: Vec::new(), rights: Rights::default(), graphs: Vec::new() }
+        let (crds, rights, graphs, hooks) = Default::default();
+        Self { name: name.into(), crds, rights, graphs, hooks }
     }
 
     /// Adds a CRD to what it prints.
@@ -81,6 +86,17 @@ impl Program {
         self
     }
 
+    /// Adds a webhook, which every replica then answers.
+    pub fn webhook(mut self, webhook: Webhook) -> Self {
+        self.hooks.push(webhook);
+        self
+    }
+
+    /// The webhooks that [`Self::main`] serves in this namespace, for a simulation.
+    pub fn webhooks(&self, namespace: &str) -> Webhooks {
+        self.hooks.iter().cloned().fold(Webhooks::new(namespace, &self.name), Webhooks::add)
+    }
+
     /// The operator that [`Self::main`] runs, for a simulation. Its Lease is in the client's namespace.
     pub fn operator(self, env: Env) -> Operator {
         let lease = Lease::new(env.client.default_namespace(), &self.name);
@@ -91,14 +107,14 @@ impl Program {
     /// at SIGTERM or SIGINT.
     pub fn main(self) -> ExitCode {
         let matches = Arguments::command().bin_name(&self.name).get_matches();
-        let Arguments { probes, command } =
+        let Arguments { probes, webhooks, command } =
             Arguments::from_arg_matches(&matches).unwrap_or_else(|it| it.exit());
         let outcome = match command {
             Some(Command::Crd) => print(&self.crds),
             Some(Command::Manifests { image, namespace }) => {
                 print(&self.manifests(&image, &namespace))
             }
-            None => self.serve(probes),
+            None => self.serve(probes, webhooks),
         };
         outcome.map_or_else(
             |error| {
@@ -109,7 +125,7 @@ impl Program {
         )
     }
 
-    fn serve(self, probes: Option<SocketAddr>) -> Result<(), Failure> {
+    fn serve(self, probes: Option<SocketAddr>, webhooks: Option<String>) -> Result<(), Failure> {
         let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| "info,kube=off".into());
         // It would report a line that it cannot write to the same stream, and panic.
         let logger = tracing_subscriber::fmt().log_internal_errors(false);
@@ -121,6 +137,11 @@ impl Program {
             let env = Env::new(kube::Client::try_default().await?).instance(&instance);
             let mut registry = Default::default();
             env.register_metrics(&mut registry);
+            if let Some(address) = webhooks {
+                let server =
+                    self.webhooks(env.client.default_namespace()).serve(env.clone(), &address);
+                tokio::spawn(server.map_err(|error| format!("--webhooks {address}: {error}"))?);
+            }
             let operator = self.operator(env);
             if let Some(address) = probes {
                 let listener = tokio::net::TcpListener::bind(address).await;

@@ -88,9 +88,9 @@ impl Draft {
         let port = port.and_then(|it| it.parse::<u16>().ok()).filter(|_| is_plain);
         if port.is_none() || !self.try_set("apiServer", json!({"host": host, "port": port})) {
             if host.is_some() || !live.get("k8s-api-server-urls").is_empty() {
-                return self.note("Cilium's way to the API server stays in its values. A handover needs spec.apiServer in its place, which restarts each agent once.");
+                return self.note("Cilium's way to the API server stays in its values. A handover needs spec.apiServer in its place, which restarts each agent once, and also every workload that has the proxy by Patch or Apply.");
             }
-            self.note("Cilium reaches the API server through a Service. A handover needs spec.apiServer, which restarts each agent once.");
+            self.note("Cilium reaches the API server through a Service. A handover needs spec.apiServer, which restarts each agent once, and also every workload that has the proxy by Patch or Apply.");
         }
         ENDPOINT.iter().for_each(|key| remove(&mut self.values, key));
     }

@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::rbac::v1::Subject;
 use kube::CustomResourceExt;
-use reconvoy::{GraphError, Lease, Rights};
+use reconvoy::{GraphError, Lease, Rights, Verb};
 use serde_json::{Value, json};
 
 use super::helm_input::HelmInput;
@@ -27,6 +27,8 @@ pub struct Manifests {
     chart_sources: Vec<String>,
     annotations: Vec<String>,
     probes_port: Option<u16>,
+    webhook_port: u16,
+    webhook_url: Option<String>,
     helm_inputs: Vec<HelmInput>,
 }
 
@@ -40,17 +42,24 @@ impl Default for Manifests {
             chart_sources: Vec::new(),
             annotations: Vec::new(),
             probes_port: None,
+            webhook_port: Self::WEBHOOK_PORT,
+            webhook_url: None,
             helm_inputs: Vec::new(),
         }
     }
 }
 
 impl Manifests {
-    /// What can be left out. `proxy-secrets` is the part of `proxy-env` that reads Secrets,
-    /// and `policy` the admission policy, which needs Kubernetes 1.30.
+    /// The port of the operator's nodes on which it answers the webhook, unless another is set.
+    pub const WEBHOOK_PORT: u16 = 9473;
+
+    /// What can be left out. `proxy-secrets` is the part of `proxy-env` that reads Secrets, and
+    /// `webhook` the part that injects at admission. That and `policy`, the admission policy, need
+    /// Kubernetes 1.30.
     pub const FEATURES: &[&str] = &[
         "proxy-env",
         "proxy-secrets",
+        "webhook",
         "handover",
         "cilium",
         "kube-proxy",
@@ -104,6 +113,17 @@ impl Manifests {
         Self { probes_port: Some(port), ..self }
     }
 
+    /// Sets the port of the operator's nodes on which it answers the webhook.
+    pub fn webhook_port(self, port: u16) -> Self {
+        Self { webhook_port: port, ..self }
+    }
+
+    /// Has the API server call the webhook at this URL and not through a Service, as for an operator
+    /// that runs outside the cluster.
+    pub fn webhook_url(self, url: &str) -> Self {
+        Self { webhook_url: Some(url.into()), ..self }
+    }
+
     /// The objects, in the order in which to apply them.
     pub fn objects(&self) -> Vec<Value> {
         let mut objects = vec![json!(ClusterNetwork::crd())];
@@ -124,23 +144,41 @@ impl Manifests {
             objects.extend(node_config::agent_rights().grants("reconvoy-agent", &nodes));
         }
         objects.push(self.deployment());
+        let webhooks = self.reconcilers().webhooks(&self.namespace);
+        objects.extend(match &self.webhook_url {
+            Some(url) => webhooks.manifests_for_url(url),
+            None => webhooks.manifests(self.webhook_port),
+        });
         objects.extend(self.policy().into_iter().filter(|_| self.has("policy")));
         objects
     }
 
+    fn reconcilers(&self) -> Reconcilers {
+        Reconcilers::new(HelmProgram::new("helm")).proxy_env(|injector| {
+            let injector =
+                self.annotations.iter().fold(injector, |it, key| it.also_annotation(key));
+            if self.has("webhook") { injector.at_admission(&self.namespace) } else { injector }
+        })
+    }
+
     /// What each feature's sub-reconcilers have declared, beyond the feature that it depends on.
-    fn rights(&self) -> Result<[(&'static str, Rights); 7], GraphError> {
+    fn rights(&self) -> Result<[(&'static str, Rights); 8], GraphError> {
         let entries = ["proxy-env", "handover", "cilium", "kube-proxy", "node-config"];
-        let graph = Reconcilers::new(HelmProgram::new("helm")).graph();
+        let (graph, webhooks) =
+            (self.reconcilers().graph(), self.reconcilers().webhooks(&self.namespace));
         let graph = entries.into_iter().fold(graph, |graph, name| graph.disable(name)).build()?;
         let of =
             |names: &[&str]| names.iter().map(|name| graph.rights_of(name)).collect::<Rights>();
-        let (secrets, handover) =
-            (of(&["proxy-env"]).in_group(""), of(&["handover/cluster", "handover/nodes"]));
+        let verbs = [Verb::Get, Verb::List, Verb::Watch, Verb::Create, Verb::Patch, Verb::Delete];
+        let sensitive = Rights::on("", &["secrets", "configmaps"], &verbs);
+        let (injection, handover) =
+            (of(&["proxy-env"]), of(&["handover/cluster", "handover/nodes"]));
+        let (open, terms) = (injection.clone().beyond(&sensitive), of(&["proxy-env/inject/terms"]));
         Ok([
             ("operator", graph.rights().and(Lease::new(&self.namespace, "reconvoy").rights())),
-            ("proxy-env", of(&["proxy-env"]).beyond(&secrets)),
-            ("proxy-secrets", secrets),
+            ("proxy-env", open.clone()),
+            ("proxy-secrets", injection.beyond(&open)),
+            ("webhook", webhooks.rights().and(terms).beyond(&open)),
             ("handover", handover.clone()),
             ("cilium", of(&["cilium", "handover/secret-values"]).beyond(&handover)),
             ("kube-proxy", of(&["kube-proxy"]).beyond(&handover)),
@@ -161,7 +199,7 @@ impl Manifests {
 
     fn has(&self, feature: &str) -> bool {
         let parent = match feature {
-            "proxy-secrets" => "proxy-env",
+            "proxy-secrets" | "webhook" => "proxy-env",
             "cilium" | "kube-proxy" | "node-config" | "policy" => "handover",
             other => other,
         };
@@ -170,7 +208,8 @@ impl Manifests {
 
     /// It needs no CNI, no Service and no cluster DNS, since it may have to install or repair them.
     fn deployment(&self) -> Value {
-        let is_off = |it: &&str| !["proxy-secrets", "policy"].contains(it) && !self.has(it);
+        let is_off =
+            |it: &&str| !["proxy-secrets", "webhook", "policy"].contains(it) && !self.has(it);
         let disabled = Self::FEATURES.iter().copied().filter(is_off);
         let mounted = self.helm_inputs.iter().filter_map(HelmInput::chart_source);
         let mut sources: Vec<_> =
@@ -189,6 +228,11 @@ impl Manifests {
                 .chain(server_name)
                 .chain(sources.iter().map(|it| format!("--allow-charts={it}")))
                 .chain(self.annotations.iter().map(|it| format!("--inject-annotation={it}")))
+                // The port is not declared, since replicas on one node share it.
+                .chain(
+                    self.has("webhook")
+                        .then(|| format!("--webhook=$(POD_IP):{}", self.webhook_port)),
+                )
                 .chain(self.probes_port.map(|port| format!("--probes=0.0.0.0:{port}")))
                 .collect();
         let field = |name: &str, path: &str| json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}});
@@ -204,7 +248,7 @@ impl Manifests {
             "name": "operator",
             "image": self.image,
             "args": arguments,
-            "env": [host, {"name": "KUBERNETES_SERVICE_PORT", "value": port.to_string()}, field("HOSTNAME", "metadata.name"), {"name": "HOME", "value": "/tmp"}],
+            "env": [host, {"name": "KUBERNETES_SERVICE_PORT", "value": port.to_string()}, field("HOSTNAME", "metadata.name"), field("POD_IP", "status.podIP"), {"name": "HOME", "value": "/tmp"}],
             "resources": {"requests": {"cpu": "10m", "memory": "64Mi"}},
             "securityContext": {"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}},
             "volumeMounts": [{"name": "tmp", "mountPath": "/tmp"}],

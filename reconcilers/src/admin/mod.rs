@@ -6,6 +6,7 @@ mod draft;
 mod found;
 mod hazards;
 mod helm_input;
+mod inside;
 mod manifests;
 mod preview;
 mod routes;
@@ -16,6 +17,7 @@ pub use self::{
     found::cilium_release,
     hazards::{Hazards, hazards},
     helm_input::HelmInput,
+    inside::Inside,
     manifests::Manifests,
     preview::{Change, Present, Preview, preview},
     routes::{container_variables, proxy_settings},

@@ -2,16 +2,23 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::api::core::v1::{ConfigMap, PodSpec, Secret};
+use k8s_openapi::{
+    api::core::v1::{ConfigMap, Pod, PodSpec, Secret},
+    apimachinery::pkg::apis::meta::v1::LabelSelector,
+};
 use kube::{
     Api, Client,
-    api::{ApiResource, DynamicObject, GroupVersionKind},
+    api::{ApiResource, DynamicObject, GroupVersionKind, ListParams},
+    core::Selector,
 };
 use reconvoy::{Error, Result};
+use serde::Deserialize;
+use serde_json::Value;
 
 use crate::{
     ClusterNetwork,
-    proxy_env::{OpenShiftProxy, ProxySettings, Section},
+    api::names::PROXY_ENV,
+    proxy_env::{OpenShiftProxy, ProxyEnv, ProxySettings, Section},
     support::secrecy::redact,
 };
 
@@ -105,6 +112,22 @@ async fn pod_spec(client: &Client, namespace: &str, workload: &str) -> Result<Po
     };
     let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind));
     let objects = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &resource);
-    let object = objects.get(name).await?;
-    Ok(serde_json::from_value(object.data.pointer(pointer).cloned().unwrap_or_default())?)
+    let mut object = serde_json::to_value(objects.get(name).await?)?;
+    // Under admission only a pod has it all.
+    if let Some(pod) = oldest_pod(client, namespace, &object["spec"]["selector"]).await? {
+        return Ok(pod);
+    }
+    ProxyEnv::new(PROXY_ENV).expand(&mut object)?;
+    Ok(serde_json::from_value(object.pointer(pointer).cloned().unwrap_or_default())?)
+}
+
+/// It knows of the fewest Services.
+async fn oldest_pod(client: &Client, namespace: &str, selector: &Value) -> Result<Option<PodSpec>> {
+    let selector =
+        LabelSelector::deserialize(selector).ok().and_then(|it| Selector::try_from(it).ok());
+    let Some(selector) = selector else { return Ok(None) };
+    let running = ListParams::default().labels_from(&selector).fields("status.phase=Running");
+    let pods = Api::<Pod>::namespaced(client.clone(), namespace).list(&running).await?;
+    let staying = pods.into_iter().filter(|it| it.metadata.deletion_timestamp.is_none());
+    Ok(staying.min_by_key(|it| it.metadata.creation_timestamp.clone()).and_then(|it| it.spec))
 }

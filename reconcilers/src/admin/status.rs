@@ -105,7 +105,11 @@ impl fmt::Display for Status {
         }
         self.kube_proxy().iter().try_for_each(|it| writeln!(f, "\nkube-proxy: {it}"))?;
         group(f, "Nodes", status.nodes.as_ref(), &status.node_remarks)?;
-        group(f, "Workloads", status.workloads.as_ref(), &status.workload_remarks)
+        group(f, "Workloads", status.workloads.as_ref(), &status.workload_remarks)?;
+        if status.proxied_inside.is_some() {
+            writeln!(f, "\nInside the cluster, and yet reached through the proxy:")?;
+        }
+        status.proxied_inside.iter().flatten().try_for_each(|it| writeln!(f, "  {it}"))
     }
 }
 

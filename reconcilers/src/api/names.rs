@@ -63,3 +63,6 @@ pub(crate) fn split_image(image: &str) -> (&str, &str) {
 pub(crate) fn image_minor(image: &str) -> Option<u32> {
     Some(major_minor(split_image(image).1)?.1)
 }
+
+/// The field manager of the operator's injector.
+pub(crate) const PROXY_ENV: &str = "reconvoy.dev/proxy-env";

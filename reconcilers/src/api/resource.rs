@@ -86,7 +86,7 @@ sections! {
         pub https_proxy: String,
         /// What is reached directly, besides the cluster's own names and ranges.
         pub no_proxy: Vec<String>,
-        /// Entries to leave out of NO_PROXY, such as the API server's host. ipv6 stands for all of that family.
+        /// Entries to leave out of NO_PROXY, such as the API server's host. ipv6, services and nodes stand for all of their sort.
         pub no_proxy_omit: Vec<String>,
         /// Leaves out the lower-case spellings, although curl and APT read only those.
         pub upper_case_only: bool,
@@ -99,7 +99,7 @@ sections! {
         pub trusted_ca: Reference,
         /// OpenShift, to take the values from its Proxy.
         pub from: String,
-        /// Patch or Apply.
+        /// Admission, Patch or Apply. By default Admission, or Patch if the operator serves no webhook.
         pub write: String,
         /// The pace at which healthy workloads are changed.
         pub rollout: WorkloadRollout,
@@ -256,6 +256,8 @@ sections! {
         pub node_remarks: Vec<Remark>,
         /// Up to 20 workloads that need attention, worst first. Events tell of all.
         pub workload_remarks: Vec<Remark>,
+        /// Up to 20 names inside the cluster that NO_PROXY cannot cover.
+        pub proxied_inside: Vec<String>,
     }
 
     /// What there is to say about one node or workload.

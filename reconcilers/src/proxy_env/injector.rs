@@ -7,12 +7,13 @@ use k8s_openapi::api::{
     batch::v1::{CronJob, Job},
 };
 use kube::core::Selector;
-use reconvoy::{Entry, GraphBuilder, Item, Kind, Output, Source};
+use reconvoy::{Entry, GraphBuilder, Item, Key, Kind, Output, Source, Webhook};
 
 use super::{
-    effects::copies::{Copies, Sweeper},
+    admission,
+    effects::{copies::Copies, sweep::Sweeper},
     model::workload::Workload,
-    observe::{Shape, project},
+    observe::{Shape, pods, project},
     rollout::{self, Injector},
     spec::{Identity, ProxySettings},
 };
@@ -55,6 +56,7 @@ impl ProxyEnv {
             ],
             selector: Selector::default(),
             predecessors: vec!["capi-operator.openshift.io/proxy".into()],
+            notice: None,
         })
     }
 
@@ -86,10 +88,27 @@ impl ProxyEnv {
         self
     }
 
+    /// Injects at admission, unless the settings ask for another mode. Every replica must then serve its
+    /// [`Self::webhooks`], which learn the settings from a ConfigMap in this namespace.
+    pub fn at_admission(mut self, namespace: &str) -> Self {
+        let name: Vec<_> = self.0.manager.rsplit('/').collect();
+        self.0.notice = Some(Key::new(namespace, &name.join(".").to_lowercase()));
+        self
+    }
+
+    /// Its webhooks: none unless it works [at admission](Self::at_admission).
+    pub fn webhooks(&self) -> Vec<Webhook> {
+        admission::webhooks(&self.0)
+    }
+
+    pub(crate) fn expand(&self, workload: &mut serde_json::Value) -> reconvoy::Result<()> {
+        admission::expand(workload, &self.0)
+    }
+
     /// Adds its sub-reconcilers, best within a [`nest`](GraphBuilder::nest). Returns the fan-out over
     /// the workloads.
     ///
-    /// Its rights in the core API group include reading every Secret. They are needed only for
+    /// Its rights include reading every Secret. That is needed only for
     /// credentials, a trusted CA, and containers that use `envFrom`.
     pub fn add_to<'g, P: Kind>(
         &self,
@@ -98,26 +117,28 @@ impl ProxyEnv {
     ) -> Entry<'g, P, (), Item<impl Send + Sync + 'static + use<P>>> {
         let identity = Arc::new(self.0.clone());
         let mutable = [
-            workloads::<Deployment>(&identity),
-            workloads::<DaemonSet>(&identity),
-            workloads::<StatefulSet>(&identity),
-            workloads::<CronJob>(&identity),
+            workloads::<Deployment>("Deployment", &identity),
+            workloads::<DaemonSet>("DaemonSet", &identity),
+            workloads::<StatefulSet>("StatefulSet", &identity),
+            workloads::<CronJob>("CronJob", &identity),
         ];
-        let all: Vec<_> = mutable.iter().cloned().chain([workloads::<Job>(&identity)]).collect();
+        let all: Vec<_> =
+            mutable.iter().cloned().chain([workloads::<Job>("Job", &identity)]).collect();
         let copies = Copies::declare(&identity);
-        let sweeper = Sweeper::declare(&copies, &all);
-        // It takes the settings only so as to be torn down with them.
-        let sweep =
-            graph.add("copies", (&sweeper, settings), |it, _, context| it.0.reconcile(context));
+        let (sweeper, strays) =
+            (Sweeper::declare(&identity, &copies, &all), pods::strays(&identity));
+        let sweep = graph
+            .add("copies", (&sweeper, settings), |it, _, context| it.0.reconcile(it.1, context));
         sweep.teardown(&sweeper, |sweeper, _, context| sweeper.teardown(context));
-        let injector = Injector::declare(&identity, &mutable, &copies);
+        admission::add_to(graph, &identity, settings, (&copies, &strays));
+        let injector = Injector::declare(&identity, &mutable, &copies, &strays);
         let workloads = graph.for_each("workloads", all, (&injector, settings), rollout::reconcile);
         workloads.teardown((&injector, settings.if_any()), rollout::teardown)
     }
 }
 
-fn workloads<K: Kind>(identity: &Arc<Identity>) -> Source<Workload> {
-    let (identity, is_job) = (identity.clone(), K::kind(&()) == "Job");
+fn workloads<K: Kind>(kind: &'static str, identity: &Arc<Identity>) -> Source<Workload> {
+    let identity = identity.clone();
     let all = Source::<K>::all().with_managed_fields();
-    all.project(move |shape: Shape| project(&shape, is_job, &identity))
+    all.project(move |shape: Shape| project(&shape, kind, &identity))
 }

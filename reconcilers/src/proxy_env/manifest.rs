@@ -53,18 +53,15 @@ impl ProxyEnv {
         settings: &ProxySettings,
         namespace_labels: &BTreeMap<String, String>,
     ) -> Result<bool, ManifestError> {
-        let workload = shape(manifest)?.and_then(|it| project(&it, false, &self.0));
+        let workload = shape(manifest)?.and_then(|it| project(&it, "", &self.0));
         let Some(workload) = workload else { return Ok(false) };
-        if workload.is_unknown {
-            let why = format!("its annotation {} is a newer release's", self.0.manager);
-            return Err(refused(manifest, why));
+        if let Some(key) = workload.newer_note() {
+            return Err(refused(manifest, format!("its annotation {key} is a newer release's")));
         }
-        let offer = settings.offer(&self.0, &workload.adjustments, namespace_labels);
-        let edit = Edit::new(&workload, &offer.map_err(|why| refused(manifest, why))?, &Vec::new());
-        let patch = serde_json::from_value(Write::new(&edit, &self.0, None).operations().into());
-        let patch: json_patch::Patch = patch.map_err(|why| refused(manifest, why))?;
-        json_patch::patch(manifest, &patch).map_err(|why| refused(manifest, why))?;
-        Ok(!patch.is_empty())
+        let offer = settings.terms(&self.0).map(|it| it.offer(&workload, namespace_labels));
+        let offer = offer.transpose().map_err(|why| refused(manifest, why))?.unwrap_or_default();
+        let edit = Edit::new(&workload, &offer, &Vec::new());
+        Write::new(&edit, &self.0).edit(manifest).map_err(|why| refused(manifest, why))
     }
 
     /// Opts in those of these containers that a manifest has, unless it already has one of this

@@ -1,7 +1,9 @@
 //! Injects the cluster's outbound proxy into the containers that ask for it.
 
+mod admission;
 mod effects;
 mod injector;
+mod leaks;
 mod manifest;
 mod model;
 mod observe;
@@ -15,6 +17,8 @@ pub use self::{
     spec::{InvalidProxy, ProxySettings, ProxySettingsBuilder, Route, WriteMode},
 };
 pub(crate) use self::{
+    leaks::Leaks,
+    model::local,
     observe::Resolve,
     spec::{OpenShiftProxy, Section},
 };

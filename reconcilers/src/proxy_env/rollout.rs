@@ -2,14 +2,20 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use reconvoy::{Context, Edits, Input, Inputs, Item, Key, Outcome, Result, Source, Turn};
+use reconvoy::{Context, Edits, Input, Inputs, Item, Outcome, Result, Source, Turn, Watched};
 use tokio::time::Instant;
 
 use super::{
-    effects::{copies::Copies, write::Write},
-    model::{edit::Edit, offer::Offer, workload::Workload},
-    observe::Surroundings,
-    spec::{Identity, ProxySettings},
+    effects::{copies::Copies, stuck::StuckPods, write::Write},
+    model::{
+        edit::Edit,
+        member::{Label, Member},
+        offer::Offer,
+        plan::{Goal, Plan, Stray},
+        workload::{Sort, Workload},
+    },
+    observe::{Surroundings, pods::Of},
+    spec::{Identity, ProxySettings, WriteMode},
 };
 use crate::{
     model::{History, Pacing, WorkloadFacts},
@@ -17,12 +23,14 @@ use crate::{
 };
 
 inputs! {
-    pub(super) struct Injector(identity: &Arc<Identity>, workloads: &[Source<Workload>], copies: &Input<Copies>) {
+    pub(super) struct Injector(identity: &Arc<Identity>, workloads: &[Source<Workload>], copies: &Input<Copies>, strays: &Source<Member>) {
         identity: Arc<Identity> = constant(identity.clone()),
         workloads: Edits<Workload> = (Edits::declare_all(workloads), constant(Arc::from(&*identity.manager)))
             .given_as(|(edits, manager)| edits.writing_as(manager)),
         copies: Copies = copies,
         surroundings: Surroundings = Surroundings::declare(),
+        strays: Watched<Member> = Watched::on_demand(strays.clone()),
+        stuck: StuckPods = StuckPods::declare(identity),
     }
 }
 
@@ -72,52 +80,88 @@ impl Pass {
         } else if in_flight.is_some() {
             workload.keep_slot();
         }
-        if workload.is_unknown {
-            let why = "is a newer release's, so it is left alone";
-            block!("UnknownState", "its annotation {} {why}", identity.manager);
+        if let Some(key) = workload.newer_note() {
+            let remedy = "run that release, or remove the annotation";
+            block!(
+                "UnknownState",
+                "its annotation {key} is a newer release's, so it is left alone; {remedy}"
+            );
         }
-        let (offer, edit) = self.plan().await?;
-        if workload.is_job && edit.restarts() {
-            let remedy = "inject before creating it, or use a CronJob";
+        let plan = self.plan().await?;
+        if workload.sort == Sort::Job && plan.restarts() {
+            // The webhook may have given it a pin, or its pods their entries.
+            self.make_copies(&plan).await?;
+            let remedy = "create it again, or use a CronJob";
             return self
                 .told(ready!("Immutable", "a Job's pod template cannot change; {remedy}"))
                 .await;
         }
-        let turn = if edit.restarts() { self.await_turn(&edit, pacing).await? } else { None };
-        self.make_copies(&offer, &edit).await?;
+        let turn =
+            if plan.restarts() { self.await_turn(&plan.wanted, pacing).await? } else { None };
+        self.make_copies(&plan).await?;
         // A change is named for the generation that it is made to, so no two have one name.
-        let change = edit.restarts().then(|| workload.generation.to_string());
-        self.write(&edit, pacing.annotation(facts, change, !edit.wants_nothing()), turn).await?;
-        Ok(match edit.remark() {
-            _ if has_failed && !edit.restarts() => {
+        let change = plan.restarts().then(|| workload.generation.to_string());
+        self.write(&plan, pacing.annotation(facts, change, !plan.wanted.wants_nothing()), turn)
+            .await?;
+        if !plan.restarts() {
+            self.injector.stuck.delete(workload, in_flight.is_some(), context).await?;
+        }
+        Ok(match plan.remark() {
+            _ if has_failed && !plan.restarts() => {
                 let why =
                     "it has not become healthy since its proxy changed, so the rollout is halted";
                 blocked!("Unhealthy", "{why}; correct the proxy or the workload")
             }
-            _ if in_flight.is_some() || edit.restarts() => {
+            _ if in_flight.is_some() || plan.restarts() => {
                 waiting!("Rolling", "its pods are being replaced")
             }
             Some((reason, message)) => self.told(Outcome::ready_with(reason, message)).await?,
-            None => {
-                Outcome::ready_with(if edit.wants_nothing() { "NoProxy" } else { "Applied" }, "")
-            }
+            None => Outcome::ready_with(
+                if plan.wanted.wants_nothing() { "NoProxy" } else { "Applied" },
+                "",
+            ),
         })
     }
 
-    async fn plan(&self) -> Result<(Offer, Edit<'_>)> {
+    async fn plan(&self) -> Result<Plan<'_>> {
+        let Self { injector: Injector { identity, surroundings, .. }, workload, .. } = self;
+        let (goal, pin) = (self.goal().await?, workload.template_notes.get(&identity.pin()));
+        let imported = surroundings.imported(workload, &goal.offer.containers).await?;
+        let plan = Plan::new(workload, goal, pin, imported);
+        if plan.needs_local_names() {
+            return Ok(plan.localised(&surroundings.locality(&workload.namespace).await?));
+        }
+        if identity.notice.is_none() || plan.restarts() {
+            return Ok(plan);
+        }
+        let owner = Of { kind: workload.kind.into(), key: workload.key().clone() };
+        let strays = self.injector.strays.read().await?.find(&owner);
+        Ok(plan.given(strays.iter().map(|it| Stray::of(it, workload))))
+    }
+
+    async fn goal(&self) -> Result<Goal> {
         let Self { injector: Injector { identity, surroundings, .. }, settings, workload, .. } =
             self;
-        if workload.opted_in.is_empty() || !settings.has_proxy() {
-            return Ok((Offer::default(), Edit::new(workload, &Offer::default(), &Vec::new())));
-        }
-        let labels = match settings.has_credentials() {
+        let Some(terms) = settings.terms(identity).filter(|_| !workload.opted_in.is_empty()) else {
+            return Ok(Goal::default());
+        };
+        let labels = match terms.has_credentials() {
             true => surroundings.labels(&workload.namespace).await?,
             false => BTreeMap::new(),
         };
-        let offer = settings.offer(identity, &workload.adjustments, &labels);
-        let offer = offer.map_err(|why| Outcome::blocked("InvalidAnnotation", why))?;
-        let edit = Edit::new(workload, &offer, &surroundings.imported(workload).await?);
-        Ok((offer, edit))
+        let invalid = |why| Outcome::blocked("InvalidAnnotation", why);
+        let offer = terms.offer(workload, &labels).map_err(invalid)?;
+        match settings.mode(identity) {
+            WriteMode::Admission if identity.notice.is_none() => {
+                let remedy = "install it with its webhook, or unset spec.proxy.write";
+                block!("NoWebhook", "this operator serves no webhook; {remedy}")
+            }
+            WriteMode::Admission => {
+                let pin = terms.for_pins().offer(workload, &labels).map_err(invalid)?;
+                Ok(Goal { offer: pin, if_in_template: Some(offer) })
+            }
+            _ => Ok(Goal { offer, if_in_template: None }),
+        }
     }
 
     async fn await_turn(&self, edit: &Edit<'_>, pacing: Pacing) -> Result<Option<Turn>> {
@@ -136,44 +180,51 @@ impl Pass {
         }
         let turn = (pacing == Pacing::Queued).then(|| workload.turn(self.settings.delivery.limit));
         if let Some(Err(_)) = turn {
-            let note = format!("waits for its turn to {}", self.goal(edit));
+            let note = format!("waits for its turn to {}", self.aim(edit));
             context.event(workload, "Waiting", &note).await;
         }
         turn.transpose()
     }
 
-    async fn make_copies(&self, offer: &Offer, edit: &Edit<'_>) -> Result<()> {
-        let (Copies { secrets, config_maps }, context) = (&self.injector.copies, &self.context);
-        let key = |name: &String| edit.uses(name).then(|| Key::new(&self.workload.namespace, name));
-        if let Some(key) = offer.login.as_ref().and_then(key) {
-            secrets.ensure(key, || self.settings.login(), context).await?;
-        }
-        if let Some(key) = offer.bundle.as_ref().and_then(key) {
-            config_maps.ensure(key, || self.settings.bundle(), context).await?;
-        }
-        Ok(())
+    async fn make_copies(&self, plan: &Plan<'_>) -> Result<()> {
+        let (place, is_used) =
+            ((&*self.workload.namespace, plan.offer()), |name: &str| plan.wanted.uses(name));
+        self.injector.copies.ensure(place, is_used, &self.settings, &self.context).await
     }
 
     async fn write(
         &self,
-        edit: &Edit<'_>,
+        plan: &Plan<'_>,
         was_healthy: Option<String>,
         turn: Option<Turn>,
     ) -> Result<()> {
         let Self { injector, settings, workload, context } = self;
-        let request =
-            Write::new(edit, &injector.identity, was_healthy).request(settings.delivery.write);
-        let Some(request) = request.filter(|_| !workload.is_job) else { return Ok(()) };
+        let mut write = Write::new(plan.template(), &injector.identity).was_healthy(was_healthy);
+        if plan.restarts() {
+            let now = || humantime::format_rfc3339_millis(context.now()).to_string();
+            write = write.pinning(plan.pin().unwrap_or(&Offer::default()), Label::Unconfirmed);
+            write = write.restarted_at(plan.only_restarts().then(now));
+        }
+        let request = write.request(settings.mode(&injector.identity));
+        let Some(request) = request.filter(|_| workload.sort != Sort::Job) else { return Ok(()) };
         let change = injector.workloads.patch(workload, request);
-        match turn {
-            Some(turn) => context.commit(turn.begin(change)).await?,
-            None if edit.restarts() => context.commit(change).await?,
+        let outcome = match turn {
+            Some(turn) => context.commit(turn.begin(change)).await,
+            None if plan.restarts() => context.commit(change).await,
             // It only changes our notes.
             None => return change.await,
+        };
+        if outcome.as_ref().is_err_and(|it| it.to_string().contains(Label::Unconfirmed.text())) {
+            let remedy = "let it reach the operator's port, or set spec.proxy.write to Patch";
+            fail!(
+                "the API server gets no answer from the webhook, so new pods would get no proxy; {remedy}"
+            );
         }
-        context
-            .memo(|history: &mut History| history.wrote(edit.stamp(), Instant::now().into_std()));
-        context.event(workload, "Applied", &format!("changed to {}", self.goal(edit))).await;
+        outcome?;
+        context.memo(|history: &mut History| {
+            history.wrote(plan.wanted.stamp(), Instant::now().into_std())
+        });
+        context.event(workload, "Applied", &format!("changed to {}", self.aim(&plan.wanted))).await;
         Ok(())
     }
 
@@ -182,7 +233,7 @@ impl Pass {
         Ok(outcome)
     }
 
-    fn goal(&self, edit: &Edit<'_>) -> String {
+    fn aim(&self, edit: &Edit<'_>) -> String {
         match self.settings.urls.iter().flatten().last().filter(|_| !edit.wants_nothing()) {
             Some(url) => format!("use the proxy {url} (settings {:08x})", edit.stamp()),
             None => "use no proxy of ours".into(),

@@ -4,12 +4,13 @@ use std::fmt::Debug;
 
 use kube::{Api, Client, api::ListParams};
 use reconvoy::Kind;
+use serde::de::DeserializeOwned;
 
 /// The field selector for pods that run, or will.
 pub(crate) const UNFINISHED: &str = "status.phase!=Succeeded,status.phase!=Failed";
 
 /// What `pick` makes of the objects with these fields, up to `most` of them.
-pub(crate) async fn collect<K: Kind + Clone + Debug, T>(
+pub(crate) async fn collect<K: DeserializeOwned + Clone + Debug, T>(
     api: Api<K>,
     fields: &str,
     most: usize,

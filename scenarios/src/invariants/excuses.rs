@@ -1,6 +1,9 @@
 //! What the oracles that compare a run with one without faults must let pass, each for one reason.
 
 use reconvoy_sim::{Change, Fault, Model, World};
+use serde_json::Value;
+
+use crate::models::proxy::without_local_names;
 
 use super::care::Withdrawal;
 use crate::models::{
@@ -40,5 +43,15 @@ impl Model for Injector {
     /// It says how a workload was when the last change reached it.
     fn is_history(&self, _: &str, field: &str) -> bool {
         field.ends_with("proxy-env.was-healthy")
+    }
+
+    /// The end of a `NO_PROXY` names the Services and nodes that there were when it was written.
+    fn forget_history(&self, object: &mut Value) {
+        match object {
+            Value::String(list) => list.truncate(without_local_names(list).len()),
+            Value::Array(items) => items.iter_mut().for_each(|it| self.forget_history(it)),
+            Value::Object(fields) => fields.values_mut().for_each(|it| self.forget_history(it)),
+            _ => {}
+        }
     }
 }

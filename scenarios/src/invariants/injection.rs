@@ -2,17 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use reconvoy_sim::{Actor, Change, Model, Object, Selector, StateCopier, World};
+use reconvoy_sim::{Actor, Change, Model, Object, StateCopier, World};
 use serde_json::Value;
 
+use super::workloads::*;
 use crate::models::{
     NETWORKS, items, limit,
     proxy::{secret_text, variable},
     spec,
 };
-
-const WORKLOADS: [&str; 4] =
-    ["deployments.apps", "daemonsets.apps", "statefulsets.apps", "cronjobs.batch"];
 
 pub(super) struct Injection;
 
@@ -36,67 +34,21 @@ struct Known {
     own: Vec<(Value, Value)>,
     edits: u32,
     restarts: u32,
-}
-
-fn label(workload: &Object) -> String {
-    let kind = workload["kind"].as_str().unwrap_or_default();
-    format!("{kind} {}/{}", workload.namespace(), workload.name())
-}
-
-fn template(workload: &Object) -> &Value {
-    let spec = &workload["spec"];
-    spec.get("jobTemplate").map_or(spec, |job| &job["spec"]).get("template").unwrap_or(&Value::Null)
-}
-
-fn containers(pod_spec: &Value) -> impl Iterator<Item = &Value> {
-    ["initContainers", "containers"].into_iter().flat_map(|list| items(&pod_spec[list]))
-}
-
-fn entries(workload: &Object) -> Vec<(Value, Value)> {
-    let all = containers(&template(workload)["spec"]);
-    all.flat_map(|it| items(&it["env"]).iter().map(|entry| (it["name"].clone(), entry.clone())))
-        .collect()
-}
-
-fn opted_in(workload: &Object) -> Vec<&str> {
-    let annotations = [&workload["metadata"], &template(workload)["metadata"]]
-        .into_iter()
-        .filter_map(|it| it["annotations"].as_object());
-    let lists = annotations.flatten().filter(|(key, _)| key.ends_with("/inject-proxy"));
-    lists
-        .filter_map(|(_, list)| list.as_str())
-        .flat_map(|list| list.split(','))
-        .map(str::trim)
-        .collect()
-}
-
-fn is_healthy(workload: &Object) -> bool {
-    let count = |name: &str| workload["status"][name].as_i64().unwrap_or(0);
-    let counts = match workload["spec"]["replicas"].as_i64() {
-        Some(wanted) => {
-            [wanted, count("replicas"), count("updatedReplicas"), count("availableReplicas")]
-        }
-        None => [
-            "desiredNumberScheduled",
-            "desiredNumberScheduled",
-            "updatedNumberScheduled",
-            "numberAvailable",
-        ]
-        .map(count),
-    };
-    workload["metadata"]["generation"] == count("observedGeneration") && counts == [counts[0]; 4]
-}
-
-fn may_have_credentials(world: &World, namespace: &str) -> bool {
-    let selector = &spec(world)["proxy"]["credentialNamespaces"];
-    let labels = world.get("namespaces", "", namespace).map(|it| &it["metadata"]["labels"]);
-    !selector.is_null()
-        && labels.is_some_and(|labels| Selector::from_json(selector).matches(labels))
+    /// How many of its pods have started without the proxy that they should have had.
+    misses: u32,
 }
 
 impl Model for Injection {
     fn invariants(&self) -> Vec<&str> {
-        vec!["copies", "one-restart", "opt-in", "own-entries", "secrecy", "workload-budget"]
+        vec![
+            "copies",
+            "one-restart",
+            "opt-in",
+            "own-entries",
+            "ready-pods",
+            "secrecy",
+            "workload-budget",
+        ]
     }
 
     fn states(&self) -> Vec<StateCopier> {
@@ -120,6 +72,9 @@ impl Model for Injection {
                 workload_changed(world, change);
             }
         }
+        if change.is("pods") && object.namespace() != "kube-system" {
+            pod_changed(world, change);
+        }
         if change.actor.is_process() {
             return guard_secrets(world, change);
         }
@@ -138,6 +93,23 @@ impl Model for Injection {
     }
 }
 
+fn pod_changed(world: &mut World, change: &Change) {
+    let pod = change.object();
+    let goes = change.after.is_none() || change.alters("/metadata/deletionTimestamp");
+    if goes && change.actor.is_process() && pod.has_condition("Ready") {
+        world.violate("ready-pods", &label(pod), "it is deleted, though it is Ready");
+    }
+    let Some(workload) = workload_of(world, pod).filter(|_| change.before.is_none()).cloned()
+    else {
+        return;
+    };
+    let is_wrong = wrong_container(world, &workload, &pod["spec"]).is_some();
+    if !opted_in(&workload).is_empty() && is_admitting(world) {
+        world.state_mut::<Ledger>().workloads.entry(label(&workload)).or_default().misses +=
+            u32::from(is_wrong);
+    }
+}
+
 fn guard_secrets(world: &mut World, change: &Change) {
     let object = change.object();
     let subject = format!("{}/{}", object.namespace(), object.name());
@@ -145,8 +117,17 @@ fn guard_secrets(world: &mut World, change: &Change) {
         let uses = |pod: &&std::sync::Arc<Object>| {
             pod["status"]["phase"] == "Running" && pod["spec"].to_string().contains(object.name())
         };
-        let user =
-            world.list("pods", object.namespace()).find(uses).map(|pod| pod.name().to_owned());
+        let is_allowed = wanted(world, object.namespace())
+            .is_some_and(|url| url.contains('@') || !change.is("secrets"));
+        let revisions = world.list("replicasets.apps", object.namespace());
+        let revision = revisions
+            .filter(|_| is_allowed)
+            .find(|it| it["spec"].to_string().contains(object.name()));
+        let user = world
+            .list("pods", object.namespace())
+            .find(uses)
+            .or(revision)
+            .map(|it| it.name().to_owned());
         user.into_iter().for_each(|pod| {
             world.violate("copies", &subject, format!("it is deleted while {pod} uses it"))
         });
@@ -175,6 +156,7 @@ fn guard_secrets(world: &mut World, change: &Change) {
 
 fn workload_changed(world: &mut World, change: &Change) {
     let (workload, is_setting_up) = (change.object(), world.is_setting_up());
+    let is_admitting = is_admitting(world);
     let (name, ledger) = (label(workload), world.state_mut::<Ledger>());
     if change.after.is_none() || is_healthy(workload) {
         ledger.rolling.remove(&name);
@@ -200,10 +182,12 @@ fn workload_changed(world: &mut World, change: &Change) {
         Some(("opt-in", "it is written to, and never opted in"))
     } else if kept != known.own {
         Some(("own-entries", "its own variables are changed or reordered"))
-    } else if restarts && template(before)["spec"] == template(workload)["spec"] {
+    } else if is_admitting && entries(workload).iter().any(|it| !entries(before).contains(it)) {
+        Some(("own-entries", "it is given variables, which under admission only its pods get"))
+    } else if restarts && known.misses == 0 && for_pods(before) == for_pods(workload) {
         Some(("one-restart", "it is restarted with the same variables"))
     } else {
-        (known.restarts > 1 + known.edits + ledger.changes)
+        (known.restarts > 1 + known.edits + known.misses + ledger.changes)
             .then_some(("one-restart", "it is restarted more often than anything has changed"))
     };
     let is_exempt =
@@ -229,63 +213,44 @@ fn check_budget(world: &mut World, name: &str) {
     }
 }
 
-/// What `HTTPS_PROXY` should be in a namespace.
-fn wanted(world: &World, namespace: &str) -> Option<String> {
-    let section = &spec(world)["proxy"];
-    let openshift = world
-        .get("proxies.config.openshift.io", "", "cluster")
-        .filter(|_| section["from"].is_string());
-    let url = openshift.map_or(section, |it| &it["status"])["httpsProxy"].as_str()?;
-    let secret = section["credentialsSecretRef"]["name"]
-        .as_str()
-        .filter(|_| may_have_credentials(world, namespace));
-    let login = secret.and_then(|name| {
-        secret_text(world, "kube-system", name, "username").zip(secret_text(
-            world,
-            "kube-system",
-            name,
-            "password",
-        ))
-    });
-    Some(login.map_or(url.into(), |(user, password)| {
-        url.replace("://", &format!("://{user}:{password}@"))
-    }))
+/// The first container in a pod spec of this workload's that does not have the wanted proxy.
+fn wrong_container<'a>(world: &World, workload: &Object, pod_spec: &'a Value) -> Option<&'a Value> {
+    let known = world.state::<Ledger>().and_then(|it| it.workloads.get(&label(workload)));
+    let (own, names) = (known.map_or(&[][..], |it| &it.own), opted_in(workload));
+    let is_wrong = |container: &&Value| {
+        let is_own =
+            own.iter().any(|it| it.0 == container["name"] && it.1["name"] == "HTTPS_PROXY");
+        let wanted = wanted(world, workload.namespace())
+            .filter(|_| names.iter().any(|it| *it == "*" || container["name"] == *it));
+        let get = |name| variable(world, workload.namespace(), container, name);
+        let list = get("NO_PROXY").unwrap_or_default();
+        let has_entries = items(&spec(world)["proxy"]["noProxy"])
+            .iter()
+            .all(|entry| list.split(',').any(|it| entry == it));
+        !is_own && (get("HTTPS_PROXY") != wanted || (wanted.is_some() && !has_entries))
+    };
+    containers(pod_spec).find(is_wrong).map(|it| &it["name"])
 }
 
 pub(super) fn delivered(world: &World) -> Result<(), String> {
-    let all = || {
-        WORKLOADS
-            .iter()
-            .flat_map(|kind| world.list(kind, ""))
-            .filter(|it| it.namespace() != "kube-system")
-    };
-    for workload in all() {
-        let known = world.state::<Ledger>().and_then(|it| it.workloads.get(&label(workload)));
-        let own = known.map_or(&[][..], |it| &it.own);
-        let (names, namespace) = (opted_in(workload), workload.namespace());
-        for container in containers(&template(workload)["spec"]) {
-            let is_own = |entry: &Value| {
-                entry["name"] == "HTTPS_PROXY"
-                    && own.iter().any(|it| (&it.0, &it.1) == (&container["name"], entry))
-            };
-            let wanted = wanted(world, namespace)
-                .filter(|_| names.iter().any(|it| *it == "*" || container["name"] == *it));
-            if !items(&container["env"]).iter().any(is_own)
-                && variable(world, namespace, container, "HTTPS_PROXY") != wanted
-            {
-                return Err(format!(
-                    "{} of {} does not have the wanted proxy",
-                    container["name"],
-                    workload.name()
-                ));
-            }
+    let outside = |kind| world.list(kind, "").filter(|it| it.namespace() != "kube-system");
+    let templates = WORKLOADS.into_iter().flat_map(outside).filter(|_| !is_admitting(world));
+    let templates = templates.map(|it| (it, it, &template(it)["spec"]));
+    // One that waits for something else has no proxy at all yet.
+    let pods = outside("pods").filter(|it| it["status"]["phase"] == "Running");
+    let pods = pods.filter_map(|pod| Some((pod, workload_of(world, pod)?, &pod["spec"])));
+    for (holder, workload, pod_spec) in templates.chain(pods) {
+        if let Some(container) = wrong_container(world, workload, pod_spec) {
+            return Err(format!("{container} of {} does not have the wanted proxy", holder.name()));
         }
     }
     let copies = ["secrets", "configmaps"].iter().flat_map(|kind| world.list(kind, ""));
     let is_used = |copy: &Object| {
-        all().any(|it| {
-            it.namespace() == copy.namespace() && template(it).to_string().contains(copy.name())
-        })
+        let mut users = WORKLOADS
+            .iter()
+            .chain(&["replicasets.apps", "pods"])
+            .flat_map(|kind| world.list(kind, copy.namespace()));
+        users.any(|it| it["spec"].to_string().contains(copy.name()))
     };
     let mut unused = copies.filter(|it| it["immutable"] == true && !is_used(it));
     unused.next().map_or(Ok(()), |copy| Err(format!("the copy {} has no user", copy.name())))

@@ -12,6 +12,7 @@ mod intrusion;
 mod pace;
 mod placed;
 mod routing;
+mod workloads;
 
 use reconvoy_sim::{Sim, World};
 

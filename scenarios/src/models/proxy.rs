@@ -1,4 +1,5 @@
-//! Pods that need the outside world: with a proxy that does not exist, they never become Ready.
+//! Pods that need the outside world. They crash with a proxy that does not exist, or if the proxy is
+//! in the way to the host that they name in `NEEDS_DIRECTLY`.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use reconvoy_sim::{ApiError, Model, Object, PodStart, World};
@@ -28,12 +29,22 @@ pub(crate) fn variable(
     }
 }
 
+/// A `NO_PROXY` up to the entry at which the names of Services and nodes begin.
+pub(crate) fn without_local_names(list: &str) -> &str {
+    list.rsplit_once(".invalid,").and_then(|it| it.0.rsplit_once(',')).map_or(list, |it| it.0)
+}
+
 impl Model for ProxyClients {
     fn start_pod(&self, world: &mut World, pod: &Object) -> Option<PodStart> {
-        let mut proxies = items(&pod["spec"]["containers"])
-            .iter()
-            .filter_map(|it| variable(world, pod.namespace(), it, "HTTPS_PROXY"));
-        proxies.any(|url| url.contains("//typo.")).then_some(PodStart::Crashes)
+        let fails = |container| {
+            let get = |name| variable(world, pod.namespace(), container, name);
+            let list = get("NO_PROXY").unwrap_or_default();
+            let is_proxied = |host: String| !list.split(',').any(|it| host.ends_with(it));
+            get("HTTPS_PROXY").is_some_and(|url| {
+                url.contains("//typo.") || get("NEEDS_DIRECTLY").is_some_and(is_proxied)
+            })
+        };
+        items(&pod["spec"]["containers"]).iter().any(fails).then_some(PodStart::Crashes)
     }
 }
 

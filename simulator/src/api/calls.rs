@@ -4,7 +4,11 @@
 //! has changed anything. The transport makes the call, and then the request again. Each attempt has
 //! the same time and random choices, and so asks the same questions unless the objects have changed.
 
-use std::{cell::RefCell, collections::BTreeMap, time::Duration};
+use std::{
+    cell::{Cell, RefCell},
+    collections::BTreeMap,
+    time::Duration,
+};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
@@ -18,6 +22,7 @@ use crate::{Moment, json::Json};
 
 pub(crate) const MUTATING: &str = "mutatingwebhookconfigurations.admissionregistration.k8s.io";
 pub(crate) const VALIDATING: &str = "validatingwebhookconfigurations.admissionregistration.k8s.io";
+const UNSERVED: &str = "no process serves it; call Process::serve_webhooks, or register a function with reconvoy_sim::Webhooks";
 /// Longer than any call may take.
 const ABANDONED_AFTER: Duration = Duration::from_secs(40);
 
@@ -25,17 +30,20 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(40);
 pub(crate) type Reply = Result<Value, String>;
 
 #[derive(Clone)]
-#[cfg_attr(not(feature = "serve"), expect(dead_code, reason = "no call is ever made"))]
 pub(crate) struct Call {
     /// Always on loopback.
     pub(crate) url: url::Url,
     /// The name that the webhook's certificate must have.
+    #[cfg_attr(not(feature = "serve"), expect(dead_code, reason = "no call uses TLS"))]
     pub(crate) server_name: String,
     /// In PEM.
+    #[cfg_attr(not(feature = "serve"), expect(dead_code, reason = "no call uses TLS"))]
     pub(crate) authorities: Vec<u8>,
     pub(crate) timeout: Duration,
     pub(crate) review: Value,
     ticket: u64,
+    /// Tells that ticket from a later one for the same request.
+    seed: u64,
     question: u64,
 }
 
@@ -43,6 +51,9 @@ pub(crate) struct Call {
 pub(crate) struct Calls {
     /// Whether there is a transport that makes them.
     pub(crate) can_be_made: bool,
+    /// Whether no process has served a webhook yet, so that a call fails without a wait.
+    pub(crate) is_unserved: bool,
+    has_gone_unserved: Cell<bool>,
     current: Option<u64>,
     tickets: RefCell<BTreeMap<u64, Ticket>>,
     unmade: RefCell<Vec<Call>>,
@@ -73,14 +84,27 @@ impl Calls {
         if is_waiting { Err(ApiError::suspended()) } else { Ok(()) }
     }
 
+    /// A run must not pass for a webhook that was quietly skipped.
+    pub(crate) fn complaint(&self) -> Option<String> {
+        (self.is_unserved && self.has_gone_unserved.get())
+            .then(|| format!("a webhook is called, and {UNSERVED}"))
+    }
+
     pub(crate) fn take_unmade(&mut self) -> Vec<Call> {
         self.unmade.take()
     }
 
-    pub(crate) fn note_reply(&mut self, call: &Call, reply: Reply) {
-        if let Some(ticket) = self.tickets.get_mut().get_mut(&call.ticket) {
-            ticket.replies.insert(call.question, Some(reply));
-        }
+    /// Returns whether the call still waited for one.
+    pub(crate) fn note_reply(&mut self, call: &Call, reply: Reply) -> bool {
+        let ticket = self.tickets.get_mut().get_mut(&call.ticket).filter(|it| it.seed == call.seed);
+        let place = ticket.and_then(|it| it.replies.get_mut(&call.question));
+        place.filter(|it| it.is_none()).map(|it| *it = Some(reply)).is_some()
+    }
+
+    /// The calls that are under way will get no reply, so their requests ask again.
+    pub(crate) fn hang_up(&mut self) {
+        self.tickets.get_mut().clear();
+        self.unmade.get_mut().clear();
     }
 }
 
@@ -132,10 +156,14 @@ impl ApiServer {
             self.calls.current.and_then(|id| Some((id, tickets.get_mut(&id)?)))
         else {
             return Err(ApiError::not_modelled(
-                "calls over the network here: they need a Cluster, and the Cargo feature \"serve\". \
+                "calls over the network here: they need the Cargo feature \"serve\". \
                  Register the webhook as a Rust function with reconvoy_sim::Webhooks instead",
             ));
         };
+        if self.calls.is_unserved {
+            self.calls.has_gone_unserved.set(true);
+            return Ok(Err(UNSERVED.into()));
+        }
         let (url, server_name) = match self.locate(client)? {
             Ok(found) => found,
             Err(why) => return Ok(Err(why)),
@@ -152,8 +180,16 @@ impl ApiServer {
                 review.field("request").set("uid", uid);
                 let authorities =
                     BASE64_STANDARD.decode(client["caBundle"].text()).unwrap_or_default();
-                let call =
-                    Call { url, server_name, authorities, timeout, review, ticket: id, question };
+                let call = Call {
+                    url,
+                    server_name,
+                    authorities,
+                    timeout,
+                    review,
+                    ticket: id,
+                    seed: ticket.seed,
+                    question,
+                };
                 self.calls.unmade.borrow_mut().push(call);
             }
         }

@@ -79,6 +79,10 @@ faults! {
     Partition "partition",
     /// A process freezes for up to two minutes as it sends a write, which lands when it wakes.
     Pause "pause",
+    /// For a while about half of the calls to webhooks fail, or all of them.
+    FailingWebhook "failing-webhook",
+    /// For a while calls to webhooks are slow, and some outlast their timeout.
+    SlowWebhook "slow-webhook",
     /// A process's wall clock jumps by up to ten minutes.
     ClockSkew "clock-skew",
     /// From then on each process has a clock of its own: up to ten minutes off, and a tenth fast or slow.
@@ -151,6 +155,10 @@ impl Fault {
 
     pub(crate) fn holds_up_a_write(self) -> bool {
         matches!(self, Self::LateWrite | Self::Timeout | Self::Pause)
+    }
+
+    pub(crate) fn strikes_webhooks(self) -> bool {
+        matches!(self, Self::FailingWebhook | Self::SlowWebhook)
     }
 
     pub(crate) fn strikes_a_node(self) -> bool {

@@ -52,6 +52,7 @@ impl Footprint {
                     Value::Null => essence(resource, object, has_status),
                     _ => json!({"count": slot["count"].int() + 1}),
                 };
+                sim.models.iter().for_each(|it| it.forget_history(slot));
             }
         }
         footprint

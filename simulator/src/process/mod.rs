@@ -3,9 +3,10 @@
 #[cfg_attr(not(feature = "external"), expect(dead_code, reason = "nothing launches one"))]
 pub(crate) mod child;
 pub(crate) mod clock;
+mod webhooks;
 
 use std::{
-    collections::VecDeque,
+    collections::{BTreeMap, VecDeque},
     io,
     sync::{
         Arc, Mutex, MutexGuard, PoisonError,
@@ -17,10 +18,10 @@ use std::{
 use bytes::Bytes;
 use futures::{FutureExt, future::LocalBoxFuture, task::AtomicWaker};
 use http::{Response, request::Parts};
-use tokio::sync::{Notify, oneshot};
+use tokio::sync::{Notify, mpsc, oneshot};
 
 use self::clock::Clock;
-use crate::{Body, Connection, Moment, User, World};
+use crate::{Body, Connection, Moment, User, World, api::calls};
 
 /// One running copy of a program under test. Each start, also after a crash, gets a new one.
 ///
@@ -40,6 +41,8 @@ pub struct Process {
 pub(crate) struct Port {
     pub(crate) clock: Mutex<Clock>,
     pub(crate) outbox: Mutex<VecDeque<(Moment, Message)>>,
+    /// Where the calls to its webhooks go, by port.
+    pub(crate) listeners: Mutex<BTreeMap<u16, mpsc::UnboundedSender<calls::Call>>>,
     pub(crate) driver: AtomicWaker,
     pub(crate) handles_termination: AtomicBool,
     pub(crate) terminated: AtomicBool,
@@ -52,6 +55,9 @@ pub(crate) enum Message {
     /// A call that counts as a write, and what the story calls it.
     Effect(String, Call),
     Mark(String),
+    /// It has begun to serve webhooks.
+    Serves,
+    Answer(Box<calls::Call>, calls::Reply),
 }
 
 pub(crate) type Call = Box<dyn FnOnce(&mut World) + Send>;

@@ -25,7 +25,9 @@ pub(super) struct Reach {
 impl Reach {
     pub(super) fn new(sim: &Sim) -> Self {
         let kinds = sim.enabled_faults();
-        let faults = kinds.iter().map(|it| (it.name(), 0)).collect();
+        // Those are used only where a process has webhooks.
+        let faults =
+            kinds.iter().filter(|it| !it.strikes_webhooks()).map(|it| (it.name(), 0)).collect();
         Self {
             kinds,
             marks: BTreeSet::new(),
@@ -40,7 +42,9 @@ impl Reach {
         self.marks.extend(outcome.marks.iter().cloned());
         for beat in outcome.beats.iter().filter(|it| it.sort.is_write()) {
             let possible = || {
-                self.kinds.iter().filter(|it| it.fits(beat.sort)).map(|it| (it.name(), 0)).collect()
+                let used =
+                    self.kinds.iter().filter(|it| outcome.has_webhooks || !it.strikes_webhooks());
+                used.filter(|it| it.fits(beat.sort)).map(|it| (it.name(), 0)).collect()
             };
             self.writes.entry(beat.kind.clone()).or_insert_with(possible);
         }

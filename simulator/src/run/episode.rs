@@ -85,6 +85,7 @@ impl<'a> Run<'a> {
         let world = from.world.lock().unwrap_or_else(PoisonError::into_inner).copy(plan.seed)?;
         let mut run = Self::new(sim, plan, world, from.cues.clone());
         (run.taken, run.undoable) = (from.taken.clone(), from.undoable.clone());
+        run.world.server.calls.hang_up();
         // No identity may be that of an earlier process, which may still hold a Lease.
         run.earlier_lives = from.lives;
         from.staff.iter().for_each(|role| run.hire(role.clone()));

@@ -35,6 +35,9 @@ impl Run<'_> {
                 self.clock_dice = Some(dice);
                 Some(of_all("from now on no two clocks agree".into()))
             }
+            fault if fault.strikes_webhooks() => {
+                Some(of_all(self.strike_webhooks(planned, &mut dice)))
+            }
             fault if fault.changes_the_goal() => self.change_nodes(fault),
             fault if fault.strikes_a_node() => self.strike_node(planned, &mut dice),
             _ => self.strike_process(planned, &mut dice),

@@ -49,6 +49,7 @@ impl Instance {
         let port = Arc::new(Port {
             clock: runtime.block_on(async { Clock::new(now, flaw).into() }),
             outbox: Default::default(),
+            listeners: Default::default(),
             driver: Default::default(),
             handles_termination: Default::default(),
             terminated: Default::default(),

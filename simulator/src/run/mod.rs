@@ -1,6 +1,7 @@
 //! One run: a world, its processes and a plan of faults, driven from event to event.
 
 mod beats;
+mod calls;
 mod episode;
 mod fleet;
 mod injection;
@@ -30,9 +31,11 @@ pub(crate) use self::{
     real_time::Part,
 };
 use self::{
+    calls::Calls,
     episode::Checkpoints,
     fleet::{End, Member},
     instance::Exited,
+    network::{Flight, Landed},
     real_time::RealTime,
     running::Running,
     wording::Words,
@@ -98,6 +101,9 @@ pub(crate) struct Run<'a> {
     restores: u32,
     last_idle_write: Option<(Moment, String)>,
     rates: RequestRates,
+    calls: Calls,
+    /// The requests that wait for a webhook.
+    suspended: Vec<(Flight, Landed)>,
     checkpoints: Option<Checkpoints>,
     real_time: Option<RealTime<'a>>,
     /// How many requests have been sent.
@@ -142,6 +148,8 @@ impl<'a> Run<'a> {
             restores: 0,
             last_idle_write: None,
             rates: RequestRates::default(),
+            calls: Calls::default(),
+            suspended: Vec::new(),
             checkpoints: None,
             real_time: None,
             requests: 0,
@@ -178,6 +186,7 @@ impl<'a> Run<'a> {
                 self.take_due_steps();
                 self.consider_checkpoint();
             }
+            self.make_calls();
             let mut horizon = self.next_due().map_or(limit, |due| due.min(limit));
             if self.members.iter().filter(|member| member.is_running()).count() > 1 {
                 horizon = horizon.min(self.world.now() + LOOKAHEAD);
@@ -229,6 +238,14 @@ impl<'a> Run<'a> {
                         call(&mut run.world);
                     }
                 }),
+                Message::Serves => self.world.server.calls.is_unserved = false,
+                Message::Answer(call, reply) => {
+                    self.at(at + Duration::from_millis(1), move |run| {
+                        if run.members[index].was_alive(life, at) {
+                            run.note_reply(&call, reply);
+                        }
+                    })
+                }
                 Message::Mark(label) => self.at(at + Duration::from_millis(1), move |run| {
                     if run.members[index].was_alive(life, at) {
                         run.world.journal.marks.insert(label.clone());

@@ -192,9 +192,8 @@ impl Run<'_> {
     /// Lets a request take effect, which may have to wait for a webhook.
     pub(super) fn land(&mut self, flight: Flight, then: Landed) {
         let response = self.attempt(&flight);
-        match self.real_time.as_mut().filter(|_| response.extensions().get::<Suspended>().is_some())
-        {
-            Some(real_time) => real_time.suspended.push((flight, then)),
+        match response.extensions().get::<Suspended>() {
+            Some(_) => self.suspended.push((flight, then)),
             None => then(self, flight, response),
         }
     }

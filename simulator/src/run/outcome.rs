@@ -49,6 +49,8 @@ pub(crate) struct Outcome {
     pub(crate) last_rest: Option<(Rest, Footprint)>,
     /// Whether something was amiss at a rest until the processes were restarted.
     pub(crate) needed_a_restart: bool,
+    /// Whether the API server has called a process.
+    pub(crate) has_webhooks: bool,
     pub(crate) checkpoints: Vec<Checkpoint>,
     pub(crate) began: Moment,
     pub(crate) ended: Moment,
@@ -107,6 +109,7 @@ fn simulate_once(sim: &Sim, plan: &Plan, start: Start) -> Outcome {
         restores,
         checkpoints,
         real_time,
+        calls,
         ..
     } = run;
     let (last_rest, needed_a_restart) =
@@ -130,6 +133,7 @@ fn simulate_once(sim: &Sim, plan: &Plan, start: Start) -> Outcome {
         blamed_step,
         last_rest,
         needed_a_restart,
+        has_webhooks: calls.were_made,
         beats,
         fired,
         began,
@@ -152,6 +156,7 @@ fn begin<'a>(sim: &'a Sim, plan: &'a Plan, start: Start<'a>) -> Run<'a> {
     let epoch = real_time.as_ref().map_or(EPOCH + plan.lateness(), |it| it.epoch);
     let mut world = World::new(plan.seed, epoch, models.collect());
     world.server.store.skip_versions(u64::from(plan.is_shifted) * 111_111);
-    (world.haste, world.server.calls.can_be_made) = (sim.haste(), real_time.is_some());
+    world.haste = sim.haste();
+    (world.server.calls.can_be_made, world.server.calls.is_unserved) = (true, real_time.is_none());
     Run { real_time, ..Run::new(sim, plan, world, Cues::default()) }
 }

@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use super::instance::Instance;
 use crate::{
     Moment,
+    api::calls::Call,
     process::{
-        child::{Child, Order, Tell},
+        child::{Child, Order, Pending, Tell},
         clock::Flaw,
     },
 };
@@ -43,6 +44,22 @@ impl Running {
         match self {
             Self::Inside(_) => None,
             Self::Outside(outsider) => Some(outsider),
+        }
+    }
+
+    pub(super) fn listens_for(&self, call: &Call) -> bool {
+        match self {
+            Self::Inside(instance) => instance.port.listener(call).is_some(),
+            Self::Outside(outsider) => outsider.is_up(),
+        }
+    }
+
+    pub(super) fn take(&self, call: Call) {
+        match self {
+            Self::Inside(instance) => {
+                instance.port.listener(&call).and_then(|it| it.send(call).ok());
+            }
+            Self::Outside(it) => it.child.order(Order::Call(Pending::new(call, it.tell.clone()))),
         }
     }
 

@@ -28,6 +28,9 @@ impl Run<'_> {
                 self.world.violate(SCENARIO_RUNS, "", format!("{it} names nothing; a subject starts with a resource, as in pods/default/web-"))
             });
         }
+        if let Some(complaint) = self.world.server.calls.complaint() {
+            self.world.violate(SCENARIO_RUNS, "", complaint);
+        }
         self.closing = true;
         match self.real_time {
             Some(_) => self.check_for_work(),

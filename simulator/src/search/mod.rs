@@ -229,9 +229,9 @@ fn cores() -> usize {
 }
 
 fn survey_of(sim: &Sim, calm: &mut Outcome) -> Survey {
-    Survey::new(std::mem::take(&mut calm.beats), sim.enabled_faults(), |step| {
-        sim.steps[step].1.undo.is_some()
-    })
+    let mut kinds = sim.enabled_faults();
+    kinds.retain(|it| calm.has_webhooks || !it.strikes_webhooks());
+    Survey::new(std::mem::take(&mut calm.beats), kinds, |step| sim.steps[step].1.undo.is_some())
 }
 
 /// The caller's thread may be inside a tokio runtime.

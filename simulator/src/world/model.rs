@@ -52,6 +52,9 @@ pub trait Model: Send + Sync + 'static {
         false
     }
 
+    /// The same for history within a field: takes it out of an object before that is compared.
+    fn forget_history(&self, object: &mut serde_json::Value) {}
+
     /// The states that it keeps. A world with any other state has no [episodes](crate::Search::episodes).
     fn states(&self) -> Vec<StateCopier> {
         Vec::new()

@@ -213,8 +213,11 @@ impl<'a> Writer<'a> {
         let (server, caller) = (&mut self.world.server, &self.caller);
         let name = || {
             format!(
-                "{} {verb} {} {namespace}/{}/{subresource}",
-                caller.manager, resource.id, target.name
+                "{} {verb} {} {namespace}/{}{}/{subresource}",
+                caller.manager,
+                resource.id,
+                target.name,
+                metadata["generateName"].text()
             )
         };
         let unnamed = Target { name: if verb == "create" { "" } else { target.name }, ..target };
@@ -231,6 +234,6 @@ fn header(object: &Value) -> Value {
     json!({
         "apiVersion": object["apiVersion"],
         "kind": object["kind"],
-        "metadata": {"name": name, "namespace": namespace},
+        "metadata": {"name": name, "generateName": object["metadata"]["generateName"], "namespace": namespace},
     })
 }

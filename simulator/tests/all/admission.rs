@@ -86,7 +86,7 @@ fn a_run_refuses_to_skip_a_webhook_that_it_cannot_call() {
         .load(hook)
         .load("{apiVersion: v1, kind: Secret, metadata: {name: a}}");
     let story = Search::new().run(&sim.seeds(0)).to_string();
-    assert!(story.contains("does not model calls over the network"), "{story}");
+    assert!(story.contains("a webhook is called, and no process serves it"), "{story}");
 }
 
 #[rstest::rstest]

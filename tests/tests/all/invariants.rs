@@ -86,7 +86,9 @@ fn injector_trips(invariant: &str, writes: &'static [(&str, &str)]) {
     let file = catalog()
         .source("proxy-rotation")
         .unwrap()
-        .replace("  - {name: operator, runs: reconvoy, serviceAccount: kube-system/reconvoy, replicas: 2}", "  []")
+        .replace("  - {name: operator, runs: reconvoy-webhook, serviceAccount: kube-system/reconvoy, replicas: 2}", "  []")
+.replace(" webhook,", "")
+.replace("write: Admission", "write: Patch")
         .replace("when: {apiVersion: reconvoy.dev/v1alpha1, kind: ClusterNetwork, status: {workloads: {Queued: 1}}}", "when: now");
     let sim =
         catalog().parse(&file).unwrap().seeds(0).process("wrong", move |process| async move {

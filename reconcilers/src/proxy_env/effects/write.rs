@@ -6,6 +6,9 @@ use serde_json::{Value, json};
 use crate::proxy_env::{
     model::{
         edit::{Edit, ListEdit},
+        member::Label,
+        note,
+        offer::Offer,
         record::Record,
         workload::{Entry, Notes, Standing},
     },
@@ -13,43 +16,77 @@ use crate::proxy_env::{
 };
 use crate::support::paths::items;
 
-/// Annotations to have, or for `None` to lack.
+/// Annotations or labels to have, or for `None` to lack.
 type Changes = Vec<(String, Option<String>)>;
 
 pub(crate) struct Write<'a> {
     edit: &'a Edit<'a>,
+    identity: &'a Identity,
     template_notes: Changes,
+    template_labels: Changes,
     notes: Changes,
     inherits: bool,
 }
 
 impl<'a> Write<'a> {
-    pub(crate) fn new(
-        edit: &'a Edit<'a>,
-        identity: &Identity,
-        was_healthy: Option<String>,
-    ) -> Self {
+    /// One that leaves the template's pin as it is.
+    pub(crate) fn new(edit: &'a Edit<'a>, identity: &'a Identity) -> Self {
         let (workload, key) = (edit.workload, &identity.manager);
         // The record alone is never worth a restart.
         let record = match edit.restarts() {
             true => edit.record().text(),
             false => workload.template_notes.get(key).cloned(),
         };
-        let (mut inherited, mut inherits) =
-            (Record::read(workload.notes.get(key)).unwrap_or_default(), false);
-        for (container, it) in workload.entries().filter(|it| it.1.standing == Standing::Inherited)
-        {
-            inherited.insert(container, &it.name, Some(it.digest));
-            inherits = true;
+        let template_notes = vec![(key.clone(), record)];
+        let (template_labels, notes, inherits) = Default::default();
+        let write = Self { edit, identity, template_notes, template_labels, notes, inherits };
+        write.adopting(|_, it| it.standing == Standing::Inherited)
+    }
+
+    /// Lists entries as ours on the workload itself, where that restarts nothing.
+    fn adopting(mut self, is_new: impl Fn(&str, &Entry) -> bool) -> Self {
+        let (workload, key) = (self.edit.workload, &self.identity.manager);
+        let mut adopted = Record::read(workload.notes.get(key));
+        for (container, it) in workload.entries().filter(|it| is_new(it.0, it.1)) {
+            adopted.insert(container, &it.name, Some(it.digest));
+            self.inherits = true;
         }
-        let inherited = inherited.text().filter(|_| !edit.wants_nothing());
-        let notes = vec![(key.clone(), inherited), (identity.was_healthy(), was_healthy)];
-        Self { edit, template_notes: vec![(key.clone(), record)], notes, inherits }
+        self.notes.retain(|it| it.0 != *key);
+        self.notes.push((key.clone(), adopted.text().filter(|_| !self.edit.wants_nothing())));
+        self
+    }
+
+    /// For a pod, which needs no record.
+    pub(crate) fn entries_only(self) -> Self {
+        Self { template_notes: Vec::new(), notes: Vec::new(), ..self }
+    }
+
+    pub(crate) fn was_healthy(mut self, change: Option<String>) -> Self {
+        self.notes.push((self.identity.was_healthy(), change));
+        self
+    }
+
+    /// Gives the template this offer as its pin, or for an empty one takes its pin away.
+    pub(crate) fn pinning(mut self, offer: &Offer, label: Label) -> Self {
+        let (identity, is_wanted) = (self.identity, !offer.is_empty());
+        self.template_notes.push((identity.pin(), is_wanted.then(|| note::write(offer))));
+        self.template_labels
+            .push((identity.manager.clone(), is_wanted.then(|| label.text().into())));
+        self
+    }
+
+    /// With a time it replaces the pods, whatever else changes. Without one it tidies up after that.
+    pub(crate) fn restarted_at(mut self, time: Option<String>) -> Self {
+        self.template_notes.push((self.identity.restarted_at(), time));
+        self
     }
 
     /// `None` if everything that we own already matches.
-    pub(crate) fn request(&self, mode: WriteMode) -> Option<Patch> {
+    pub(crate) fn request(self, mode: WriteMode) -> Option<Patch> {
         let workload = self.edit.workload;
+        if mode == WriteMode::Admission {
+            return self.releasing();
+        }
         if mode == WriteMode::Apply && self.edit.restarts() && self.can_be_applied() {
             // Forced, because it holds only what is ours or absent, at the version that was read.
             return Some(Patch::ForceApply(self.configuration()));
@@ -59,9 +96,23 @@ impl<'a> Write<'a> {
         let is_stale =
             workload.has_our_apply && (mode == WriteMode::Patch || self.edit.wants_nothing());
         if self.edit.restarts() || self.inherits || is_stale {
-            let release = |position| remove(format!("/metadata/managedFields/{position}"));
-            operations.extend(workload.applies.iter().rev().map(release));
+            operations.extend(release(&workload.applies));
         }
+        (!operations.is_empty()).then_some(Patch::Json(operations))
+    }
+
+    /// Under admission we own nothing in a pod spec, so that no apply of the owner's conflicts with us.
+    /// Entries from before are then known by their records alone.
+    fn releasing(mut self) -> Option<Patch> {
+        let workload = self.edit.workload;
+        if !workload.holdings.is_empty() {
+            let record = Record::read(workload.template_notes.get(&self.identity.manager));
+            self = self.adopting(|container, it| {
+                it.is_ours() && !record.has(container, &it.name, it.digest)
+            });
+        }
+        let operations: Vec<_> =
+            self.operations().into_iter().chain(release(&workload.holdings)).collect();
         (!operations.is_empty()).then_some(Patch::Json(operations))
     }
 
@@ -88,6 +139,7 @@ impl<'a> Write<'a> {
         let drops_notes = drops(&self.notes, &workload.notes)
             || drops(&self.template_notes, &workload.template_notes);
         !self.inherits
+            && self.template_labels.iter().all(|it| workload.template_labels.get(&it.0).is_none())
             && self.edit.lists.iter().all(expresses)
             && (!drops_notes || workload.only_our_apply_has_notes)
     }
@@ -121,15 +173,36 @@ impl<'a> Write<'a> {
         configuration
     }
 
-    pub(crate) fn operations(&self) -> Vec<Value> {
-        let workload = self.edit.workload;
-        let lists =
-            self.edit.lists.iter().flat_map(|list| list_operations(workload.template, list));
-        lists
-            .chain(annotate(workload.template, &workload.template_notes, &self.template_notes))
-            .chain(annotate("", &workload.notes, &self.notes))
+    fn operations(&self) -> Vec<Value> {
+        let (workload, is_rewritten) = (self.edit.workload, self.edit.restarts());
+        let lists = self.edit.lists.iter().filter(|_| is_rewritten);
+        // A label is added only with an annotation, which has made the metadata by then.
+        let labels = match &workload.template_labels {
+            Notes::NoMetadata => &Notes::NoMap,
+            labels => labels,
+        };
+        (lists.flat_map(|list| list_operations(workload.template, list)))
+            .chain(set(
+                workload.template,
+                "annotations",
+                &workload.template_notes,
+                &self.template_notes,
+            ))
+            .chain(set(workload.template, "labels", labels, &self.template_labels))
+            .chain(set("", "annotations", &workload.notes, &self.notes))
             .collect()
     }
+
+    /// Carries it out on a manifest, whole or not at all. Returns whether that changed.
+    pub(crate) fn edit(&self, manifest: &mut Value) -> Result<bool, String> {
+        let patch: json_patch::Patch =
+            serde_json::from_value(self.operations().into()).map_err(|it| it.to_string())?;
+        json_patch::patch(manifest, &patch).map(|()| !patch.is_empty()).map_err(|it| it.to_string())
+    }
+}
+
+fn release(positions: &[usize]) -> impl Iterator<Item = Value> {
+    positions.iter().rev().map(|position| remove(format!("/metadata/managedFields/{position}")))
 }
 
 fn add(path: String, value: &Value) -> Value {
@@ -153,7 +226,7 @@ fn list_operations(template: &str, list: &ListEdit) -> Vec<Value> {
     for entry in list.ours().rev() {
         let path = format!("{path}/{}", entry.position);
         match list.successor(entry) {
-            Some(it) if it.digest == entry.digest => {}
+            Some(it) if it.digest == entry.digest && !it.has_local_names() => {}
             Some(it) => operations.push(json!({"op": "replace", "path": path, "value": it.entry})),
             None => {
                 length -= 1;
@@ -172,17 +245,18 @@ fn list_operations(template: &str, list: &ListEdit) -> Vec<Value> {
     operations
 }
 
-fn annotate(pointer: &str, notes: &Notes, changes: &Changes) -> Vec<Value> {
+/// `map` is `annotations` or `labels`.
+fn set(pointer: &str, map: &str, notes: &Notes, changes: &Changes) -> Vec<Value> {
     let operation = |(key, value): &(String, Option<String>)| {
         let key = key.replace('~', "~0").replace('/', "~1");
-        let path = format!("{pointer}/metadata/annotations/{key}");
+        let path = format!("{pointer}/metadata/{map}/{key}");
         if value.is_some() { add(path, &json!(value)) } else { remove(path) }
     };
     let due: Vec<_> = changes.iter().filter(|(key, it)| notes.get(key) != it.as_ref()).collect();
     let parent = match notes {
         _ if due.is_empty() => None,
-        Notes::NoMetadata => Some(add(format!("{pointer}/metadata"), &json!({"annotations": {}}))),
-        Notes::NoAnnotations => Some(add(format!("{pointer}/metadata/annotations"), &json!({}))),
+        Notes::NoMetadata => Some(add(format!("{pointer}/metadata"), &json!({map: {}}))),
+        Notes::NoMap => Some(add(format!("{pointer}/metadata/{map}"), &json!({}))),
         Notes::Ours(_) => None,
     };
     parent.into_iter().chain(due.into_iter().map(operation)).collect()

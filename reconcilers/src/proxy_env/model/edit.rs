@@ -1,8 +1,9 @@
-//! What our entries in one workload should be, given the user's own. Both write modes start here.
+//! What our entries in one workload should be, given the user's own. Every write mode starts here.
 
 use serde_json::Value;
 
 use super::{
+    local,
     offer::*,
     record::{Record, digest},
     workload::{Container, Entry, List, Standing, Workload},
@@ -33,6 +34,11 @@ pub(crate) struct Wanted {
 }
 
 impl Wanted {
+    /// Then it is written again with any other change, so that those are fresh.
+    pub(crate) fn has_local_names(&self) -> bool {
+        self.entry["value"].as_str().and_then(local::head).is_some()
+    }
+
     fn new(entry: &Value) -> Self {
         let name = entry.get("mountPath").unwrap_or(&entry["name"]).as_str().unwrap_or_default();
         Self { name: name.into(), digest: digest(entry), entry: entry.clone() }
@@ -76,19 +82,18 @@ impl<'a> Edit<'a> {
             workload,
             lists,
             overridden,
-            withholds_credentials: offer.withholds_credentials,
+            withholds_credentials: offer.withholds_credentials(),
         };
+        let variables = offer.variables();
         for container in &workload.containers {
-            let selected = workload.selects(container);
+            let selected = offer.containers.contains(&container.name);
             let has_room = !is_taken(&workload.volumes) && !is_taken(&container.mounts);
             let mounts = selected && offer.bundle.is_some() && has_room;
             if selected && offer.bundle.is_some() && !has_room {
                 edit.overridden.push(format!("{}/{CA_VOLUME}", container.name));
             }
-            let offered = offer
-                .variables
-                .iter()
-                .filter(|it| selected && (mounts || !CA_NAMES.contains(&it.0)));
+            let offered =
+                variables.iter().filter(|it| selected && (mounts || !CA_NAMES.contains(&it.0)));
             let wanted = offered.flat_map(|it| edit.setting(container, it, imported)).collect();
             edit.add(Some(container), "env", &container.env, wanted);
             let wanted = Vec::from_iter(mounts.then(|| Wanted::new(&Offer::mount())));
@@ -141,6 +146,14 @@ impl<'a> Edit<'a> {
         self.lists.iter().any(ListEdit::changes)
     }
 
+    /// Whether the two give every container the same.
+    pub(crate) fn agrees_with(&self, other: &Self) -> bool {
+        let same = |(a, b): (&ListEdit, &ListEdit)| {
+            a.wanted.iter().map(|it| it.digest).eq(b.wanted.iter().map(|it| it.digest))
+        };
+        self.lists.iter().zip(&other.lists).all(same)
+    }
+
     pub(crate) fn wants_nothing(&self) -> bool {
         self.wanted().next().is_none()
     }
@@ -186,6 +199,7 @@ impl<'a> Edit<'a> {
         let late: Vec<_> =
             self.lists.iter().filter(is_late).map(ListEdit::container_name).collect();
         let remarks = [
+            workload.unreadable.as_ref().map(|(_, key)| ("DamagedRecord", format!("its annotation {key} is damaged, and is replaced when its proxy next changes"))),
             (!unknown.is_empty()).then(|| ("UnknownContainer", format!("it has no container named {}; correct its annotation", unknown.join(", ")))),
             (!self.overridden.is_empty()).then(|| ("Overridden", format!("it sets {} itself", self.overridden.join(", ")))),
             (self.withholds_credentials && !self.wants_nothing()).then(|| ("CredentialsWithheld", "it has the proxy without credentials, since credentialNamespaces does not select its namespace".into())),

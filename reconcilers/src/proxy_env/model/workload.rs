@@ -1,5 +1,6 @@
 //! The little that is kept of each workload, and nothing of one that never opted in.
 
+use super::note::Unreadable;
 use crate::model::Health;
 
 /// A Deployment, DaemonSet, StatefulSet, CronJob or Job, as far as injection cares.
@@ -7,7 +8,8 @@ use crate::model::Health;
 pub(crate) struct Workload {
     /// The JSON pointer of its pod template.
     pub(crate) template: &'static str,
-    pub(crate) is_job: bool,
+    pub(crate) kind: &'static str,
+    pub(crate) sort: Sort,
     pub(crate) namespace: String,
     pub(crate) generation: i64,
     pub(crate) opted_in: Vec<String>,
@@ -18,20 +20,37 @@ pub(crate) struct Workload {
     /// Our annotations on the template, and on the workload itself.
     pub(crate) template_notes: Notes,
     pub(crate) notes: Notes,
-    /// Whether one of those is a newer release's.
-    pub(crate) is_unknown: bool,
+    /// The worst of those that cannot be read, and its key.
+    pub(crate) unreadable: Option<(Unreadable, Box<str>)>,
+    pub(crate) template_labels: Notes,
+    /// Stands for the template's notes, and so for the proxy that its pods should have.
+    pub(crate) edition: u32,
+    /// The Secrets and ConfigMaps that its pin names.
+    pub(crate) pinned_copies: Box<[String]>,
     /// The positions of the `managedFields` entries that a patch releases.
     pub(crate) applies: Vec<usize>,
+    /// The same for those that hold anything in the pod spec, which admission releases.
+    pub(crate) holdings: Vec<usize>,
     pub(crate) has_our_apply: bool,
     pub(crate) only_our_apply_has_notes: bool,
     pub(crate) last_writer: String,
     pub(crate) health: Health,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Sort {
+    /// Its template cannot change.
+    Job,
+    /// A StatefulSet that replaces the pods from this ordinal on, but none while one is not Ready.
+    Ordered(i64),
+    Other,
+}
+
+/// What we have in one map of an object's metadata.
 #[derive(Debug, PartialEq)]
 pub(crate) enum Notes {
     NoMetadata,
-    NoAnnotations,
+    NoMap,
     Ours(Vec<(String, String)>),
 }
 
@@ -100,8 +119,16 @@ impl Entry {
 }
 
 impl Workload {
-    pub(crate) fn selects(&self, container: &Container) -> bool {
-        self.opted_in.iter().any(|name| name == "*" || *name == container.name)
+    /// The containers that have opted in.
+    pub(crate) fn selected(&self) -> Vec<String> {
+        let is_named =
+            |it: &&Container| self.opted_in.iter().any(|name| name == "*" || *name == it.name);
+        self.containers.iter().filter(is_named).map(|it| it.name.clone()).collect()
+    }
+
+    /// The annotation that a newer release has written, if any.
+    pub(crate) fn newer_note(&self) -> Option<&str> {
+        self.unreadable.as_ref().filter(|it| it.0 == Unreadable::Newer).map(|it| &*it.1)
     }
 
     /// Every entry that bears one of our names, with the name of its container.

@@ -61,6 +61,11 @@ impl Fields<'_> {
     }
 
     /// For a pod template.
+    pub(super) fn has_spec(&self) -> bool {
+        !(self.spec.init.is_empty() && self.spec.main.is_empty() && self.spec.volumes.is_empty())
+    }
+
+    /// For a pod template.
     pub(super) fn hold(&self, at: &Location) -> Option<Hold> {
         let items = match at.container {
             None => &self.spec.volumes,

@@ -128,6 +128,14 @@ impl<'a> Ownership<'a> {
         self.parties.iter().all(|party| has_notes(party) == party.is_our_apply())
     }
 
+    /// The positions in `managedFields` at which we or a predecessor hold something in the pod spec.
+    pub(super) fn holdings(&self) -> Vec<usize> {
+        let holds = |it: &&Party| {
+            it.who != Who::Other && it.fields.template(it.depth).is_some_and(Fields::has_spec)
+        };
+        self.parties.iter().filter(holds).map(|party| party.position).collect()
+    }
+
     /// The positions in `managedFields` of applies by us or a predecessor, and whether one is ours.
     pub(super) fn applies(&self) -> (Vec<usize>, bool) {
         let applies = self.parties.iter().filter(|party| party.applies && party.who != Who::Other);

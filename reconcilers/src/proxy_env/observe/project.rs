@@ -8,6 +8,7 @@ use super::{managed::Location, ownership::Ownership, shape::*};
 use crate::{
     proxy_env::{
         model::{
+            note,
             offer::*,
             record::{self, Record},
             workload::*,
@@ -24,18 +25,27 @@ pub(crate) struct Uses(pub(crate) Key);
 impl Index<Workload> for Uses {
     fn terms(workload: &Workload) -> Vec<Self> {
         let names = workload.entries().filter_map(|(_, entry)| entry.copy.as_deref());
+        let names = names.chain(workload.pinned_copies.iter().map(String::as_str));
         names.map(|name| Self(Key::new(&workload.namespace, name))).collect()
     }
 }
 
-fn notes(annotations: Option<&Option<Texts>>, identity: &Identity) -> Notes {
-    let Some(annotations) = annotations else { return Notes::NoMetadata };
-    let Some(all) = annotations else { return Notes::NoAnnotations };
-    let ours = [identity.manager.clone(), identity.was_healthy()].into_iter();
-    Notes::Ours(ours.filter_map(|key| all.get(&key).cloned().map(|value| (key, value))).collect())
+fn notes(map: Option<&Option<Texts>>, keys: &[&String]) -> Notes {
+    let Some(map) = map else { return Notes::NoMetadata };
+    let Some(all) = map else { return Notes::NoMap };
+    Notes::Ours(
+        keys.iter().filter_map(|key| Some(((*key).clone(), all.get(*key)?.clone()))).collect(),
+    )
 }
 
-pub(crate) fn project(shape: &Shape, is_job: bool, identity: &Identity) -> Option<Workload> {
+/// Stands for our annotations on a template, which its pods have too.
+pub(super) fn edition(annotations: Option<&Texts>, identity: &Identity) -> u32 {
+    let keys = [&identity.manager, &identity.pin(), &identity.restarted_at()];
+    let texts = keys.map(|key| annotations.and_then(|it| it.get(key)).map_or("", String::as_str));
+    xxhash_rust::xxh3::xxh3_64(texts.join("\n").as_bytes()) as u32
+}
+
+pub(crate) fn project(shape: &Shape, kind: &'static str, identity: &Identity) -> Option<Workload> {
     let ((pointer, template), metadata, us) =
         (shape.template()?, &shape.metadata, &identity.manager);
     let (of_template, managers) =
@@ -49,23 +59,32 @@ pub(crate) fn project(shape: &Shape, is_job: bool, identity: &Identity) -> Optio
     for key in identity.annotations.iter().filter(|_| selected) {
         opted_in.extend(split(&annotated(key)).map(String::from));
     }
-    let [template_notes, notes] =
-        [of_template, Some(&metadata.annotations)].map(|it| notes(it, identity));
+    let (sort, pin) = (shape.sort(kind), identity.pin());
+    let template_labels = notes(template.metadata.as_ref().map(|it| &it.labels), &[us]);
+    let template_notes = notes(of_template, &[us, &pin, &identity.restarted_at()]);
+    let notes = notes(Some(&metadata.annotations), &[us, &identity.was_healthy()]);
+    let is_pinned = template_notes.get(&pin).is_some();
     let has_notes = matches!(&notes, Notes::Ours(all) if !all.is_empty());
     let is_us = |it: &Manager| {
         it.manager == *us || (selected && identity.predecessors.contains(&it.manager))
     };
-    let was_written = has_notes || managers.iter().any(is_us) || template_notes.get(us).is_some();
+    let was_written =
+        has_notes || is_pinned || managers.iter().any(is_us) || template_notes.get(us).is_some();
     // A CronJob answers for its own Jobs.
-    let is_spawned = is_job && metadata.owner_references.iter().any(|it| it.kind == "CronJob");
+    let is_spawned =
+        sort == Sort::Job && metadata.owner_references.iter().any(|it| it.kind == "CronJob");
     if (opted_in.is_empty() && !was_written) || is_spawned || metadata.deletion_timestamp.is_some()
     {
         return None;
     }
-    let records = [&template_notes, &notes].map(|it| Record::read(it.get(us)));
-    let is_unknown = records.contains(&None);
-    let owners =
-        Ownership::new(identity, managers, pointer, records.map(Option::unwrap_or_default));
+    let records = [&template_notes, &notes].map(|it| it.get(us).map(|it| note::read::<Record>(it)));
+    let pinned = template_notes.get(&pin).map(|it| note::read::<Offer>(it));
+    let unreadable = records.iter().flatten().filter_map(|it| Some((*it.as_ref().err()?, us)));
+    let unreadable =
+        unreadable.chain(pinned.iter().filter_map(|it| Some((*it.as_ref().err()?, &pin))));
+    let unreadable = unreadable.max().map(|(why, key)| (why, key.as_str().into()));
+    let records = records.map(|it| it.and_then(Result::ok).unwrap_or_default());
+    let owners = Ownership::new(identity, managers, pointer, records);
     let (spec, mut containers) = (template.pod()?, Vec::new());
     for (list, all) in [("initContainers", &spec.init_containers), ("containers", &spec.containers)]
     {
@@ -77,7 +96,8 @@ pub(crate) fn project(shape: &Shape, is_job: bool, identity: &Identity) -> Optio
     let (applies, has_our_apply) = owners.applies();
     let workload = Workload {
         template: pointer,
-        is_job,
+        kind,
+        sort,
         namespace: metadata.namespace.clone().unwrap_or_default(),
         generation: metadata.generation,
         opted_in,
@@ -86,15 +106,23 @@ pub(crate) fn project(shape: &Shape, is_job: bool, identity: &Identity) -> Optio
         volumes: list(&spec.volumes, (None, "volumes", "name"), &owners, |it| it.name == CA_VOLUME),
         template_notes,
         notes,
-        is_unknown,
+        unreadable,
+        template_labels,
+        edition: edition(of_template.and_then(Option::as_ref), identity),
+        pinned_copies: pinned.iter().flatten().flat_map(Offer::copies).cloned().collect(),
+        holdings: owners.holdings(),
         applies,
         has_our_apply,
         only_our_apply_has_notes: owners.only_our_apply_has_notes(),
         last_writer: others.max_by_key(|it| &it.time).map_or("", |it| &it.manager).into(),
         health: shape.health(),
     };
-    let has_work = has_notes || has_our_apply || is_unknown || workload.has_our_entries();
-    (!workload.opted_in.is_empty() || (has_work && !is_job)).then_some(workload)
+    let has_work = has_notes
+        || has_our_apply
+        || is_pinned
+        || workload.newer_note().is_some()
+        || workload.has_our_entries();
+    (!workload.opted_in.is_empty() || (has_work && sort != Sort::Job)).then_some(workload)
 }
 
 fn decoded(item: &RawValue) -> Value {

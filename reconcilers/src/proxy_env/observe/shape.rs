@@ -5,7 +5,7 @@ use std::{borrow::Cow, collections::BTreeMap};
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
-use crate::model::Health;
+use crate::{model::Health, proxy_env::model::workload::Sort};
 
 pub(super) type Texts = BTreeMap<String, String>;
 /// The items of a list, not decoded yet. A manifest may have null for none.
@@ -14,6 +14,7 @@ pub(super) type Items<'a> = Option<Vec<&'a RawValue>>;
 shapes! {
     pub(crate) struct Shape { pub(super) metadata: Metadata, spec: Spec, status: Status }
     pub(super) struct Metadata {
+        pub(super) name: Option<String>,
         pub(super) namespace: Option<String>,
         pub(super) generation: i64,
         pub(super) labels: Option<Texts>,
@@ -22,7 +23,7 @@ shapes! {
         pub(super) owner_references: Vec<Owner>,
         pub(super) managed_fields: Vec<Manager>,
     }
-    pub(super) struct Owner { pub(super) kind: String }
+    pub(super) struct Owner { pub(super) kind: String, pub(super) name: String, pub(super) controller: bool }
     pub(super) struct Manager {
         pub(super) manager: String,
         pub(super) operation: String,
@@ -34,6 +35,7 @@ shapes! {
         replicas: i64,
         paused: bool,
         update_strategy: Value,
+        ordinals: Value,
         template: Option<Template>,
         job_template: Option<Box<Shape>>,
     }
@@ -85,6 +87,26 @@ impl Shape {
         match &self.spec.job_template {
             Some(job) => Some(("/spec/jobTemplate/spec/template", job.spec.template.as_ref()?)),
             None => Some(("/spec/template", self.spec.template.as_ref()?)),
+        }
+    }
+
+    pub(super) fn sort(&self, kind: &str) -> Sort {
+        let Self { metadata, spec, status } = self;
+        let number = |it: &Value| it.as_i64().unwrap_or(0);
+        let strategy = &spec.update_strategy;
+        match kind {
+            "Job" => Sort::Job,
+            // Until then it would make a pod again from the template before.
+            "StatefulSet"
+                if strategy["type"] != "OnDelete"
+                    && status.observed_generation >= metadata.generation =>
+            {
+                Sort::Ordered(
+                    number(&spec.ordinals["start"])
+                        + number(&strategy["rollingUpdate"]["partition"]),
+                )
+            }
+            _ => Sort::Other,
         }
     }
 

@@ -11,6 +11,7 @@ mod url;
 pub(crate) use self::{
     identity::Identity,
     no_proxy::split,
+    offer::Terms,
     section::{OpenShiftProxy, Section},
 };
 pub use self::{

@@ -6,6 +6,7 @@ use std::{
 };
 
 use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
 
 use crate::spec::{Checked, Ranges, fields::is_name};
 
@@ -13,12 +14,37 @@ use crate::spec::{Checked, Ranges, fields::is_name};
 const ALL_IPV6: &str = "ipv6";
 
 /// What is reached without the proxy.
-#[derive(Clone, Default, PartialEq)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(into = "Plain", from = "Plain")]
 pub(crate) struct Bypass {
     /// Each entry, and where it comes from.
     entries: BTreeMap<String, &'static str>,
     /// Someone else's finished list, passed on as it is until it is adjusted.
     verbatim: Option<String>,
+}
+
+/// The same without origins.
+#[derive(Serialize, Deserialize)]
+struct Plain {
+    entries: Vec<String>,
+    verbatim: Option<String>,
+}
+
+impl From<Bypass> for Plain {
+    fn from(Bypass { entries, verbatim }: Bypass) -> Self {
+        Self { entries: entries.into_keys().collect(), verbatim }
+    }
+}
+
+impl From<Plain> for Bypass {
+    fn from(Plain { entries, verbatim }: Plain) -> Self {
+        Self { entries: entries.into_iter().map(|it| (it, "")).collect(), verbatim }
+    }
+}
+
+/// A valid list of omissions, spelt as entries are.
+pub(super) fn omissions(list: &str) -> impl Iterator<Item = String> {
+    split(list).filter_map(|it| normalise(it, &mut Vec::new()).ok())
 }
 
 pub(crate) fn split(list: &str) -> impl Iterator<Item = &str> {
@@ -81,6 +107,11 @@ impl Bypass {
         }
         self.verbatim.take_if(|_| self.entries.len() != before);
         Ok(())
+    }
+
+    /// Takes out the entry that comes from here.
+    pub(crate) fn take(&mut self, origin: &str) -> Option<String> {
+        self.entries.extract_if(.., |_, it| *it == origin).next().map(|it| it.0)
     }
 
     pub(crate) fn origins(&self) -> impl Iterator<Item = (&str, &'static str)> {

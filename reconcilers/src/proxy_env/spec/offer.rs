@@ -5,33 +5,86 @@ use std::{borrow::Cow, collections::BTreeMap};
 use k8s_openapi::{
     ByteString,
     api::core::v1::{ConfigMap, Secret},
+    apimachinery::pkg::apis::meta::v1::LabelSelector,
 };
-use kube::core::SelectorExt;
+use kube::core::{Selector, SelectorExt};
 use pem::{EncodeConfig, LineEnding, Pem};
 use ring::digest::{SHA256, digest};
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
 
-use super::{identity::Identity, settings::ProxySettings};
-use crate::{proxy_env::model::offer::*, spec::Problem};
+use super::{
+    identity::Identity,
+    no_proxy::{Bypass, omissions},
+    settings::{API_HOST, ProxySettings},
+    url::ProxyUrl,
+};
+use crate::{
+    proxy_env::model::{offer::*, workload::Workload},
+    spec::Problem,
+};
 
-impl ProxySettings {
+/// The settings as far as a workload's entries follow from them. They hold no secret, and are all that a
+/// replica needs to answer the webhooks.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Terms {
+    /// For a namespace that may have the credentials, and as yet with no containers or list.
+    offer: Offer,
+    bypass: Bypass,
+    credential_namespaces: Option<LabelSelector>,
+    /// If it is one of the local names, and not in the list.
+    pub(crate) api_host: Option<String>,
+}
+
+impl Terms {
+    /// A pod template with a pin need not name the API server, so a new address restarts nothing.
+    pub(crate) fn for_pins(mut self) -> Self {
+        self.api_host = self.bypass.take(API_HOST);
+        self
+    }
+
+    pub(crate) fn has_credentials(&self) -> bool {
+        self.offer.login.is_some()
+    }
+
+    pub(crate) fn names(&self, copy: &str) -> bool {
+        self.offer.copies().any(|it| it == copy)
+    }
+
+    /// The copies that a namespace may have.
+    pub(crate) fn copies(&self, namespace_labels: &BTreeMap<String, String>) -> Offer {
+        let selector =
+            self.credential_namespaces.clone().and_then(|it| Selector::try_from(it).ok());
+        let is_trusted = selector.is_some_and(|it| it.matches(namespace_labels));
+        Offer { login: self.offer.login.clone().filter(|_| is_trusted), ..self.offer.clone() }
+    }
+
     /// It fails if the workload's own additions or omissions are invalid.
     pub(crate) fn offer(
         &self,
-        identity: &Identity,
-        [additions, omissions]: &[String; 2],
+        workload: &Workload,
         namespace_labels: &BTreeMap<String, String>,
     ) -> Result<Offer, String> {
-        if !self.has_proxy() {
-            return Ok(Offer::default());
-        }
-        let (mut bypass, delivery) = (Cow::Borrowed(&self.bypass), &self.delivery);
-        if !additions.is_empty() || !omissions.is_empty() {
+        let (mut bypass, [added, omitted]) = (Cow::Borrowed(&self.bypass), &workload.adjustments);
+        let mut offer = Offer { containers: workload.selected(), ..self.copies(namespace_labels) };
+        if !added.is_empty() || !omitted.is_empty() {
             let refused = |key| move |Problem(_, why)| format!("its annotation {key}: {why}");
-            let added = bypass.to_mut().add(additions, "the workload", &mut Vec::new());
+            let added = bypass.to_mut().add(added, "the workload", &mut Vec::new());
             added.map_err(refused(ADJUSTMENTS[0]))?;
-            bypass.to_mut().omit(omissions).map_err(refused(ADJUSTMENTS[1]))?;
+            bypass.to_mut().omit(omitted).map_err(refused(ADJUSTMENTS[1]))?;
+            offer.local_names_but.iter_mut().for_each(|it| it.extend(omissions(omitted)));
         }
+        offer.no_proxy = bypass.text();
+        offer.local_names_but.take_if(|_| matches!(&*offer.no_proxy, "*" | ""));
+        Ok(offer)
+    }
+}
+
+impl ProxySettings {
+    /// There are none without a proxy.
+    pub(crate) fn terms(&self, identity: &Identity) -> Option<Terms> {
+        let delivery = self.has_proxy().then_some(&self.delivery)?;
         // Copies are named for their content, so that a rotation changes the pod template once.
         let name = |stem: &str, content: &str| {
             let digest = digest(&SHA256, format!("{}\n{content}", identity.manager).as_bytes());
@@ -39,37 +92,21 @@ impl ProxySettings {
                 .iter()
                 .fold(format!("{stem}-"), |name, it| format!("{name}{it:02x}"))
         };
-        let is_trusted =
-            delivery.credential_namespaces.iter().any(|it| it.matches(namespace_labels));
-        let login = (is_trusted && self.has_credentials()).then(|| {
-            name("proxy-login", &format!("{}{}", delivery.salt, json!(self.login().data)))
-        });
-        // The public roots are not in the name: an operator with newer ones must restart nothing.
-        let bundle = delivery.trusted_ca.as_ref().map(|pem| name("proxy-ca", pem));
-        // Kubernetes would expand $(NAME) and collapse $$.
-        let literal =
-            |name: String, text: &str| json!({"name": name, "value": text.replace('$', "$$")});
-        let mut variables = Vec::<(_, Vec<Value>)>::new();
-        for (key, url) in PROXY_NAMES.into_iter().zip(&self.urls) {
-            let Some(url) = url else { continue };
-            let entry = |name| match login.as_ref().filter(|_| url.login.is_some()) {
-                Some(secret) => {
-                    json!({"name": name, "valueFrom": {"secretKeyRef": {"name": secret, "key": key}}})
-                }
-                None => literal(name, &url.without_login()),
-            };
-            variables.push((key, self.spellings(key).map(entry).collect()));
-        }
-        let (key, list) = (PROXY_NAMES[2], bypass.text());
-        if !list.is_empty() {
-            variables.push((key, self.spellings(key).map(|name| literal(name, &list)).collect()));
-        }
-        let ca = |name: &'static str| {
-            (name, vec![literal(name.into(), &format!("{CA_FOLDER}/{CA_FILE}"))])
+        let login =
+            || name("proxy-login", &format!("{}{}", delivery.salt, json!(self.login().data)));
+        let proxy =
+            |it: &ProxyUrl| Proxy { url: it.without_login(), has_login: it.login.is_some() };
+        let offer = Offer {
+            proxies: self.urls.each_ref().map(|it| it.as_ref().map(proxy)),
+            upper_case_only: delivery.upper_case_only,
+            login: self.has_credentials().then(login),
+            // The public roots are not in the name: an operator with newer ones must restart nothing.
+            bundle: delivery.trusted_ca.as_ref().map(|pem| name("proxy-ca", pem)),
+            local_names_but: self.local_names_but.clone(),
+            ..Offer::default()
         };
-        variables.extend(bundle.iter().flat_map(|_| CA_NAMES.map(ca)));
-        let withholds_credentials = self.has_credentials() && !is_trusted;
-        Ok(Offer { variables, login, bundle, withholds_credentials })
+        let credential_namespaces = delivery.credential_namespaces.clone().map(Into::into);
+        Some(Terms { offer, bypass: self.bypass.clone(), credential_namespaces, api_host: None })
     }
 
     /// The Secret with the credentials.

@@ -21,6 +21,11 @@ pub struct Route {
     pub origin: Option<&'static str>,
     /// The clients that decide the other way.
     pub differing: Vec<&'static str>,
+    /// What else there is to know, as that the host is inside the cluster.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
+    #[serde(skip)]
+    pub(crate) host: String,
 }
 
 #[derive(Clone, Copy, PartialEq, IntoStaticStr, VariantArray)]
@@ -66,6 +71,8 @@ impl Route {
             proxy: proxy.map(redact),
             entry: entry.map(String::from),
             origin: None,
+            note: None,
+            host: target.host,
         })
     }
 }
@@ -151,7 +158,7 @@ impl fmt::Display for Route {
             let other = if self.proxy.is_some() { "go direct" } else { "use the proxy" };
             write!(f, "\nbut these would {other}: {}", self.differing.join(", "))?;
         }
-        Ok(())
+        self.note.iter().try_for_each(|note| write!(f, "\n{note}"))
     }
 }
 

@@ -56,8 +56,8 @@ impl Section {
         require!(!from_openshift || (!has_url && listed.is_empty()), "proxy.from", "{rule}");
         let builder =
             ProxySettings::builder().http_proxy(&http).https_proxy(&https).no_proxy(&listed);
-        let builder =
-            builder.omit(&omitted).write(choice("proxy.write", &proxy.write)?.unwrap_or_default());
+        let mode = choice("proxy.write", &proxy.write)?;
+        let builder = mode.into_iter().fold(builder.omit(&omitted), ProxySettingsBuilder::write);
         let limit = budget("proxy.rollout.maxUnavailable", rollout.max_unavailable)?;
         let timeout = timeout("proxy.rollout.timeout", &rollout.timeout)?;
         let mut builder = builder.rollout(limit.unwrap_or(Limit::Percent(25)), timeout);

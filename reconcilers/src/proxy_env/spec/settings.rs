@@ -6,14 +6,20 @@ use kube::core::Selector;
 use reconvoy::Limit;
 
 use super::{
-    no_proxy::{Bypass, is_domain},
+    identity::Identity,
+    no_proxy::{Bypass, is_domain, omissions},
     route::Route,
     url::{self, InvalidProxy, ProxyUrl},
 };
 use crate::{
-    proxy_env::model::offer::{ADJUSTMENTS, PROXY_NAMES},
+    proxy_env::model::{
+        local::{self, Locality},
+        offer::{ADJUSTMENTS, PROXY_NAMES, spellings},
+    },
     spec::{Checked, Problem, Ranges},
 };
+
+pub(super) const API_HOST: &str = "apiServer.host";
 
 /// A proxy setting that is known to be valid. Publish one before [`ProxyEnv`](crate::proxy_env::ProxyEnv).
 ///
@@ -32,6 +38,8 @@ pub struct ProxySettings {
     /// For HTTP and for HTTPS.
     pub(crate) urls: [Option<ProxyUrl>; 2],
     pub(crate) bypass: Bypass,
+    /// If `NO_PROXY` gets the local names: which of them are left out.
+    pub(crate) local_names_but: Option<Vec<String>>,
     pub(crate) delivery: Delivery,
     warnings: Vec<String>,
 }
@@ -39,7 +47,7 @@ pub struct ProxySettings {
 #[derive(Clone, PartialEq)]
 pub(crate) struct Delivery {
     pub(crate) upper_case_only: bool,
-    pub(crate) write: WriteMode,
+    write: Option<WriteMode>,
     pub(crate) limit: Limit,
     pub(crate) timeout: Duration,
     pub(crate) credential_namespaces: Option<Selector>,
@@ -58,6 +66,9 @@ pub enum WriteMode {
     /// One server-side apply. It co-owns each injected container, so an installer that also
     /// applies cannot remove that container until it has opted out.
     Apply,
+    /// A webhook gives each pod its entries as it is created, and the workload's own fields stay as
+    /// they are. It needs [`ProxyEnv::at_admission`](crate::proxy_env::ProxyEnv::at_admission).
+    Admission,
 }
 
 /// Builds [`ProxySettings`].
@@ -77,7 +88,7 @@ impl Default for Delivery {
     fn default() -> Self {
         Self {
             upper_case_only: false,
-            write: WriteMode::Patch,
+            write: None,
             limit: Limit::Percent(25),
             timeout: Duration::from_secs(600),
             credential_namespaces: None,
@@ -95,8 +106,8 @@ impl ProxySettings {
 
     /// No proxy: whatever was injected is removed.
     pub fn none() -> Self {
-        let (urls, bypass, delivery, warnings) = Default::default();
-        Self { urls, bypass, delivery, warnings }
+        let (urls, bypass, local_names_but, delivery, warnings) = Default::default();
+        Self { urls, bypass, local_names_but, delivery, warnings }
     }
 
     /// The proxy variables that a container gets, with credentials masked.
@@ -105,7 +116,8 @@ impl ProxySettings {
         let list = Some(self.bypass.text()).filter(|it| !it.is_empty() && self.has_proxy());
         let set = PROXY_NAMES.into_iter().zip([http, https, list]);
         set.flat_map(|(name, it)| {
-            self.spellings(name).filter_map(move |name| Some((name, it.clone()?)))
+            spellings(name, self.delivery.upper_case_only)
+                .filter_map(move |name| Some((name, it.clone()?)))
         })
         .collect()
     }
@@ -125,8 +137,31 @@ impl ProxySettings {
     /// # Errors
     /// If the text is not a URL.
     pub fn route(&self, url: &str) -> Result<Route, InvalidProxy> {
-        let route = Route::of(url, &self.variables())?;
-        let origin = self.origins().find(|it| Some(it.0) == route.entry.as_deref()).map(|it| it.1);
+        let route = self.route_among(url, &Locality::default())?;
+        let is_short = route.proxy.is_some()
+            && self.local_names_but.is_some()
+            && local::can_stand_alone(&route.host)
+            && !route.host.contains(['.', ':']);
+        let note =
+            "but a pod goes direct if its namespace has a Service of this name when it starts";
+        Ok(Route { note: is_short.then(|| note.into()), ..route })
+    }
+
+    /// The same for a pod that starts now.
+    pub(crate) fn route_among(
+        &self,
+        url: &str,
+        locality: &Locality,
+    ) -> Result<Route, InvalidProxy> {
+        let (mut variables, omitted) = (self.variables(), self.local_names_but.iter());
+        let local: Vec<_> = omitted.flat_map(|it| locality.names(it).0).collect();
+        let lists = variables
+            .iter_mut()
+            .filter(|it| it.0.eq_ignore_ascii_case(PROXY_NAMES[2]) && it.1 != "*");
+        lists.for_each(|(_, list)| list.extend(local.iter().flat_map(|it| [",", &it.0])));
+        let route = Route::of(url, &variables)?;
+        let mut origins = self.origins().chain(local.iter().map(|it| (&*it.0, it.1)));
+        let origin = origins.find(|it| Some(it.0) == route.entry.as_deref()).map(|it| it.1);
         Ok(Route { origin, ..route })
     }
 
@@ -138,10 +173,9 @@ impl ProxySettings {
         self.urls.iter().flatten().any(|url| url.login.is_some())
     }
 
-    /// Clients disagree on which spelling they read.
-    pub(crate) fn spellings(&self, name: &str) -> impl Iterator<Item = String> + use<> {
-        let lower = (!self.delivery.upper_case_only).then(|| name.to_lowercase());
-        [name.to_owned()].into_iter().chain(lower)
+    pub(crate) fn mode(&self, identity: &Identity) -> WriteMode {
+        let usual = identity.notice.as_ref().map_or(WriteMode::Patch, |_| WriteMode::Admission);
+        self.delivery.write.unwrap_or(usual)
     }
 }
 
@@ -170,20 +204,21 @@ impl ProxySettingsBuilder {
         self
     }
 
-    /// Takes entries out of `NO_PROXY`. The word `ipv6` stands for all IPv6 addresses and ranges.
+    /// Takes entries out of `NO_PROXY`. The words `ipv6`, `services` and `nodes` stand for all of their sort.
     pub fn omit(mut self, list: &str) -> Self {
         self.omissions.push(list.into());
         self
     }
 
-    /// Adds loopback and the cluster's own names, ranges and API Service to `NO_PROXY`.
+    /// Adds loopback and the cluster's own names, ranges and API Service to `NO_PROXY`. The running injector
+    /// then adds the short names of Services and the nodes' addresses too, if it may read them.
     pub fn cluster(mut self, domain: &str, pods: &[String], services: &[String]) -> Self {
         self.cluster = Some((domain.into(), [pods.into(), services.into()]));
         self
     }
 
     pub(crate) fn api_host(mut self, host: &str) -> Self {
-        self.additions.push((host.into(), "apiServer.host"));
+        self.additions.push((host.into(), API_HOST));
         self
     }
 
@@ -224,9 +259,10 @@ impl ProxySettingsBuilder {
         self
     }
 
-    /// Sets how workloads are written.
+    /// Sets how workloads are written: by default at admission if the injector has webhooks, and
+    /// else by a patch.
     pub fn write(mut self, mode: WriteMode) -> Self {
-        self.delivery.write = mode;
+        self.delivery.write = Some(mode);
         self
     }
 
@@ -254,6 +290,9 @@ impl ProxySettingsBuilder {
         for url in urls.iter_mut().flatten() {
             url.login = self.login.clone().or(url.login.take());
         }
+        let is_ours = self.verbatim.is_none() && self.cluster.is_some();
+        let local_names_but =
+            is_ours.then(|| self.omissions.iter().flat_map(|it| omissions(it)).collect());
         let mut bypass = match (self.verbatim, &self.cluster) {
             (Some(list), _) => list,
             (None, Some((domain, [pods, services]))) => {
@@ -278,8 +317,13 @@ impl ProxySettingsBuilder {
                 "must hold PEM certificates, and no private key"
             );
         }
-        let settings =
-            ProxySettings { urls, bypass, delivery: self.delivery, warnings: Vec::new() };
+        let settings = ProxySettings {
+            urls,
+            bypass,
+            local_names_but,
+            delivery: self.delivery,
+            warnings: Vec::new(),
+        };
         if settings.has_proxy() && settings.bypass.has_ipv6_range() {
             let remedy = format!("annotate such a workload with {}: ipv6", ADJUSTMENTS[1]);
             warnings.push(format!(

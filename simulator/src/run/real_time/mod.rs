@@ -12,10 +12,7 @@ use std::{
 
 use self::log::Log;
 pub(super) use self::{leases::Holders, log::Secrets};
-use super::{
-    Run,
-    network::{Flight, Landed},
-};
+use super::Run;
 use crate::{
     Moment,
     oracles::{Baseline, Footprint, Rest},
@@ -42,8 +39,6 @@ pub(super) struct RealTime<'a> {
     post: Sender<Letter>,
     inbox: Receiver<Letter>,
     log: Log,
-    /// The requests that wait for a webhook.
-    pub(super) suspended: Vec<(Flight, Landed)>,
     /// When a program last showed that it is still starting.
     stirred: Moment,
     baseline: &'a Baseline,
@@ -69,7 +64,6 @@ impl<'a> RealTime<'a> {
             post,
             inbox,
             log: Log::default(),
-            suspended: Vec::new(),
             stirred: Moment::START,
             baseline,
             part,
@@ -92,12 +86,6 @@ impl<'a> RealTime<'a> {
 impl Run<'_> {
     /// In real time, waits for `horizon`. Returns whether an external program did something first.
     pub(super) fn wait_for_news(&mut self, horizon: Moment) -> bool {
-        if self.real_time.is_none() {
-            return false;
-        }
-        if self.call_webhooks() {
-            return true;
-        }
         let letter = self.real_time.as_ref().and_then(|it| {
             // What is overdue goes first, or a talkative program would stop the world.
             let wait = Some(it.until(horizon)).filter(|wait| !wait.is_zero())?;

@@ -5,10 +5,9 @@ use std::{collections::BTreeSet, io, sync::Arc, time::Duration};
 use super::log;
 use crate::{
     Moment, Oracle,
-    api::calls::{Call, Reply},
     process::{
         Request,
-        child::{Birth, Launcher, News, Order, Pending, Tell},
+        child::{Birth, Launcher, News, Tell},
     },
     run::{
         Run,
@@ -142,32 +141,5 @@ impl Run<'_> {
             );
         }
         self.end(index, now, End::Exit(failure));
-    }
-
-    /// Passes the API server's calls on, as a Service would. Returns whether there were any.
-    pub(super) fn call_webhooks(&mut self) -> bool {
-        let calls = self.world.server.calls.take_unmade();
-        let has_any = !calls.is_empty();
-        for call in calls {
-            let is_ready = |it: &&Outsider| it.is_up();
-            let in_turn = self.members.iter().cycle().skip(self.leader).take(self.members.len());
-            match in_turn.filter_map(|it| it.instance.as_ref()?.outside()).find(is_ready) {
-                Some(outsider) => {
-                    outsider.child.order(Order::Call(Pending::new(call, outsider.tell.clone())))
-                }
-                None => self.note_reply(
-                    &call,
-                    Err("failed to call webhook: no endpoints available".into()),
-                ),
-            }
-        }
-        has_any
-    }
-
-    fn note_reply(&mut self, call: &Call, reply: Reply) {
-        self.world.server.calls.note_reply(call, reply);
-        self.world.resume_watches();
-        let suspended = self.real_time.as_mut().map(|it| std::mem::take(&mut it.suspended));
-        suspended.into_iter().flatten().for_each(|(flight, then)| self.land(flight, then));
     }
 }

@@ -6,6 +6,7 @@ mod embedding;
 mod graph;
 mod rights;
 mod runtime;
+pub mod webhooks;
 
 use std::sync::{Arc, Mutex};
 

@@ -13,9 +13,6 @@ fn scenario(name: &str) -> Sim {
 #[rstest]
 fn passes(
     #[values(
-        "proxy-rotation",
-        "proxy-bad-value",
-        "proxy-takeover",
         "fresh-install",
         "byo-cni",
         "handover",
@@ -32,6 +29,21 @@ fn passes(
     name: &str,
 ) {
     let report = Search::new().seeds(1).episodes(1).run(&scenario(name));
+    assert!(report.passed(), "{report}");
+}
+
+fn in_mode(name: &str, write: &str) -> Sim {
+    let source =
+        catalog().source(name).unwrap().replace("write: Admission", &format!("write: {write}"));
+    catalog().parse(&source).unwrap()
+}
+
+#[rstest]
+fn the_proxy_is_delivered(
+    #[values("proxy-rotation", "proxy-bad-value", "proxy-revert", "proxy-takeover")] name: &str,
+    #[values("Admission", "Patch", "Apply")] write: &str,
+) {
+    let report = Search::new().seeds(1).episodes(0).run(&in_mode(name, write));
     assert!(report.passed(), "{report}");
 }
 

@@ -1,0 +1,5 @@
+//! Serving webhooks over HTTPS, with a certificate that the replicas keep among themselves.
+
+mod certificates;
+mod keeper;
+mod server;
