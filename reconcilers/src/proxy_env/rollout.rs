@@ -96,8 +96,7 @@ impl Pass {
                 .told(ready!("Immutable", "a Job's pod template cannot change; {remedy}"))
                 .await;
         }
-        let turn =
-            if plan.restarts() { self.await_turn(&plan.wanted, pacing).await? } else { None };
+        let turn = if plan.restarts() { self.await_turn(&plan, pacing).await? } else { None };
         self.make_copies(&plan).await?;
         // A change is named for the generation that it is made to, so no two have one name.
         let change = plan.restarts().then(|| workload.generation.to_string());
@@ -164,11 +163,18 @@ impl Pass {
         }
     }
 
-    async fn await_turn(&self, edit: &Edit<'_>, pacing: Pacing) -> Result<Option<Turn>> {
+    async fn await_turn(&self, plan: &Plan<'_>, pacing: Pacing) -> Result<Option<Turn>> {
+        let edit = &plan.wanted;
         let (Self { workload, context, .. }, now) = (self, Instant::now().into_std());
         if let Some(pause) = context.memo(|history: &mut History| history.pause(edit.stamp(), now))
         {
             context.recheck_after(pause);
+            if plan.only_restarts() {
+                block!(
+                    "Missed",
+                    "its pods keep missing the webhook; see that the API server reaches every replica"
+                );
+            }
             let remedy =
                 format!("have it ignore the field manager {}", self.injector.identity.manager);
             let rival = &workload.last_writer;

@@ -96,7 +96,10 @@ impl Model for Injection {
 fn pod_changed(world: &mut World, change: &Change) {
     let pod = change.object();
     let goes = change.after.is_none() || change.alters("/metadata/deletionTimestamp");
-    if goes && change.actor.is_process() && pod.has_condition("Ready") {
+    let node = world.get("nodes", "", pod["spec"]["nodeName"].as_str().unwrap_or_default());
+    let is_drained = node.is_some_and(|it| it["spec"]["unschedulable"] == true)
+        || pod.has_condition("DisruptionTarget");
+    if goes && change.actor.is_process() && pod.has_condition("Ready") && !is_drained {
         world.violate("ready-pods", &label(pod), "it is deleted, though it is Ready");
     }
     let Some(workload) = workload_of(world, pod).filter(|_| change.before.is_none()).cloned()

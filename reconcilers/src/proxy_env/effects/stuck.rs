@@ -1,5 +1,7 @@
 //! Letting a correction into a StatefulSet, whose controller never replaces a pod that is not Ready.
 
+use std::time::Duration;
+
 use kube::core::Expression;
 use reconvoy::{Context, Deletes, Found, Result, Watched};
 use tokio::time::Instant;
@@ -18,6 +20,9 @@ use crate::{
         spec::Identity,
     },
 };
+
+/// How long a pod that has not failed gets to become Ready.
+const START_UP: Duration = Duration::from_secs(60);
 
 inputs! {
     pub(crate) struct StuckPods(identity: &Identity) {
@@ -46,7 +51,9 @@ impl StuckPods {
         let owner = Of { kind: "StatefulSet".into(), key: workload.key().clone() };
         let members = pods.map(|it| it.find(&owner)).unwrap_or_default();
         let now = Instant::now().into_std();
-        let Some(pod) = members.iter().find(|it| it.is_stuck(workload, is_in_flight)) else {
+        let mut stuck = members.iter().filter(|it| it.is_stuck(workload, is_in_flight));
+        let Some(pod) = stuck.find(|it| it.is_failing || context.has_lasted(it.uid(), START_UP))
+        else {
             return Ok(());
         };
         let attempt = workload.edition.wrapping_add(pod.ordinal.unwrap_or(0) as u32);

@@ -25,7 +25,10 @@ pub(crate) struct Write<'a> {
     template_notes: Changes,
     template_labels: Changes,
     notes: Changes,
+    /// The entries that are listed as ours on the workload itself, where that restarts nothing.
+    adopted: Record,
     inherits: bool,
+    is_pinned: bool,
 }
 
 impl<'a> Write<'a> {
@@ -37,28 +40,36 @@ impl<'a> Write<'a> {
             true => edit.record().text(),
             false => workload.template_notes.get(key).cloned(),
         };
-        let template_notes = vec![(key.clone(), record)];
-        let (template_labels, notes, inherits) = Default::default();
-        let write = Self { edit, identity, template_notes, template_labels, notes, inherits };
+        let write = Self {
+            edit,
+            identity,
+            template_notes: vec![(key.clone(), record)],
+            template_labels: Vec::new(),
+            notes: Vec::new(),
+            adopted: Record::read(workload.notes.get(key)),
+            inherits: false,
+            is_pinned: workload.template_notes.get(&identity.pin()).is_some(),
+        };
         write.adopting(|_, it| it.standing == Standing::Inherited)
     }
 
-    /// Lists entries as ours on the workload itself, where that restarts nothing.
     fn adopting(mut self, is_new: impl Fn(&str, &Entry) -> bool) -> Self {
-        let (workload, key) = (self.edit.workload, &self.identity.manager);
-        let mut adopted = Record::read(workload.notes.get(key));
-        for (container, it) in workload.entries().filter(|it| is_new(it.0, it.1)) {
-            adopted.insert(container, &it.name, Some(it.digest));
+        for (container, it) in self.edit.workload.entries().filter(|it| is_new(it.0, it.1)) {
+            self.adopted.insert(container, &it.name, Some(it.digest));
             self.inherits = true;
         }
-        self.notes.retain(|it| it.0 != *key);
-        self.notes.push((key.clone(), adopted.text().filter(|_| !self.edit.wants_nothing())));
         self
+    }
+
+    /// What was adopted stays listed while it has any proxy, since an undo may bring it back.
+    fn notes(&self) -> Changes {
+        let adopted = self.adopted.text().filter(|_| self.is_pinned || !self.edit.wants_nothing());
+        [(self.identity.manager.clone(), adopted)].into_iter().chain(self.notes.clone()).collect()
     }
 
     /// For a pod, which needs no record.
     pub(crate) fn entries_only(self) -> Self {
-        Self { template_notes: Vec::new(), notes: Vec::new(), ..self }
+        Self { template_notes: Vec::new(), ..self }
     }
 
     pub(crate) fn was_healthy(mut self, change: Option<String>) -> Self {
@@ -72,7 +83,7 @@ impl<'a> Write<'a> {
         self.template_notes.push((identity.pin(), is_wanted.then(|| note::write(offer))));
         self.template_labels
             .push((identity.manager.clone(), is_wanted.then(|| label.text().into())));
-        self
+        Self { is_pinned: is_wanted, ..self }
     }
 
     /// With a time it replaces the pods, whatever else changes. Without one it tidies up after that.
@@ -136,7 +147,7 @@ impl<'a> Write<'a> {
         let drops = |changes: &Changes, notes: &Notes| {
             changes.iter().any(|(key, value)| value.is_none() && notes.get(key).is_some())
         };
-        let drops_notes = drops(&self.notes, &workload.notes)
+        let drops_notes = drops(&self.notes(), &workload.notes)
             || drops(&self.template_notes, &workload.template_notes);
         !self.inherits
             && self.template_labels.iter().all(|it| workload.template_labels.get(&it.0).is_none())
@@ -164,7 +175,7 @@ impl<'a> Write<'a> {
             own[list.field] = entries;
             template["spec"][container.place.0] = named.into_iter().chain([own]).collect();
         }
-        let mut configuration = annotations(&self.notes).unwrap_or_else(|| json!({}));
+        let mut configuration = annotations(&self.notes()).unwrap_or_else(|| json!({}));
         if !template.is_null() {
             let steps = self.edit.workload.template.rsplit('/').filter(|step| !step.is_empty());
             let nested = steps.fold(template, |inner, step| json!({step: inner}));
@@ -189,7 +200,7 @@ impl<'a> Write<'a> {
                 &self.template_notes,
             ))
             .chain(set(workload.template, "labels", labels, &self.template_labels))
-            .chain(set("", "annotations", &workload.notes, &self.notes))
+            .chain(set("", "annotations", &workload.notes, &self.notes()))
             .collect()
     }
 

@@ -44,8 +44,8 @@ pub(crate) struct Member {
 }
 
 impl Member {
-    /// Whether it keeps the proxy that would cure it from reaching its StatefulSet. One that is only
-    /// slow may be recovering its data, and is left alone unless it may be slow by our doing.
+    /// Whether it keeps the proxy that would cure it from reaching its StatefulSet. One that is only slow
+    /// may be recovering its data, and counts only if it may be slow by our doing.
     pub(crate) fn is_stuck(&self, workload: &Workload, is_in_flight: bool) -> bool {
         let Sort::Ordered(first) = workload.sort else { return false };
         self.edition != workload.edition

@@ -70,7 +70,16 @@ async fn inside_traffic_stays_inside_and_the_internet_is_not_exempt() {
         ("https://other.shop", "pppp"),
     ] {
         assert_eq!(ways(&shop, variable(&pod, "NO_PROXY"), url), expected, "{url}");
-        let route = shop.plane.reconvoy(&["route", "-n", "shop", "--workload", "deploy/web", url]);
+        let route = shop.plane.reconvoy(&[
+            "route",
+            "-n",
+            "shop",
+            "--workload",
+            "deploy/web",
+            "-c",
+            "app",
+            url,
+        ]);
         assert_eq!(route.starts_with("direct"), expected.starts_with('d'), "{url}: {route}");
     }
 
@@ -87,7 +96,7 @@ async fn inside_traffic_stays_inside_and_the_internet_is_not_exempt() {
     };
     assert!(route("-n shop http://late").starts_with("direct: the entry late"));
     assert!(
-        route("-n shop --workload deploy/web http://late")
+        route("-n shop --workload deploy/web -c app http://late")
             .contains("the Service shop/late. A pod knows only")
     );
     assert!(
