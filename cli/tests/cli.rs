@@ -238,8 +238,11 @@ fn manifests_hold_no_namespace_and_give_helm_what_it_needs() {
 #[test]
 fn manifests_leave_out_the_rights_of_what_is_disabled() {
     let (_, all, _) = reconvoy("manifests --probes-port 9440");
-    let (_, few, _) = reconvoy("manifests --disable handover --disable proxy-secrets");
-    for part in ["escalate", "secrets", "pods/eviction", "livenessProbe"] {
+    let (_, few, _) =
+        reconvoy("manifests --disable handover --disable proxy-secrets --disable webhook");
+    for part in
+        ["escalate", "secrets", "pods/eviction", "livenessProbe", "MutatingWebhookConfiguration"]
+    {
         assert!(all.contains(&format!(" {part}")) && !few.contains(&format!(" {part}")), "{part}");
     }
     assert!(few.contains("--disable=cilium") && few.contains("reconvoy-proxy-env"));

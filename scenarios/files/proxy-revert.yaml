@@ -45,6 +45,3 @@ steps:
   - when: rest
     name: the change is reverted
     patch: {apiVersion: reconvoy.dev/v1alpha1, kind: ClusterNetwork, metadata: {name: cluster}, spec: {proxy: {noProxy: [.corp.example.com]}}}
-# How many pods get stuck depends on the faults. The invariant "ready-pods" judges each deletion.
-waive:
-  - {oracle: no-extra-deletions, for: pods/default/db-}

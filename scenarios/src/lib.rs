@@ -17,7 +17,7 @@ pub use self::{
     actors::{
         daemon::{NodeAgent, node_daemon},
         host::SimulatedHost,
-        operator,
+        operator, operator_with_webhook,
     },
     catalog::catalog,
     models::{chart::render_chart, helm::SimulatedHelm},

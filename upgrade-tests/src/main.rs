@@ -9,8 +9,8 @@ mod stored;
 
 use std::time::Duration;
 
-use new::agent::Agent;
-use reconvoy_scenarios::{catalog, node_daemon, operator};
+use new::{admin::Manifests, agent::Agent};
+use reconvoy_scenarios::{catalog, node_daemon, operator, operator_with_webhook};
 use reconvoy_sim::{Oracle, Report, Search, Sim, Step};
 use rstest::rstest;
 
@@ -86,6 +86,20 @@ fn this_release_finishes_what_the_last_began(
             new_agents_on(&["node-3"], story, sim).at_rest(Step::run("a while passes", |_| Ok(())));
         new_agents_on(&["node-1", "node-new"], story, sim)
     });
+}
+
+#[test]
+fn going_over_to_admission_restarts_no_workload() {
+    let mut webhook = Manifests::default().objects();
+    webhook.retain(|it| it["kind"] == "Service" || it["kind"] == "MutatingWebhookConfiguration");
+    let sim = cluster(PROXY).process(OLD, earlier::operator).at_rest(Step::stop(OLD));
+    let sim = webhook.iter().fold(sim, |sim, it| sim.at_rest(Step::apply(it.to_string())));
+    let sim = sim.at_rest(Step::start(NEW, operator_with_webhook));
+    let sim = sim.invariant_of_changes("no restart", |_, change| {
+        change.actor.name() != NEW || !change.alters("/spec/template")
+    });
+    let report = Search::new().seeds(0).run(&sim);
+    assert!(report.passed(), "{}", account(report, 0));
 }
 
 #[rstest]

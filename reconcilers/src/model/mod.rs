@@ -29,5 +29,5 @@ pub(crate) use self::{
     publication::{Edition, KubeletSettings, Payload, k8sd_turns_kube_proxy_off},
     routing::{Admission, Placement, Profile},
     stage::Stage,
-    workload::{Health, History, Pacing, WorkloadFacts},
+    workload::{Fight, Health, History, Misses, Pacing, WorkloadFacts},
 };

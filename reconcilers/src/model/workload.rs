@@ -2,10 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-/// Writing the same entries this often is a fight. An undo or a replace now and then is none.
-const FREE_WRITES: u32 = 3;
-const FIRST_PAUSE: Duration = Duration::from_secs(300);
-/// Entries that have stayed for this long are no longer contested.
+/// A write that has not been needed again for this long has ended its streak.
 const PEACE: Duration = Duration::from_secs(3600);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -44,9 +41,17 @@ pub(crate) enum Pacing {
 pub(crate) struct History {
     /// The change after which it was last seen at rest. Whatever ails it since is not our doing.
     survived: Option<String>,
-    /// The entries that were last written, how often in a row, and when the next write is due.
-    streak: Option<(u32, u32, Instant)>,
 }
+
+/// The same write, needed again and again: what it was, how often, and when the next is due. From the
+/// `FREE`th on, each is followed by a pause that begins at so many seconds, and doubles.
+#[derive(Default)]
+pub(crate) struct Streak<const FREE: u32, const SECONDS: u64>(Option<(u32, u32, Instant)>);
+
+/// Writing the same entries three times is a fight. An undo or a replace now and then is none.
+pub(crate) type Fight = Streak<3, 300>;
+/// Pods that miss the webhook once more are likely to do so for a while.
+pub(crate) type Misses = Streak<1, 30>;
 
 impl History {
     pub(crate) fn pacing(&mut self, facts: WorkloadFacts) -> Pacing {
@@ -61,18 +66,20 @@ impl History {
             Pacing::AtOnce
         }
     }
+}
 
+impl<const FREE: u32, const SECONDS: u64> Streak<FREE, SECONDS> {
     pub(crate) fn wrote(&mut self, stamp: u32, now: Instant) {
-        let earlier = self.streak.filter(|(last, _, due)| *last == stamp && now < *due + PEACE);
+        let earlier = self.0.filter(|(last, _, due)| *last == stamp && now < *due + PEACE);
         let count = earlier.map_or(0, |(_, count, _)| count) + 1;
-        let over = count.checked_sub(FREE_WRITES);
-        let pause = over.map_or(Duration::ZERO, |over| FIRST_PAUSE * (1 << over.min(8)));
-        self.streak = Some((stamp, count, now + pause));
+        let over = count.checked_sub(FREE);
+        let pause = over.map_or(Duration::ZERO, |over| Duration::from_secs(SECONDS << over.min(8)));
+        self.0 = Some((stamp, count, now + pause));
     }
 
-    /// How much longer to hold back these entries, if at all.
+    /// How much longer to hold this write back, if at all.
     pub(crate) fn pause(&self, stamp: u32, now: Instant) -> Option<Duration> {
-        let (_, _, due) = self.streak.filter(|(last, ..)| *last == stamp)?;
+        let (_, _, due) = self.0.filter(|(last, ..)| *last == stamp)?;
         Some(due.saturating_duration_since(now)).filter(|left| !left.is_zero())
     }
 }

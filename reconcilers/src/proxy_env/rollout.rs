@@ -18,7 +18,7 @@ use super::{
     spec::{Identity, ProxySettings, WriteMode},
 };
 use crate::{
-    model::{History, Pacing, WorkloadFacts},
+    model::{Fight, History, Misses, Pacing, WorkloadFacts},
     support::macros::constant,
 };
 
@@ -164,10 +164,13 @@ impl Pass {
     }
 
     async fn await_turn(&self, plan: &Plan<'_>, pacing: Pacing) -> Result<Option<Turn>> {
-        let edit = &plan.wanted;
-        let (Self { workload, context, .. }, now) = (self, Instant::now().into_std());
-        if let Some(pause) = context.memo(|history: &mut History| history.pause(edit.stamp(), now))
-        {
+        let (Self { workload, context, .. }, edit) = (self, &plan.wanted);
+        let (stamp, now) = (edit.stamp(), Instant::now().into_std());
+        let pause = match plan.only_restarts() {
+            true => context.memo(|it: &mut Misses| it.pause(stamp, now)),
+            false => context.memo(|it: &mut Fight| it.pause(stamp, now)),
+        };
+        if let Some(pause) = pause {
             context.recheck_after(pause);
             if plan.only_restarts() {
                 block!(
@@ -227,9 +230,11 @@ impl Pass {
             );
         }
         outcome?;
-        context.memo(|history: &mut History| {
-            history.wrote(plan.wanted.stamp(), Instant::now().into_std())
-        });
+        let (stamp, now) = (plan.wanted.stamp(), Instant::now().into_std());
+        match plan.only_restarts() {
+            true => context.memo(|it: &mut Misses| it.wrote(stamp, now)),
+            false => context.memo(|it: &mut Fight| it.wrote(stamp, now)),
+        }
         context.event(workload, "Applied", &format!("changed to {}", self.aim(&plan.wanted))).await;
         Ok(())
     }

@@ -20,7 +20,10 @@ pub async fn operator(process: Process) -> Result<(), GraphError> {
 }
 
 /// The same with `--webhook`, as `reconvoy manifests` installs it.
-pub(crate) async fn operator_with_webhook(process: Process) -> Result<(), GraphError> {
+///
+/// # Errors
+/// If the graph is invalid.
+pub async fn operator_with_webhook(process: Process) -> Result<(), GraphError> {
     run(process, |injector| injector.at_admission(SYSTEM)).await
 }
 

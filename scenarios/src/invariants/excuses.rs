@@ -40,6 +40,14 @@ impl Model for Handover {
 pub(super) struct Injector;
 
 impl Model for Injector {
+    /// Which of a StatefulSet's pods is not Ready when a change reaches it depends on the faults.
+    fn excuses_deletion(&self, _: &World, change: &Change) -> bool {
+        let pod = change.object();
+        change.is("pods")
+            && pod.label("statefulset.kubernetes.io/pod-name").is_some()
+            && !pod.has_condition("Ready")
+    }
+
     /// It says how a workload was when the last change reached it.
     fn is_history(&self, _: &str, field: &str) -> bool {
         field.ends_with("proxy-env.was-healthy")

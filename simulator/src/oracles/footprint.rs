@@ -15,6 +15,8 @@ use crate::{
     },
 };
 
+const REVISION: &str = "deployment.kubernetes.io/revision";
+
 /// What a run leaves in the cluster, and what its processes deleted on the way.
 #[derive(Default)]
 pub(crate) struct Footprint {
@@ -47,7 +49,11 @@ impl Footprint {
         for resource in store.resources().filter(|it| is_compared(it)) {
             let has_status = !crate::api::registry::is_built_in(resource) || is_replaced(resource);
             for object in store.list(resource, "").filter(|it| !store.is_pristine(it)) {
-                let slot = footprint.objects.entry(stable_name(resource, object)).or_default();
+                let name = deployed_name(world, object).filter(|_| !is_replaced("replicasets"));
+                let slot = footprint
+                    .objects
+                    .entry(name.unwrap_or_else(|| stable_name(resource, object)))
+                    .or_default();
                 *slot = match object["metadata"]["generateName"] {
                     Value::Null => essence(resource, object, has_status),
                     _ => json!({"count": slot["count"].int() + 1}),
@@ -77,10 +83,23 @@ impl Footprint {
     }
 }
 
+/// A Deployment's pod goes by whether it is of the latest revision. Its own name has a hash of the
+/// template, and so of any time in that.
+fn deployed_name(world: &World, pod: &Object) -> Option<String> {
+    let owner = |of: &Object, kind: &str, resource| {
+        let owner = of.controller().filter(|it| it["kind"] == kind)?;
+        world.get(resource, of.namespace(), owner["name"].text())
+    };
+    let set = owner(pod, "ReplicaSet", "replicasets.apps").filter(|_| pod["kind"] == "Pod")?;
+    let deployment = owner(set, "Deployment", "deployments.apps")?;
+    let age =
+        if set.annotation(REVISION) == deployment.annotation(REVISION) { "" } else { "earlier-" };
+    Some(format!("pods/{}-{age}*", deployment.key()))
+}
+
 /// An object without what counts the steps that led to it.
 fn essence(resource: &str, object: &Object, has_status: bool) -> Value {
-    const HISTORY: [&str; 2] =
-        ["deployment.kubernetes.io/revision", "deprecated.daemonset.template.generation"];
+    const HISTORY: [&str; 2] = [REVISION, "deprecated.daemonset.template.generation"];
     let (mut body, metadata) = (object.to_json(), &object["metadata"]);
     let annotations =
         metadata["annotations"].entries().filter(|(key, _)| !HISTORY.contains(&key.as_str()));

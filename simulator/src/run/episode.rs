@@ -63,6 +63,7 @@ impl<'a> Run<'a> {
         if !is_due
             || self.has_rested
             || !self.held.is_empty()
+            || self.steps_under_way > 0
             || self.world.now() < self.staff_settles
         {
             return;

@@ -72,6 +72,8 @@ pub(crate) struct Run<'a> {
     taken: Vec<bool>,
     /// The steps that are due, but wait for the first of them to be possible.
     held: VecDeque<usize>,
+    /// How many steps wait for a webhook. No other begins meanwhile.
+    steps_under_way: u32,
     /// Steps that can be undone, and whose turn has come.
     undoable: Vec<usize>,
     /// A step after which a process restarted a workload.
@@ -131,6 +133,7 @@ impl<'a> Run<'a> {
             beats: Vec::new(),
             fired: Vec::new(),
             held: VecDeque::new(),
+            steps_under_way: 0,
             undoable: Vec::new(),
             blamed_step: None,
             has_rested: false,

@@ -99,7 +99,8 @@ impl<'a> Run<'a> {
     }
 
     fn take_held_steps(&mut self) {
-        while self.obstacle().is_none()
+        while self.steps_under_way == 0
+            && self.obstacle().is_none()
             && let Some(index) = self.held.pop_front()
         {
             self.take_step_now(index);
@@ -166,8 +167,13 @@ impl<'a> Run<'a> {
                 error.is_suspension() || (error.code() == 500 && self.world.server.may_call());
             if may_pass && self.world.now() < since + self.sim.patience() {
                 self.stay_busy(RETRY);
-                return self
-                    .after(RETRY, move |run| run.change_world(step, &changes[index..], since));
+                self.steps_under_way += 1;
+                return self.after(RETRY, move |run| {
+                    run.steps_under_way -= 1;
+                    run.change_world(step, &changes[index..], since);
+                    run.renew_backup();
+                    run.take_held_steps();
+                });
             }
             let message = format!("the step {:?} failed: {error}", step.description);
             return self.world.violate(SCENARIO_RUNS, "", message);

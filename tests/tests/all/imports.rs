@@ -176,7 +176,8 @@ fn models_are_pure() {
         for path in paths.all() {
             let is_foreign = ["kube", "k8s_openapi", "tokio", "reconvoy"].contains(&&*path[0]);
             let does_io =
-                path.iter().any(|it| ["fs", "io", "env", "net", "now", "elapsed"].contains(&&**it));
+                path.iter().any(|it| ["fs", "io", "env", "net", "now", "elapsed"].contains(&&**it))
+                    && path.last().is_none_or(|it| it != "IpAddr");
             let leaves = modules
                 .resolve(name, path)
                 .is_some_and(|it| !it.contains(&"model".into()) && it[0] != "support");

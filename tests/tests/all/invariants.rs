@@ -146,6 +146,11 @@ fn injecting_carelessly() {
         "copies",
         &[COPY, (LOGS, MOUNT), ("DELETE /api/v1/namespaces/default/secrets/proxy-a", "{}")],
     );
+    // The first write only lets the pod become Ready.
+    injector_trips(
+        "ready-pods",
+        &[(LOGS, "{}"), ("DELETE /api/v1/namespaces/trusted/pods/mirror-0", "{}")],
+    );
     injector_trips("converges", &[]);
 }
 

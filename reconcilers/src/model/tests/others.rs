@@ -93,8 +93,7 @@ fn the_annotation_stays_while_it_can_mislead_nobody() {
 #[test]
 #[expect(clippy::disallowed_methods, reason = "any instant will do")]
 fn a_fight_slows_down_until_there_is_peace() {
-    let (mut history, start, minute) =
-        (History::default(), Instant::now(), Duration::from_secs(60));
+    let (mut history, start, minute) = (Fight::default(), Instant::now(), Duration::from_secs(60));
     let mut write = |stamp, minutes: u32| {
         history.wrote(stamp, start + minute * minutes);
         assert_eq!(history.pause(stamp + 1, start), None);

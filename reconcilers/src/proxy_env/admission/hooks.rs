@@ -128,6 +128,7 @@ impl Hooks {
     ) -> Result<Value> {
         let (identity, shape) = (&self.identity, Shape::deserialize(&object)?);
         let Some((pointer, _)) = shape.template() else { return Ok(object) };
+        let adopted = record(&object, identity);
         let is_unchanged =
             review.old.as_ref().is_some_and(|it| it.pointer(pointer) == object.pointer(pointer));
         let Some(template) = object.pointer_mut(pointer).filter(|_| !is_unchanged) else {
@@ -141,7 +142,8 @@ impl Hooks {
             return Ok(object);
         }
         let Some(terms) = self.terms(&review).await? else { return Ok(object) };
-        give_way(template, identity);
+        let records = [adopted, record(template, identity)];
+        give_way(template, &records);
         let Some(workload) = workload(&object, kind, identity, review.namespace.as_deref())? else {
             return Ok(object);
         };
@@ -156,6 +158,10 @@ impl Hooks {
     }
 
     async fn admit_pod(self: Arc<Self>, pod: Value, review: Review<Value>) -> Result<Value> {
+        // It only stands for a pod that a kubelet already runs.
+        if pod["metadata"]["annotations"]["kubernetes.io/config.mirror"].is_string() {
+            return Ok(pod);
+        }
         let (identity, terms) = (&self.identity, self.terms(&review).await?);
         let mut wrapped =
             json!({"metadata": {"labels": pod["metadata"]["labels"]}, "spec": {"template": pod}});
@@ -214,10 +220,14 @@ pub(in crate::proxy_env) fn expand(object: &mut Value, identity: &Identity) -> R
     Write::new(&edit, identity).edit(object).map(drop).map_err(Error::msg)
 }
 
+fn record(object: &Value, identity: &Identity) -> Record {
+    Record::read(
+        object["metadata"]["annotations"][&identity.manager].as_str().map(String::from).as_ref(),
+    )
+}
+
 /// An owner's value that is merged into an entry of ours from before takes that entry's place.
-fn give_way(template: &mut Value, identity: &Identity) {
-    let text = template["metadata"]["annotations"][&identity.manager].as_str().map(String::from);
-    let record = Record::read(text.as_ref());
+fn give_way(template: &mut Value, records: &[Record]) {
     let lists = template["spec"].as_object_mut().into_iter().flatten();
     let lists = lists.filter(|it| matches!(&**it.0, "containers" | "initContainers"));
     for container in lists.filter_map(|it| it.1.as_array_mut()).flatten() {
@@ -226,7 +236,8 @@ fn give_way(template: &mut Value, identity: &Identity) {
         for entry in entries.filter_map(Value::as_object_mut).filter(|it| it.len() > 2) {
             let variable = entry.get("name").and_then(Value::as_str).unwrap_or_default().to_owned();
             entry.retain(|field, value| {
-                !record.has(&name, &variable, digest(&json!({"name": variable, field: value})))
+                let digest = digest(&json!({"name": variable, field: value}));
+                !records.iter().any(|it| it.has(&name, &variable, digest))
             });
         }
     }

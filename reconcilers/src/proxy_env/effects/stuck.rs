@@ -7,10 +7,10 @@ use reconvoy::{Context, Deletes, Found, Result, Watched};
 use tokio::time::Instant;
 
 use crate::{
-    model::{Health, History},
+    model::{Fight, Health},
     proxy_env::{
         model::{
-            member::Member,
+            member::{Condition, Member},
             workload::{Sort, Workload},
         },
         observe::{
@@ -33,7 +33,7 @@ inputs! {
 
 /// A pod that keeps coming back as it was is not deleted without end.
 #[derive(Default)]
-struct Deletions(History);
+struct Deletions(Fight);
 
 impl StuckPods {
     pub(crate) async fn delete(
@@ -52,8 +52,9 @@ impl StuckPods {
         let members = pods.map(|it| it.find(&owner)).unwrap_or_default();
         let now = Instant::now().into_std();
         let mut stuck = members.iter().filter(|it| it.is_stuck(workload, is_in_flight));
-        let Some(pod) = stuck.find(|it| it.is_failing || context.has_lasted(it.uid(), START_UP))
-        else {
+        let Some(pod) = stuck.find(|it| {
+            it.condition == Condition::Failing || context.has_lasted(it.uid(), START_UP)
+        }) else {
             return Ok(());
         };
         let attempt = workload.edition.wrapping_add(pod.ordinal.unwrap_or(0) as u32);

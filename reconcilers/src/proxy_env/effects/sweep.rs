@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use k8s_openapi::api::{
     apps::v1::{ControllerRevision, ReplicaSet},
+    batch::v1::Job,
     core::v1::Pod,
 };
 use kube::{
@@ -11,12 +12,13 @@ use kube::{
     api::{ApiResource, DynamicObject},
 };
 use reconvoy::{Access, Context, Found, Input, Outcome, Result, Rights, Source, Verb, Watched};
+use serde::Deserialize;
 
 use super::copies::Copies;
 use crate::{
     proxy_env::{
         model::{note, offer::Offer, workload::Workload},
-        observe::{Surroundings, Uses, locality::if_allowed, pods::references},
+        observe::{Shape, Surroundings, Uses, locality::if_allowed, pods::references},
         spec::{Identity, ProxySettings},
     },
     support::{macros::constant, pages},
@@ -141,7 +143,12 @@ impl Sweeper {
         let entry = (users, copy.key().namespace().unwrap_or_default().to_owned());
         if !in_use.contains_key(&entry) {
             let names = match users {
-                Users::Pods => self.named_in::<Pod>(&entry.1, "", pages::UNFINISHED).await?,
+                Users::Pods => [
+                    self.named_in::<Pod>(&entry.1, "", pages::UNFINISHED).await?,
+                    // That of a CronJob may be between two pods.
+                    self.named_in::<Job>(&entry.1, "/spec/template", "").await?,
+                ]
+                .concat(),
                 Users::Revisions => [
                     self.named_in::<ReplicaSet>(&entry.1, "/spec/template", "").await?,
                     self.named_in::<ControllerRevision>(&entry.1, "/data/spec/template", "")
@@ -164,7 +171,8 @@ impl Sweeper {
         let objects =
             Api::namespaced_with(self.users.client(), namespace, &ApiResource::erase::<K>(&()));
         let names = |object: DynamicObject| {
-            let pod = object.data.pointer(pointer)?;
+            let is_over = Shape::deserialize(&object.data).is_ok_and(|it| it.is_finished_job());
+            let pod = object.data.pointer(pointer).filter(|_| !is_over)?;
             let pin = pod["metadata"]["annotations"][self.identity.pin()].as_str();
             let pinned = pin.and_then(|it| note::read::<Offer>(it).ok());
             Some(

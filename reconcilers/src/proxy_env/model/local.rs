@@ -3,7 +3,7 @@
 //! A pod gets them as they are when it starts, and is never restarted for their sake. Every client
 //! takes an entry to cover all names below it too, so none may be a domain of the internet.
 
-use core::net::IpAddr;
+use std::net::IpAddr;
 
 use ipnet::IpNet;
 use xxhash_rust::xxh3::xxh3_64;

@@ -38,9 +38,17 @@ pub(crate) struct Member {
     pub(crate) has_missed: bool,
     pub(crate) copies: Vec<String>,
     pub(crate) ordinal: Option<i64>,
-    pub(crate) is_ready: bool,
-    /// A container has failed or cannot be made, as against being slow.
-    pub(crate) is_failing: bool,
+    pub(crate) condition: Condition,
+}
+
+/// That of a pod's worst container. What is amiss with its node is not the proxy's doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Condition {
+    Sound,
+    /// It runs, and is not ready.
+    Slow,
+    /// It has crashed, or cannot be made.
+    Failing,
 }
 
 impl Member {
@@ -48,9 +56,11 @@ impl Member {
     /// may be recovering its data, and counts only if it may be slow by our doing.
     pub(crate) fn is_stuck(&self, workload: &Workload, is_in_flight: bool) -> bool {
         let Sort::Ordered(first) = workload.sort else { return false };
-        self.edition != workload.edition
-            && self.ordinal >= Some(first)
-            && !self.is_ready
-            && (self.is_failing || self.has_missed || is_in_flight)
+        let is_ailing = match self.condition {
+            Condition::Sound => false,
+            Condition::Slow => self.has_missed || is_in_flight,
+            Condition::Failing => true,
+        };
+        is_ailing && self.edition != workload.edition && self.ordinal >= Some(first)
     }
 }

@@ -128,7 +128,7 @@ impl<'a> Plan<'a> {
 
     /// The reason and message of a workload that has nothing left to change.
     pub(crate) fn remark(&self) -> Option<(&'static str, String)> {
-        let missed = "a pod started while the webhook was down, and its workload does not replace pods; delete it";
+        let missed = "a pod has missed the webhook or a change, and its workload does not replace pods; delete it";
         (self.finding == Finding::PodsOutOfReach)
             .then(|| ("Missed", missed.into()))
             .or_else(|| self.wanted.remark())

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     proxy_env::{
-        model::member::{Label, Member},
+        model::member::{Condition, Label, Member},
         spec::Identity,
     },
     support::paths::items,
@@ -77,23 +77,28 @@ fn member(PodShape { metadata, spec, status }: PodShape, identity: &Identity) ->
             None => (it.kind.clone(), it.name.clone()),
         }
     });
-    let is_failing = |it: &Value| {
-        let reason = it["state"]["waiting"]["reason"].as_str().unwrap_or_default();
-        matches!(reason, "CrashLoopBackOff" | "CreateContainerConfigError")
+    let condition = |it: &Value| match it["state"]["waiting"]["reason"].as_str() {
+        Some("CrashLoopBackOff" | "CreateContainerConfigError") => Condition::Failing,
+        _ if it["state"]["running"].is_object() && it["ready"] != true => Condition::Slow,
+        _ => Condition::Sound,
     };
-    let mut containers = ["initContainerStatuses", "containerStatuses"]
+    let containers = ["initContainerStatuses", "containerStatuses"]
         .into_iter()
         .flat_map(|it| items(&status[it]));
+    let is_ready = items(&status["conditions"])
+        .iter()
+        .any(|it| it["type"] == "Ready" && it["status"] == "True");
     Some(Member {
         owner,
         edition: edition(metadata.annotations.as_ref(), identity),
         has_missed: label(&identity.manager) == Some(Label::Wanted.text()),
         copies: references(&spec),
         ordinal: metadata.name.as_ref().and_then(|it| it.rsplit('-').next()?.parse().ok()),
-        is_ready: items(&status["conditions"])
-            .iter()
-            .any(|it| it["type"] == "Ready" && it["status"] == "True"),
-        is_failing: containers.any(is_failing),
+        condition: containers
+            .map(condition)
+            .max()
+            .filter(|_| !is_ready)
+            .unwrap_or(Condition::Sound),
         namespace: metadata.namespace.unwrap_or_default(),
     })
 }

@@ -73,8 +73,8 @@ pub(crate) fn project(shape: &Shape, kind: &'static str, identity: &Identity) ->
     // A CronJob answers for its own Jobs.
     let is_spawned =
         sort == Sort::Job && metadata.owner_references.iter().any(|it| it.kind == "CronJob");
-    if (opted_in.is_empty() && !was_written) || is_spawned || metadata.deletion_timestamp.is_some()
-    {
+    let is_over = metadata.deletion_timestamp.is_some() || shape.is_finished_job();
+    if (opted_in.is_empty() && !was_written) || is_spawned || is_over {
         return None;
     }
     let records = [&template_notes, &notes].map(|it| it.get(us).map(|it| note::read::<Record>(it)));

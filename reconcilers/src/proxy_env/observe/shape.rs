@@ -65,7 +65,7 @@ shapes! {
         number_available: i64,
         conditions: Vec<Condition>,
     }
-    struct Condition { reason: String }
+    struct Condition { reason: String, r#type: String, status: String }
 }
 
 #[derive(Deserialize)]
@@ -88,6 +88,13 @@ impl Shape {
             Some(job) => Some(("/spec/jobTemplate/spec/template", job.spec.template.as_ref()?)),
             None => Some(("/spec/template", self.spec.template.as_ref()?)),
         }
+    }
+
+    pub(crate) fn is_finished_job(&self) -> bool {
+        self.status
+            .conditions
+            .iter()
+            .any(|it| matches!(&*it.r#type, "Complete" | "Failed") && it.status == "True")
     }
 
     pub(super) fn sort(&self, kind: &str) -> Sort {

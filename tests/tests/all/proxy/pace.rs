@@ -1,5 +1,7 @@
 //! The rollout over running workloads.
 
+use std::time::Duration;
+
 use reconvoy_sim::{Cluster, Model, Object, PodStart, Webhooks, World};
 use serde_json::{Value, json};
 
@@ -89,4 +91,38 @@ async fn the_status_stays_small() {
             .status()
             .await;
     assert!(status["workloads"]["Overridden"] == 200 && status.to_string().len() < 5000);
+}
+
+/// Its pods take a day to become Ready while their spec has the word `slow`.
+struct Recovers;
+
+impl Model for Recovers {
+    fn start_pod(&self, _: &mut World, pod: &Object) -> Option<PodStart> {
+        pod["spec"]
+            .to_string()
+            .contains("slow")
+            .then_some(PodStart::WarmsUp(Duration::from_secs(86_400)))
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_member_is_deleted_only_if_our_change_made_it_slow() {
+    let recovering = workload("StatefulSet", "recovering", json!([{"name": "A", "value": "slow"}]));
+    let cluster = Cluster::builder().controllers().nodes(1).model(Recovers);
+    let lab = Lab::on(
+        cluster,
+        json!({"httpsProxy": PROXY}),
+        &[recovering, workload("StatefulSet", "db", Value::Null)],
+    )
+    .await;
+    let pod = async |name: &str| {
+        lab.rest.get(&format!("/api/v1/namespaces/default/pods/{name}-0")).await.unwrap()
+    };
+    let first = pod("recovering").await;
+    for host in ["slow", "right"] {
+        lab.set(json!({"httpsProxy": format!("http://{host}:3128")})).await;
+        wait(120).await;
+        assert!(pod("db").await["spec"].to_string().contains(host), "{host}");
+    }
+    assert_eq!(pod("recovering").await, first);
 }

@@ -7,6 +7,8 @@ use super::{BASE, DEPLOYMENTS, Lab, OPT_IN, PROXY, env, wait, workload};
 
 const SECRETS: &str = "/api/v1/namespaces/default/secrets";
 
+const LOCAL: &str = "657dbe79.invalid,kubernetes,.default";
+
 fn web(env: Value) -> Value {
     workload("Deployment", "web", env)
 }
@@ -80,7 +82,10 @@ async fn p04_p06_a_workload_adds_and_omits_entries() {
         json!({"reconvoy.dev/no-proxy": "web", "reconvoy.dev/no-proxy-omit": "ipv6"});
     let lab =
         Lab::new(json!({"httpsProxy": PROXY, "noProxy": ["fd00:96::/112"]}), &[manifest]).await;
-    assert_eq!(env(&lab.get("web").await, 0)[2..], both("NO_PROXY", &format!("{BASE},web")));
+    assert_eq!(
+        env(&lab.get("web").await, 0)[2..],
+        both("NO_PROXY", &format!("{BASE},web,{LOCAL}"))
+    );
 }
 
 #[rstest]
@@ -98,7 +103,7 @@ async fn p12_p13_p14_p21_six_variables_go_in_front_and_stay(
     let ours = [
         both("HTTP_PROXY", PROXY),
         both("HTTPS_PROXY", PROXY),
-        both("NO_PROXY", &format!("{BASE},x,y")),
+        both("NO_PROXY", &format!("{BASE},x,y,{LOCAL}")),
     ]
     .concat();
     assert_eq!(env(&first, 0), [ours, vec!["Z=1".into(), "A=$(Z) $(HTTPS_PROXY)".into()]].concat());
@@ -290,4 +295,26 @@ async fn p24_a_source_that_cannot_be_read_changes_nothing() {
             "{cause}"
         );
     }
+}
+
+/// A CronJob's Job is no workload of ours, and a finished Job may stay for years.
+#[tokio::test(start_paused = true)]
+async fn a_job_keeps_its_copy_until_it_has_finished() {
+    let mount = json!({"volumes": [{"name": "proxy-ca", "configMap": {"name": "proxy-ca-old"}}], "restartPolicy": "Never"});
+    let mut job = workload("Job", "job", Value::Null);
+    let owner = json!({"apiVersion": "batch/v1", "kind": "CronJob", "name": "a", "uid": "1"});
+    json_patch::merge(
+        &mut job,
+        &json!({"apiVersion": "batch/v1", "metadata": {"ownerReferences": [owner]}, "spec": {"selector": null, "template": {"spec": mount}}}),
+    );
+    let copy = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "proxy-ca-old", "labels": {"reconvoy.dev/proxy-env": "copy"}}});
+    let lab = Lab::new(json!({"httpsProxy": PROXY}), &[job, copy]).await;
+    let is_kept =
+        async || lab.rest.get("/api/v1/namespaces/default/configmaps/proxy-ca-old").await.is_some();
+    assert!(is_kept().await);
+    let conditions = ["FailureTarget", "Failed"].map(|it| json!({"type": it, "status": "True"}));
+    let status = json!({"status": {"startTime": "2030-01-01T00:00:00Z", "conditions": conditions}});
+    lab.rest.merge("/apis/batch/v1/namespaces/default/jobs/job/status", status).await;
+    wait(40).await;
+    assert!(!is_kept().await);
 }

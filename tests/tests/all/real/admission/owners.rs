@@ -23,11 +23,11 @@ async fn the_first_pod_has_the_proxy_and_the_owner_keeps_every_field() {
             pods[0]
         );
     }
-    shop.settled(4).await;
+    shop.settled(3).await;
     shop.rest
         .merge(NETWORK, json!({"spec": {"apiServer": {"host": "192.0.2.10", "port": 6443}}}))
         .await;
-    shop.settled(4).await;
+    shop.settled(3).await;
     for installer in INSTALLERS {
         let manifest = workload("Deployment", installer, Value::Null);
         shop.install_by(installer, &manifest);
@@ -69,7 +69,11 @@ async fn bare_pods_and_jobs_get_it(shop: &Shop) {
     assert!(has_login(
         &eventually("it has a pod", async || shop.rest.list(&path).await.pop()).await
     ));
-    assert_eq!(shop.settled(1).await["workloads"], json!({"Applied": 1}));
+    shop.rest
+        .until("/apis/batch/v1/namespaces/shop/jobs/job", "has run", |it| {
+            it["status"]["succeeded"] == 1
+        })
+        .await;
 }
 
 async fn sets_its_own(shop: &Shop, installer: &str) {
