@@ -10,11 +10,14 @@ use clap::{Args, Subcommand, ValueEnum};
 use reconvoy::Env;
 use reconvoy_reconcilers::{
     agent::{self, SystemHost},
+    config,
     node_config::{self, Data, PublicKeys, SigningKey},
 };
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::{Failure, cluster::Cluster, input, print, start_logging, termination};
+use crate::{
+    Failure, cluster::Cluster, input, output::hand_over, print, start_logging, termination,
+};
 
 #[derive(Subcommand)]
 pub(crate) enum Agent {
@@ -31,11 +34,25 @@ pub(crate) enum Agent {
         #[command(flatten)]
         host: Host,
     },
+    /// Print a hardened systemd unit for `agent run` with these flags
+    Unit {
+        /// Public keys to trust besides those that the node was joined with, in PEM
+        #[arg(long, value_name = "FILE")]
+        public_key: Option<PathBuf>,
+        /// The kubelet's kubeconfig
+        #[arg(long, value_name = "FILE", default_value = "/etc/kubernetes/kubelet.conf")]
+        kubeconfig: PathBuf,
+        /// The Node's name [default: the host's]
+        #[arg(long, value_name = "NAME")]
+        node_name: Option<String>,
+        #[command(flatten)]
+        host: Host,
+    },
     /// Check a node ConfigMap of any supported format; exit 1 if it is refused
     Verify {
         #[command(flatten)]
         config: Signed,
-        /// Print the format and the signed bytes as JSON
+        /// Print the verdict as JSON
         #[arg(long)]
         json: bool,
     },
@@ -125,10 +142,14 @@ impl From<Role> for agent::Role {
 
 impl Host {
     fn agent(&self) -> agent::Agent {
+        agent::Agent::new(self.system())
+    }
+
+    fn system(&self) -> SystemHost {
         let host = self.snap.as_deref().map_or_else(SystemHost::systemd, SystemHost::snap);
         let host = self.state_dir.iter().fold(host, SystemHost::state_in);
         let host = self.args_dir.iter().fold(host, SystemHost::arguments_in);
-        agent::Agent::new(self.kube_proxy.iter().fold(host, SystemHost::kube_proxy))
+        self.kube_proxy.iter().fold(host, SystemHost::kube_proxy)
     }
 }
 
@@ -138,20 +159,7 @@ fn public_keys(file: &Path) -> Result<(PublicKeys, String), Failure> {
 }
 
 fn config_map(file: &Path) -> Result<Data, Failure> {
-    let text = input::text(file)?;
-    let text = text.trim_start_matches('\u{feff}');
-    let object: Option<Value> =
-        serde_json::from_str(text).ok().or_else(|| serde_saphyr::from_str(text).ok());
-    let object = object.filter(|it| it["kind"] == "ConfigMap" || it["data"].is_object());
-    let object =
-        object.ok_or_else(|| input::refused(file, ["this is not a ConfigMap in YAML or JSON"]))?;
-    let entry = |(key, value): (&String, &Value)| match value.as_str() {
-        Some(text) => Ok((key.clone(), text.into())),
-        None => {
-            Err(input::refused(file, [format!("data.{key}: must be a string; put it in quotes")]))
-        }
-    };
-    object["data"].as_object().into_iter().flatten().map(entry).collect()
+    config::node_config_map(&input::text(file)?).map_err(|why| input::refused(file, [why]))
 }
 
 impl Agent {
@@ -173,19 +181,33 @@ impl Agent {
                 };
                 host.agent().trust(keys.unwrap_or_default().0).run(&name, connect, stop).await;
             }
+            Self::Unit { public_key, kubeconfig, node_name, host } => {
+                let files = [("--kubeconfig", Some(kubeconfig)), ("--public-key", public_key)];
+                let program = std::env::current_exe().map_err(Failure::runtime)?;
+                let files: Vec<_> =
+                    files.into_iter().filter_map(|(flag, it)| Some((flag, it?))).collect();
+                let unit = host.system().unit_file(&program, node_name.as_deref(), &files);
+                print(&unit.map_err(|error| Failure::Input(error.to_string()))?)?;
+            }
             Self::Verify { config, json } => {
                 let verdict = node_config::verify(
                     &config_map(&config.file)?,
                     &public_keys(&config.public_key)?.0,
                 );
-                let verified = verdict.map_err(|why| {
+                print(&match (&verdict, json) {
+                    (Ok(it), false) => format!("accepted as {}: {}\n", it.format, it.signed),
+                    (Ok(it), true) => format!(
+                        "{}\n",
+                        json!({"accepted": true, "format": it.format, "signed": it.signed})
+                    ),
+                    (Err(why), true) => {
+                        format!("{}\n", json!({"accepted": false, "reason": why.to_string()}))
+                    }
+                    (Err(_), false) => String::new(),
+                })?;
+                verdict.map_err(|why| {
                     Failure::Runtime(format!("{} is refused: {why}", config.file.display()))
                 })?;
-                print(&if json {
-                    format!("{}\n", json!(verified))
-                } else {
-                    format!("accepted as {}: {}\n", verified.format, verified.signed)
-                });
             }
             Self::Keygen { public_key_out } => {
                 let key = SigningKey::generate().map_err(Failure::runtime)?;
@@ -196,7 +218,10 @@ impl Agent {
                 })?;
                 let metadata = json!({"name": node_config::KEY_SECRET, "namespace": "kube-system"});
                 let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {format!("{}.pem", key.id()): key.to_pem()}});
-                print(&serde_saphyr::to_string(&secret).map_err(Failure::runtime)?);
+                let handed =
+                    hand_over(&serde_saphyr::to_string(&secret).map_err(Failure::runtime)?);
+                // Nobody must come to trust a key that is lost.
+                handed.inspect_err(|_| drop(public_key_out.map(std::fs::remove_file)))?;
             }
             Self::Bootstrap { role, without_kube_proxy, host } => {
                 host.agent().bootstrap(role.into(), !without_kube_proxy).await?

@@ -20,7 +20,6 @@ impl Check {
         print(&match self.json {
             true => serde_json::to_string(&end).map_err(Failure::runtime)? + "\n",
             false => serde_saphyr::to_string(&end).map_err(Failure::runtime)?,
-        });
-        Ok(())
+        })
     }
 }

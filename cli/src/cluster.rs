@@ -1,6 +1,6 @@
 //! Choosing the cluster that a command talks to.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
 use kube::config::{Config, KubeConfigOptions, Kubeconfig};
 use reconvoy_reconcilers::cilium::HelmProgram;
@@ -62,6 +62,14 @@ fn own_account(config: &Config) -> Value {
         "users": [{"name": "own", "user": {"tokenFile": format!("{folder}/token")}}],
         "contexts": [{"name": "own", "context": {"cluster": "own", "user": "own"}}],
     })
+}
+
+/// What comes of some quick requests, unless the server leaves them unanswered.
+pub(crate) async fn answered<T>(requests: impl Future<Output = T>) -> Result<T, Failure> {
+    const PATIENCE: Duration = Duration::from_secs(15);
+    let silence =
+        "the API server has not answered in 15 s; check --kubeconfig, --context and the way to it";
+    tokio::time::timeout(PATIENCE, requests).await.map_err(|_| Failure::runtime(silence))
 }
 
 fn unusable(error: impl std::fmt::Display) -> Failure {

@@ -2,7 +2,11 @@
 
 use reconvoy_reconcilers::admin;
 
-use crate::{Failure, cluster::WithHelm, print};
+use crate::{
+    Failure,
+    cluster::{WithHelm, answered},
+    print,
+};
 
 #[derive(clap::Args)]
 pub(crate) struct Init {
@@ -16,13 +20,13 @@ pub(crate) struct Init {
 impl Init {
     pub(crate) async fn run(self) -> Result<(), Failure> {
         let (client, helm) = self.cluster.connect().await?;
+        answered(client.apiserver_version()).await?.ok();
         let helm = self.chart.iter().fold(helm, |helm, source| helm.allow_charts(source));
         let found = admin::describe(&client, &helm, self.chart.as_deref()).await?;
         // A note may quote a key, and a line break in that would end the comment.
         let is_break = |it: char| it.is_control() || matches!(it, '\u{2028}' | '\u{2029}');
         let notes: String =
             found.notes.iter().map(|note| format!("# {}\n", note.replace(is_break, " "))).collect();
-        print(&(notes + &serde_saphyr::to_string(&found.manifest).map_err(Failure::runtime)?));
-        Ok(())
+        print(&(notes + &serde_saphyr::to_string(&found.manifest).map_err(Failure::runtime)?))
     }
 }

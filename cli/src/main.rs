@@ -3,23 +3,26 @@
 mod agent;
 mod check;
 mod cluster;
+mod failure;
 mod gauges;
 mod init;
 mod input;
 mod manifests;
 mod operator;
+mod output;
 mod plan;
 mod probe;
 mod route;
 mod serve;
 mod status;
 
-use std::{io::Write, process::ExitCode};
+use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand, builder::PossibleValuesParser};
+use reconvoy_reconcilers::{Reconcilers, cilium::HelmProgram, handover, on_node};
 use tracing_subscriber::EnvFilter;
 
-use reconvoy_reconcilers::{Reconcilers, cilium::HelmProgram, handover, on_node};
+use self::{failure::Failure, output::print};
 
 /// State-machine reconcilers for a cluster's network, and a simulator that runs them through faults
 #[derive(Parser)]
@@ -76,29 +79,14 @@ enum Sim {
     Serve(serve::Serve),
 }
 
-/// Why a command ends early.
-#[derive(Debug, thiserror::Error)]
-enum Failure {
-    #[error("{0}")]
-    Input(String),
-    #[error("{0}")]
-    Runtime(String),
-}
-
-impl Failure {
-    fn runtime(error: impl ToString) -> Self {
-        Self::Runtime(error.to_string())
-    }
-}
-
-impl From<reconvoy::Error> for Failure {
-    fn from(error: reconvoy::Error) -> Self {
-        Self::runtime(error)
-    }
-}
-
 fn main() -> ExitCode {
-    let outcome = match Arguments::parse().command {
+    let arguments = match Arguments::try_parse() {
+        Ok(arguments) => arguments,
+        // clap would not notice that its help is not written.
+        Err(help) if !help.use_stderr() => return exit(print(&help.to_string())),
+        Err(mistake) => mistake.exit(),
+    };
+    exit(match arguments.command {
         Command::Sim(Sim::Scenarios(command)) => {
             if std::env::var_os("RUST_LOG").is_some() {
                 start_logging();
@@ -118,18 +106,18 @@ fn main() -> ExitCode {
         Command::CleanUp => {
             block_on(async { on_node::remove_rules().await.map_err(Failure::runtime) })
         }
-        Command::Completions { shell } => {
-            print(&completions(shell));
-            Ok(())
-        }
+        Command::Completions { shell } => print(&completions(shell)),
         Command::Graph => graph(),
-    };
+    })
+}
+
+fn exit(outcome: Result<(), Failure>) -> ExitCode {
     let (status, message) = match outcome {
         Ok(()) => return ExitCode::SUCCESS,
         Err(Failure::Runtime(message)) => (1, message),
         Err(Failure::Input(message)) => (2, message),
     };
-    message.lines().for_each(|line| drop(writeln!(std::io::stderr(), "error: {line}")));
+    output::complain(&message);
     ExitCode::from(status)
 }
 
@@ -152,13 +140,7 @@ fn graph() -> Result<(), Failure> {
         .into_iter()
         .chain(handover::diagrams())
         .map(|it| format!("```mermaid\n{it}```\n"));
-    print(&blocks.collect::<Vec<_>>().join("\n"));
-    Ok(())
-}
-
-/// A reader that has gone, as `head` does, is no failure.
-fn print(text: &str) {
-    std::io::stdout().write_all(text.as_bytes()).ok();
+    print(&blocks.collect::<Vec<_>>().join("\n"))
 }
 
 fn start_logging() {

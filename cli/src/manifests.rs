@@ -106,7 +106,7 @@ impl Manifests {
                  #   kubectl create namespace {0}\n\
                  #   kubectl label namespace {0} pod-security.kubernetes.io/enforce=privileged\n",
                 self.namespace
-            ));
+            ))?;
         }
         let objects = manifests
             .objects()
@@ -116,7 +116,6 @@ impl Manifests {
             .map(|it| serde_saphyr::to_string(&it))
             .collect::<Result<_, _>>()
             .map_err(Failure::runtime)?;
-        print(&documents.join("---\n"));
-        Ok(())
+        print(&documents.join("---\n"))
     }
 }

@@ -1,11 +1,13 @@
 //! `reconvoy operator`.
 
-use std::{net::SocketAddr, time::Duration};
+use std::{io, net::SocketAddr, pin::pin, time::Duration};
 
+use futures::future::{Either, select};
 use k8s_openapi::api::apps::v1::Deployment;
 use prometheus_client::registry::Registry;
 use reconvoy::{Env, Lease, Operator, serve_probes};
 use reconvoy_reconcilers::Reconcilers;
+use tokio::net::TcpListener;
 
 use crate::{Failure, cluster::WithHelm, gauges::Gauges, start_logging, termination};
 
@@ -34,6 +36,9 @@ pub(crate) struct Options {
     /// Serve /healthz, /readyz and /metrics here, as in 127.0.0.1:8080
     #[arg(long, value_name = "ADDRESS")]
     probes: Option<SocketAddr>,
+    /// While another replica has the port of --probes, wait for it and do not lead
+    #[arg(long, requires = "probes")]
+    wait_for_port: bool,
     /// Inject at admission, and answer the webhook here, as in 127.0.0.1:9473. `manifests` sets it
     #[arg(long, value_name = "ADDRESS")]
     webhook: Option<String>,
@@ -54,9 +59,25 @@ async fn installed_image(client: &kube::Client, namespace: &str) -> Option<Strin
     deployment.spec?.template.spec?.containers.into_iter().next()?.image
 }
 
+/// Of two replicas on one node only that with the port may lead, so the metrics there are the leader's.
+async fn listen(address: SocketAddr, waits: bool) -> io::Result<TcpListener> {
+    let is_taken = |it: &io::Result<_>| {
+        waits && it.as_ref().is_err_and(|it| it.kind() == io::ErrorKind::AddrInUse)
+    };
+    let mut listener = TcpListener::bind(address).await;
+    if is_taken(&listener) {
+        tracing::info!("{address} is taken; standing by until it is free");
+    }
+    while is_taken(&listener) {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        listener = TcpListener::bind(address).await;
+    }
+    listener
+}
+
 impl Options {
     pub(crate) async fn run(self) -> Result<(), Failure> {
-        let stop = termination()?;
+        let mut stop = pin!(termination()?);
         start_logging();
 
         let (client, helm) = self.cluster.connect().await?;
@@ -94,7 +115,11 @@ impl Options {
             );
         }
         if let Some(address) = self.probes {
-            let listener = tokio::net::TcpListener::bind(address).await;
+            let listener = match select(pin!(listen(address, self.wait_for_port)), &mut stop).await
+            {
+                Either::Left((listener, _)) => listener,
+                Either::Right(_) => return Ok(()),
+            };
             let listener = listener
                 .map_err(|error| Failure::Runtime(format!("--probes {address}: {error}")))?;
             let mut registry = Registry::default();

@@ -4,7 +4,11 @@ use std::path::PathBuf;
 
 use reconvoy_scenarios::Rehearsal;
 
-use crate::{Failure, cluster::WithHelm, input, print};
+use crate::{
+    Failure,
+    cluster::{WithHelm, answered},
+    input, print,
+};
 
 #[derive(clap::Args)]
 pub(crate) struct Plan {
@@ -25,6 +29,7 @@ impl Plan {
     pub(crate) async fn run(self) -> Result<(), Failure> {
         let (network, end) = input::network(&self.file)?;
         let (client, helm) = self.cluster.connect().await?;
+        answered(client.apiserver_version()).await?.ok();
         // It is only rendered, and with the rights of whoever named it.
         let chart = network.spec.cilium.as_ref().and_then(|it| it.helm.as_ref()?.chart.as_ref());
         let helm = chart.iter().fold(helm, |helm, source| helm.allow_charts(source));
@@ -34,7 +39,7 @@ impl Plan {
             format!("{}\n", serde_json::json!(forecast))
         } else {
             forecast.to_string()
-        });
+        })?;
         if forecast.passed { Ok(()) } else { Err(Failure::runtime("the rehearsal failed")) }
     }
 }

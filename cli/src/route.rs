@@ -2,9 +2,14 @@
 
 use std::path::PathBuf;
 
+use reconvoy::ErrorKind;
 use reconvoy_reconcilers::{admin, proxy_env};
 
-use crate::{Failure, cluster::Cluster, input, print};
+use crate::{
+    Failure,
+    cluster::{Cluster, answered},
+    input, print,
+};
 
 #[derive(clap::Args)]
 pub(crate) struct Route {
@@ -44,8 +49,11 @@ impl Route {
                     namespace,
                     workload,
                     self.container.as_deref(),
-                )
-                .await?;
+                );
+                let variables = answered(variables).await?.map_err(|error| match error.kind() {
+                    ErrorKind::NotFound | ErrorKind::Other => Failure::Input(error.to_string()),
+                    _ => error.into(),
+                })?;
                 // Whoever may read only their own namespace does without the note.
                 let inside = admin::Inside::read(&client, namespace).await.ok();
                 proxy_env::Route::of(&self.url, &variables)
@@ -53,8 +61,11 @@ impl Route {
             }
             (None, None) => {
                 let client = self.cluster.client().await?;
-                let settings =
-                    admin::proxy_settings(&admin::network(&client).await?, Some(&client)).await?;
+                let settings = admin::proxy_settings(
+                    &answered(admin::network(&client)).await??,
+                    Some(&client),
+                )
+                .await?;
                 let namespace = self.namespace.as_deref().unwrap_or(client.default_namespace());
                 let inside = admin::Inside::read(&client, namespace).await;
                 inside
@@ -65,7 +76,6 @@ impl Route {
         print(&format!(
             "{}\n",
             if self.json { serde_json::json!(route).to_string() } else { route.to_string() }
-        ));
-        Ok(())
+        ))
     }
 }

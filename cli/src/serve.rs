@@ -49,10 +49,10 @@ impl Serve {
             std::fs::write(file, server.kubeconfig())
                 .map_err(|error| Failure::Input(format!("{}: {error}", file.display())))?;
         }
-        print(&format!("{}\n", server.url()));
+        print(&format!("{}\n", server.url()))?;
         match select(pin!(stop), pin!(server.run())).await {
             Either::Left(_) => {
-                print(&cluster.rights().to_string());
+                print(&cluster.rights().to_string())?;
                 Ok(())
             }
             Either::Right((Err(error), _)) => Err(Failure::runtime(error)),

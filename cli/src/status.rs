@@ -7,7 +7,12 @@ use kube::runtime::watcher::Event;
 use reconvoy::{Env, Source};
 use reconvoy_reconcilers::{ClusterNetwork, admin, resource::NAME};
 
-use crate::{Failure, cluster::Cluster, print, termination};
+use crate::{
+    Failure,
+    cluster::{Cluster, answered},
+    output::reader_has_gone,
+    print, termination,
+};
 
 const LEASE_POLL: Duration = Duration::from_secs(10);
 
@@ -27,14 +32,12 @@ impl Status {
     pub(crate) async fn run(self) -> Result<(), Failure> {
         let client = self.cluster.client().await?;
         let look = async || -> Result<_, Failure> {
-            let is_running = admin::operator_is_running(&client).await?;
-            Ok((
-                admin::Status::of(&admin::network(&client).await?).with_operator(is_running),
-                is_running,
-            ))
+            let is_running = answered(admin::operator_is_running(&client)).await??;
+            let network = answered(admin::network(&client)).await??;
+            Ok((admin::Status::of(&network).with_operator(is_running), is_running))
         };
         let (mut last, is_running) = look().await?;
-        self.show(&last, "");
+        self.show(&last, "")?;
         if !self.watch {
             return if is_running {
                 Ok(())
@@ -44,7 +47,7 @@ impl Status {
         }
         let events =
             Env::new(client.clone()).cache().subscribe(&Source::<ClusterNetwork>::all().only(NAME));
-        let mut events = pin!(events.take_until(termination()?));
+        let mut events = pin!(events.take_until(termination()?).take_until(reader_has_gone()));
         loop {
             // An operator that has stopped causes no event.
             match tokio::time::timeout(LEASE_POLL, events.next()).await {
@@ -56,17 +59,17 @@ impl Status {
             }
             // The watch outlasts an outage, and so must this.
             if let Some((status, _)) = look().await.ok().filter(|(status, _)| *status != last) {
-                self.show(&status, "\n---\n");
+                self.show(&status, "\n---\n")?;
                 last = status;
             }
         }
     }
 
-    fn show(&self, status: &admin::Status, separator: &str) {
+    fn show(&self, status: &admin::Status, separator: &str) -> Result<(), Failure> {
         print(&if self.json {
             format!("{}\n", serde_json::json!(status))
         } else {
             format!("{separator}{status}")
-        });
+        })
     }
 }

@@ -114,6 +114,8 @@ fn the_last_release_carries_on_or_changes_nothing(
             .when(|_| true, Step::start("restored", operator))
             // It has work to do where the earlier release has refused.
             .without_oracle(Oracle::HarmlessRestart)
+            // It knows no names of Services or nodes, and takes them out of NO_PROXY.
+            .tolerate("one-restart", OLD)
             .invariant_of_changes("refusal", |world, change| {
                 progress::spares_what_it_cannot_read(OLD, world, change)
             })

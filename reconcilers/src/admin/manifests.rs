@@ -233,7 +233,9 @@ impl Manifests {
                     self.has("webhook")
                         .then(|| format!("--webhook=$(POD_IP):{}", self.webhook_port)),
                 )
-                .chain(self.probes_port.map(|port| format!("--probes=0.0.0.0:{port}")))
+                .chain(self.probes_port.iter().flat_map(|port| {
+                    [format!("--probes=0.0.0.0:{port}"), "--wait-for-port".into()]
+                }))
                 .collect();
         let field = |name: &str, path: &str| json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}});
         let (mut nodes, name) = (json!({"kubernetes.io/os": "linux"}), "KUBERNETES_SERVICE_HOST");
@@ -254,8 +256,7 @@ impl Manifests {
             "volumeMounts": [{"name": "tmp", "mountPath": "/tmp"}],
         });
         if let Some(port) = self.probes_port {
-            // Declared, so that the scheduler keeps two replicas off one node.
-            container["ports"] = json!([{"name": "probes", "containerPort": port}]);
+            // The port is not declared, or the second replica could not run on the first one's node.
             container["livenessProbe"] =
                 json!({"httpGet": {"host": "127.0.0.1", "path": "/healthz", "port": port}});
         }

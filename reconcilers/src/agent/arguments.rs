@@ -50,6 +50,36 @@ fn check_line_endings(text: &str) -> Result<(), ArgumentsError> {
     Err(ArgumentsError(format!("line {}: {why}", index + 1)))
 }
 
+fn opens_substitution(text: &str) -> bool {
+    ["$(", "${", "`"].iter().any(|it| text.starts_with(it))
+}
+
+/// The length of the substitution that a text begins with. Blanks and quotes in it are its own.
+fn substitution(text: &str) -> Option<usize> {
+    let (mut open, mut letters) = (Vec::new(), text.char_indices().peekable());
+    while let Some((at, letter)) = letters.next() {
+        match (open.last().copied(), letter) {
+            (Some(awaited), _) if awaited == letter => open.truncate(open.len() - 1),
+            (Some('\''), _) => {}
+            (_, '\\') => _ = letters.next(),
+            (Some('`'), _) => {}
+            (_, '`') => open.push('`'),
+            (_, '$') => open.extend(
+                letters
+                    .next_if(|it| matches!(it.1, '(' | '{'))
+                    .map(|it| if it.1 == '(' { ')' } else { '}' }),
+            ),
+            (Some(')'), '(') => open.push(')'),
+            (Some(')' | '}'), '"' | '\'') => open.push(letter),
+            _ => {}
+        }
+        if open.is_empty() {
+            return Some(at + 1);
+        }
+    }
+    None
+}
+
 fn words(text: &str) -> Result<Vec<Word>, ArgumentsError> {
     let (mut words, mut letters) = (Vec::new(), text.char_indices().peekable());
     let is_blank = |it: char| matches!(it, ' ' | '\t' | '\r' | '\n');
@@ -66,8 +96,19 @@ fn words(text: &str) -> Result<Vec<Word>, ArgumentsError> {
         }
         let (mut word, mut quote) =
             (Word { text: String::new(), span: start..start, is_literal: true }, None);
-        while let Some((_, letter)) = letters.next_if(|(_, it)| quote.is_some() || !is_blank(*it)) {
+        while let Some((at, letter)) = letters.next_if(|(_, it)| quote.is_some() || !is_blank(*it))
+        {
             match (quote, letter) {
+                (None | Some('"'), '$' | '`') if opens_substitution(&text[at..]) => {
+                    let Some(length) = substitution(&text[at..]) else {
+                        let line = text[..at].matches('\n').count() + 1;
+                        return Err(ArgumentsError(format!(
+                            "line {line}: a substitution is never closed; close it"
+                        )));
+                    };
+                    (word.text, word.is_literal) = (word.text + &text[at..at + length], false);
+                    while letters.next_if(|(next, _)| *next < at + length).is_some() {}
+                }
                 (None, '"' | '\'') => quote = Some(letter),
                 (Some(open), _) if open == letter => quote = None,
                 (Some('\''), _) => word.text.push(letter),

@@ -104,11 +104,31 @@ impl Session<'_> {
         Ok(false)
     }
 
+    /// A service's arguments. A launcher has no flags until it has waited for something and become the
+    /// service, so it is given time for that.
+    async fn launched(
+        &self,
+        service: Service,
+        is_right: impl Fn(&[String]) -> bool,
+    ) -> Result<Option<Vec<String>>> {
+        let began = Instant::now();
+        loop {
+            let running = self.host.inspect(service).await?.process.map(|(_, running)| running);
+            let is_launcher = |it: &Vec<String>| {
+                !is_right(it) && !it.iter().any(|it| it.trim_matches(STRAYS).starts_with("--"))
+            };
+            if !running.as_ref().is_some_and(is_launcher) || began.elapsed() >= PATIENCE {
+                return Ok(running);
+            }
+            sleep(Duration::from_secs(1)).await;
+        }
+    }
+
     /// Restarts each running service whose flags are not those of its file.
     pub(super) async fn follow_files(&self, tried: &mut Tried) -> Result<()> {
         for (service, managed) in [(Service::Kubelet, &MANAGED[..]), (Service::KubeProxy, &[])] {
             let Some(file) = self.arguments(service).await? else { continue };
-            let running = self.host.inspect(service).await?.process.map(|(_, running)| running);
+            let running = self.launched(service, |it| file.is_in_effect(it, managed)).await?;
             let name = service.name();
             let is_garbled = running.iter().flatten().any(|it| it.contains(STRAYS));
             if is_garbled && file.has_strays() {

@@ -14,6 +14,7 @@ mod run;
 mod session;
 mod state;
 mod system;
+mod unit;
 
 pub use self::{
     arguments::{Arguments, ArgumentsError},

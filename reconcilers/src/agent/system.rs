@@ -3,7 +3,7 @@
 use std::{
     fs::{self, TryLockError},
     io::{self, Read, Write},
-    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
+    os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, fchown},
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -17,16 +17,23 @@ use crate::{
     support::program,
 };
 
-const MAX_FILE_BYTES: u64 = 1024 * 1024;
+/// The state file holds a whole arguments file and a payload, in JSON, whose escapes take six bytes.
+fn most_mebibytes(file: File) -> u64 {
+    if file == File::State { 16 } else { 1 }
+}
+
+fn too_large(file: File) -> io::Error {
+    io::Error::other(format!("the limit is {} MiB", most_mebibytes(file)))
+}
 
 /// The host that this process runs on. It finds `systemctl` and `snap` on the `PATH`.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct SystemHost {
-    snap: Option<String>,
-    state: PathBuf,
-    arguments: PathBuf,
-    kube_proxy: PathBuf,
+    pub(super) snap: Option<String>,
+    pub(super) state: PathBuf,
+    pub(super) arguments: PathBuf,
+    pub(super) kube_proxy: PathBuf,
 }
 
 impl SystemHost {
@@ -93,6 +100,7 @@ fn replace(path: &Path, text: &str) -> io::Result<()> {
         let mut file =
             fs::File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
         if let Ok(old) = fs::metadata(path) {
+            fchown(&file, Some(old.uid()), Some(old.gid()))?;
             file.set_permissions(old.permissions())?;
         }
         file.write_all(text.as_bytes())?;
@@ -111,10 +119,11 @@ async fn run(name: &str, arguments: &[&str]) -> io::Result<String> {
 impl Host for SystemHost {
     async fn read(&self, file: File) -> io::Result<Option<String>> {
         let (path, mut text) = (self.path(file), String::new());
-        let read = |file: fs::File| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text);
+        let most = most_mebibytes(file) << 20;
+        let read = |file: fs::File| file.take(most + 1).read_to_string(&mut text);
         let error = match fs::File::open(&path).and_then(read) {
-            Ok(length) if length as u64 <= MAX_FILE_BYTES => return Ok(Some(text)),
-            Ok(_) => io::Error::other("the limit is 1 MiB"),
+            Ok(length) if length as u64 <= most => return Ok(Some(text)),
+            Ok(_) => too_large(file),
             Err(error) => match error.kind() {
                 io::ErrorKind::NotFound => return Ok(None),
                 io::ErrorKind::InvalidData => {
@@ -128,7 +137,9 @@ impl Host for SystemHost {
 
     async fn write(&self, file: File, text: &str) -> io::Result<()> {
         let path = self.path(file);
-        replace(&path, text).map_err(about(&path))
+        // What could not be read again is not written.
+        let fits = text.len() as u64 <= most_mebibytes(file) << 20;
+        if fits { replace(&path, text) } else { Err(too_large(file)) }.map_err(about(&path))
     }
 
     async fn remove(&self, file: File) -> io::Result<()> {

@@ -8,5 +8,5 @@ mod file;
 pub(crate) use self::accept::{Config, SecretValues};
 pub use self::{
     check::{CheckError, EndState, check},
-    file::{FileError, parse},
+    file::{FileError, node_config_map, parse},
 };

@@ -1,5 +1,6 @@
 //! Plumbing that knows nothing of networks.
 
+mod as_kubectl;
 #[macro_use]
 pub(crate) mod macros;
 

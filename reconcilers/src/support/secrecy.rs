@@ -2,13 +2,16 @@
 
 use serde_json::Value;
 
-use super::paths::{at, leaves};
+use super::paths::{at, leaves, text};
 
 pub(crate) const MASK: &str = "***";
 
-/// Hides the credentials of every URL in a text, even of one that does not parse.
+/// Hides the credentials of every URL in a text, even of one that does not parse, and those in flags.
 pub(crate) fn redact(text: &str) -> String {
     let word = |word: &str| {
+        if let Some((flag, value)) = word.split_once('=').filter(|it| is_secret_flag(it.0, it.1)) {
+            return format!("{flag}={MASK}{}", &value[value.trim_end().len()..]);
+        }
         let (before, rest) = word.find("://").map_or(("", word), |at| word.split_at(at + 3));
         match rest.rsplit_once('@') {
             // An image's digest is no login.
@@ -27,7 +30,17 @@ pub(crate) fn redact(text: &str) -> String {
 pub(crate) fn masked(value: Value) -> Value {
     match value {
         Value::String(text) => redact(&text).into(),
-        Value::Array(items) => items.into_iter().map(masked).collect(),
+        Value::Array(items) => {
+            let flags =
+                [""].into_iter().chain(items.iter().map(|it| it.as_str().unwrap_or_default()));
+            let mask = |(flag, item): (&str, &Value)| match !flag.contains('=')
+                && is_secret_flag(flag, &text(item))
+            {
+                true => MASK.into(),
+                false => masked(item.clone()),
+            };
+            flags.zip(&items).map(mask).collect()
+        }
         Value::Object(fields) => {
             // As in a list of environment variables.
             let named_secret = fields.get("name").and_then(Value::as_str).is_some_and(is_secret);
@@ -67,6 +80,15 @@ pub(crate) fn without_secrets(message: &str, values: &Value) -> String {
     secrets.fold(redact(message), |message, secret| message.replace(&secret, MASK))
 }
 
+/// A flag for a key often names a file or a label, and then has a slash.
+fn is_secret_flag(flag: &str, value: &str) -> bool {
+    let is_value = !value.trim().is_empty() && !value.starts_with(['-', '$']);
+    flag.starts_with("--")
+        && is_secret(flag)
+        && is_value
+        && !(flag.ends_with("key") && value.contains('/'))
+}
+
 fn is_secret(name: &str) -> bool {
     let name = name.to_lowercase();
     let endings = ["key", "password", "passwd", "token", "secret", "credentials", "secretid"];
@@ -81,8 +103,19 @@ mod tests {
     #[rstest]
     #[case("via http://svc:s3cret%21@proxy:3128 now", "via http://***@proxy:3128 now")]
     #[case("svc:a@b#c@proxy", "***@proxy")]
+    #[case("run --db-password=hunter2 --v=2", "run --db-password=*** --v=2")]
+    #[case("--tls-key=/etc/key --token=$(TOKEN)", "--tls-key=/etc/key --token=$(TOKEN)")]
     #[case("quay.io/cilium:v1@sha256:ab", "quay.io/cilium:v1@sha256:ab")]
     fn credentials_are_hidden(#[case] text: &str, #[case] shown: &str) {
         assert_eq!(super::redact(text), shown);
+    }
+
+    #[test]
+    fn numbers_and_the_values_of_flags_are_secret_too() {
+        let values = serde_json::json!({"password": 1234, "a": ["--token", 5678], "b": ["--token=x"], "c": ["--v", "2"]});
+        assert_eq!(
+            Vec::from_iter(super::secret_leaves(&values).map(|it| it.0)),
+            ["a", "b", "password"]
+        );
     }
 }

@@ -11,7 +11,7 @@ use std::{
 use clap::Args;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::output::print;
+use super::output::{Failure, print, remark};
 use crate::{
     FaultPlan, Report, Search, Sim, Span, scenario::MAX_SEEDS, world::SCENARIO_RUNS, yaml,
 };
@@ -90,13 +90,17 @@ impl Flags {
         all: Vec<Named>,
         plan: Option<FaultPlan>,
         episodes: Option<u64>,
-    ) -> Result<ExitCode, String> {
+    ) -> Result<ExitCode, Failure> {
         let save = |path: &Option<PathBuf>, text: &dyn Fn() -> String| {
             path.iter().try_for_each(|path| {
                 fs::write(path, text()).map_err(|error| format!("{}: {error}", path.display()))
             })
         };
-        [&self.junit, &self.html].into_iter().try_for_each(|path| save(path, &String::new))?;
+        // They show at once whether the files can be written, and are what an interrupted search leaves.
+        save(&self.junit, &Report::junit_of_an_unfinished_search)?;
+        save(&self.html, &|| {
+            "<!DOCTYPE html><title>Reconvoy</title><p>The search has not finished.\n".into()
+        })?;
 
         let mut reports = Vec::new();
         for Named { name, sim, replay } in all {
@@ -116,16 +120,16 @@ impl Flags {
             if let Some(broken) =
                 report.failures().iter().find(|it| it.violation.invariant == SCENARIO_RUNS)
             {
-                return Err(format!("{name}: {}", broken.violation.message));
+                return Err(format!("{name}: {}", broken.violation.message).into());
             }
             let gap = if reports.is_empty() { "" } else { "\n" };
-            print(&if self.json { report.to_json() + "\n" } else { format!("{gap}{report}") });
+            print(&if self.json { report.to_json() + "\n" } else { format!("{gap}{report}") })?;
             reports.push(report);
         }
         match (reports.iter().find_map(Report::plan), &self.save) {
             (Some(found), Some(_)) => save(&self.save, &|| found.to_string())?,
             (Some(_), None) if plan.is_none() && !self.json => {
-                eprintln!("To keep this failure as a file for --replay, add --save FILE.")
+                remark("To keep this failure as a file for --replay, add --save FILE.")
             }
             _ => {}
         }

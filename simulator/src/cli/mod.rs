@@ -17,7 +17,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use self::output::print;
+use self::output::{Failure, print, remark};
 pub use self::run::Run;
 #[cfg(feature = "external")]
 pub use self::test::Test;
@@ -62,27 +62,28 @@ pub fn main(catalog: &Catalog) -> ExitCode {
 impl Command {
     /// Acts on the command. `invoked_as` is what comes before `run` in a replay command.
     pub fn execute(self, catalog: &Catalog, invoked_as: &str) -> ExitCode {
+        let show = |text: &str| print(text).map(|()| ExitCode::SUCCESS);
         let outcome = match self {
             Self::Run(run) => run.execute(catalog, invoked_as),
             #[cfg(feature = "external")]
             Self::Test(test) => test.execute(catalog, invoked_as),
             Self::List => {
                 let width = catalog.scenarios().map(|(name, _)| name.len()).max().unwrap_or(0);
-                Ok(print(
-                    &catalog
-                        .scenarios()
-                        .map(|(name, about)| format!("{name:width$}  {about}\n"))
-                        .collect::<String>(),
-                ))
+                let lines =
+                    catalog.scenarios().map(|(name, about)| format!("{name:width$}  {about}\n"));
+                show(&lines.collect::<String>())
             }
             Self::Show { name } => {
-                catalog.source(&name).map(print).map_err(|error| error.to_string())
+                catalog.source(&name).map_err(|it| it.to_string().into()).and_then(show)
             }
-            Self::Schema => Ok(print(&Catalog::schema())),
+            Self::Schema => show(&Catalog::schema()),
         };
-        outcome.unwrap_or_else(|message| {
-            eprintln!("error: {message}");
-            ExitCode::from(2)
-        })
+        let (status, message) = match outcome {
+            Ok(status) => return status,
+            Err(Failure::Output(message)) => (1, message),
+            Err(Failure::Input(message)) => (2, message),
+        };
+        remark(&format!("error: {message}"));
+        ExitCode::from(status)
     }
 }

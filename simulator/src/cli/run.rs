@@ -6,7 +6,7 @@ use clap::Args;
 
 use super::{
     flags::{Flags, Named},
-    output::quoted,
+    output::{Failure, quoted},
 };
 use crate::{
     Catalog, FaultPlan, Sim,
@@ -32,7 +32,7 @@ impl Run {
         mut self,
         catalog: &Catalog,
         invoked_as: &str,
-    ) -> Result<ExitCode, String> {
+    ) -> Result<ExitCode, Failure> {
         let plan = self.flags.plan()?;
         if self.scenarios.is_empty() {
             let first = catalog.scenarios().next().map(|it| it.0);
@@ -40,7 +40,7 @@ impl Run {
                 plan.as_ref()
                     .map(FaultPlan::scenario)
                     .or(first)
-                    .ok_or("name a scenario file")?
+                    .ok_or("name a scenario file".to_owned())?
                     .into(),
             );
         }

@@ -6,7 +6,7 @@ use clap::{Arg, ArgAction, ArgMatches, Args, FromArgMatches};
 
 use super::{
     flags::{Flags, Named},
-    output::quoted,
+    output::{Failure, quoted, remark},
     run::load_file,
 };
 use crate::{
@@ -52,7 +52,7 @@ pub struct Test {
 }
 
 impl Test {
-    pub(super) fn execute(self, catalog: &Catalog, invoked_as: &str) -> Result<ExitCode, String> {
+    pub(super) fn execute(self, catalog: &Catalog, invoked_as: &str) -> Result<ExitCode, Failure> {
         let (plan, network) = (self.flags.plan()?, self.network());
         let (name, sim) = match &self.scenario {
             Some(name) => (
@@ -80,7 +80,7 @@ impl Test {
             return Network::Host;
         }
         Network::own().unwrap_or_else(|error| {
-            eprintln!("The programs share this machine's network, since it allows no namespaces ({error}). Give them free ports with {{port}}.");
+            remark(&format!("The programs share this machine's network, since it allows no namespaces ({error}). Give them free ports with {{port}}."));
             Network::Host
         })
     }

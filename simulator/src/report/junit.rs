@@ -13,6 +13,15 @@ impl Report {
         document.add_test_suite(suite).to_string().unwrap_or_default()
     }
 
+    #[cfg(feature = "cli")]
+    pub(crate) fn junit_of_an_unfinished_search() -> String {
+        let (mut status, mut suite) =
+            (TestCaseStatus::non_success(NonSuccessKind::Error), TestSuite::new("reconvoy"));
+        status.set_message("the search has not finished");
+        suite.add_test_case(TestCase::new("search", status));
+        quick_junit::Report::new("reconvoy").add_test_suite(suite).to_string().unwrap_or_default()
+    }
+
     fn test_case(&self) -> TestCase {
         let mut status = TestCaseStatus::success();
         if let Some(failure) = self.failures.first() {

@@ -104,3 +104,49 @@ fn any_file_is_edited_or_refused() {
         }
     });
 }
+
+#[rstest]
+fn a_substitution_is_one_word_whatever_is_in_it(
+    #[values(
+        "$(echo a  -b)",
+        "`echo a -b`",
+        r#""$(echo "a )" 'b" (')""#,
+        "${UNSET:-a -b}",
+        "$(echo $((1 + (2))) `echo c`)"
+    )]
+    value: &str,
+) {
+    let text = format!("--cluster-dns={value}\n--other={value}\n");
+    let file = edited(&text, "cluster-dns", "10.96.0.10");
+    assert_eq!(file, format!("--cluster-dns=\"10.96.0.10\"\n--other={value}\n"));
+    assert_eq!(by_bash(&file)[0], "--cluster-dns=10.96.0.10");
+    assert!(
+        "--v=2\n--a=$(b"
+            .parse::<Arguments>()
+            .unwrap_err()
+            .to_string()
+            .starts_with("line 2: a substitution")
+    );
+}
+
+#[tokio::test]
+async fn a_file_is_written_only_if_it_can_be_read_again() {
+    use reconvoy_reconcilers::agent::{File, Host, Service, SystemHost};
+
+    let folder = tempfile::tempdir().unwrap();
+    let host = SystemHost::systemd().state_in(folder.path()).arguments_in(folder.path());
+    let (largest, file) = ("\u{1}".repeat(1 << 20), File::Arguments(Service::Kubelet));
+    for (file, text) in
+        [(file, largest.clone()), (File::State, serde_json::json!(largest).to_string())]
+    {
+        host.write(file, &text).await.unwrap();
+        assert!(
+            host.write(file, &text.repeat(3))
+                .await
+                .unwrap_err()
+                .to_string()
+                .contains("the limit is")
+        );
+        assert!(host.read(file).await.unwrap() == Some(text));
+    }
+}

@@ -12,6 +12,24 @@ const OUTSIDE: &str = "RECONVOY_OUTER_NETWORK";
 
 /// Outside, it runs this test again inside and returns false.
 pub fn is_inside() -> bool {
+    is_inside_of(Command::new("unshare"))
+}
+
+/// The same with a cgroup of its own, which is all that it sees. That takes root.
+pub fn is_inside_a_cgroup() -> bool {
+    const WRAPPER: &str = r#"
+        group=$(findmnt -n -t cgroup2 -o TARGET | head -n 1)/reconvoy-test-$$ && mkdir "$group" || exit
+        sh -c 'echo $$ >"$0/cgroup.procs" && exec unshare --cgroup "$@"' "$group" "$@"
+        status=$?
+        find "$group" -depth -type d -exec rmdir {} +
+        exit $status"#;
+    let mut wrapper = Command::new("sh");
+    wrapper.args(["-c", WRAPPER, "sh"]);
+    is_inside_of(wrapper)
+}
+
+/// `inner` takes the arguments of `unshare`.
+fn is_inside_of(mut inner: Command) -> bool {
     let namespace = fs::read_link("/proc/self/ns/net").unwrap();
     if let Some(outer) = env::var_os(OUTSIDE) {
         assert_ne!(
@@ -24,7 +42,6 @@ pub fn is_inside() -> bool {
     }
     // They cannot be downloaded from in there.
     tools::program("kube-proxy");
-    let mut inner = Command::new("unshare");
     inner.args(
         (tools::run(Command::new("id").arg("-u")).trim() != "0").then_some("--map-root-user"),
     );

@@ -2,6 +2,9 @@
 
 #![cfg(test)]
 
+mod files;
+mod streams;
+
 use std::process::Command;
 
 use serde_json::Value;
