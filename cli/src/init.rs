@@ -23,10 +23,20 @@ impl Init {
         answered(client.apiserver_version()).await?.ok();
         let helm = self.chart.iter().fold(helm, |helm, source| helm.allow_charts(source));
         let found = admin::describe(&client, &helm, self.chart.as_deref()).await?;
-        // A note may quote a key, and a line break in that would end the comment.
-        let is_break = |it: char| it.is_control() || matches!(it, '\u{2028}' | '\u{2029}');
-        let notes: String =
-            found.notes.iter().map(|note| format!("# {}\n", note.replace(is_break, " "))).collect();
+        let notes: String = found.notes.iter().map(|it| comment(it)).collect();
         print(&(notes + &serde_saphyr::to_string(&found.manifest).map_err(Failure::runtime)?))
+    }
+}
+
+/// A note may quote a key, and a line break in that would end the comment.
+fn comment(note: &str) -> String {
+    let is_break = |it: char| it.is_control() || matches!(it, '\u{2028}' | '\u{2029}');
+    format!("# {}\n", note.replace(is_break, " "))
+}
+
+#[test]
+fn a_key_with_a_line_break_stays_in_its_comment() {
+    for end in ["\n", "\r", "\u{85}", "\u{2028}"] {
+        assert_eq!(comment(&format!("values.a{end}kind: Pod")), "# values.a kind: Pod\n");
     }
 }

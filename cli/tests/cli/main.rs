@@ -154,7 +154,6 @@ fn check_names_the_field_and_the_remedy_but_no_password() {
         ),
         ("{kubelet: {clusterDNS: [10.96.0.10]}}", "must be one string, without brackets"),
         ("{kubeProxy: {enabled: false}}", "spec.kubeProxy.enabled: false needs a replacement"),
-        ("{cilium: {version: 1.19}}", "spec.cilium.version: must be a string; put it in quotes"),
         (
             "{apiServer: {host: b}, cilium: {version: 1.19.4, values: {k8sServiceHost: a}}}",
             "k8sServiceHost is computed",

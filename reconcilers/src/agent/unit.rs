@@ -53,8 +53,9 @@ impl SystemHost {
                 .collect::<io::Result<Vec<_>>>()?
                 .join(" "))
         };
-        let (command, made, written) =
-            (words(&command, true)?, words(&folders, true)?, words(&folders, false)?);
+        // Without the dash, not even the command that makes a missing folder would start.
+        let written = words(&folders.each_ref().map(|it| format!("-{it}")), false)?;
+        let (command, made) = (words(&command, true)?, words(&folders, true)?);
         Ok(format!(
             "{TEMPLATE}ReadWritePaths={written}\n\nExecStartPre=+/bin/mkdir -p -m 0700 {made}\nExecStart={command}\n"
         ))

@@ -2,7 +2,7 @@
 
 use std::{
     fs,
-    os::unix::fs::{MetadataExt, PermissionsExt, chown},
+    os::unix::fs::{MetadataExt, PermissionsExt, chown, symlink},
     path::Path,
     process::Command,
 };
@@ -28,6 +28,8 @@ async fn start_systemd(root: &Path) -> Running {
             .args(["-c", "mount -t tmpfs tmpfs /run && mount -t cgroup2 cgroup2 /sys/fs/cgroup"]),
     );
     ["/run/systemd/system", RUNTIME].iter().for_each(|it| fs::create_dir_all(it).unwrap());
+    // For root it looks where process 1 would have made these, with which it hides files.
+    symlink(format!("{RUNTIME}/systemd/inaccessible"), "/run/systemd/inaccessible").unwrap();
     script(
         &root.join("bin/systemctl"),
         &format!(r#"XDG_RUNTIME_DIR={RUNTIME} exec /usr/bin/systemctl --user "$@""#),
