@@ -195,7 +195,9 @@ fn workload_changed(world: &mut World, change: &Change) {
     };
     let is_exempt =
         (restarts && std::mem::take(&mut known.is_new)) || opted_in(workload).is_empty();
-    complaint.into_iter().for_each(|(invariant, message)| world.violate(invariant, &name, message));
+    if let Some((invariant, message)) = complaint {
+        world.blame(change.actor.name(), invariant, &name, message);
+    }
     if restarts && is_healthy(before) && !is_exempt {
         check_budget(world, &name);
     }
