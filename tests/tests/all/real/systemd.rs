@@ -119,13 +119,14 @@ async fn the_hardened_agent_waits_for_launchers_and_restores_bad_flags() {
     };
     plane.install_crd();
     plane.apply(&plane.reconvoy(&["manifests"]));
+    plane.log_in_as("reconvoy");
     rest.add_node("node-1").await;
     let spec = json!({
         "kubeProxy": {"enabled": true, "runsAs": "HostService"}, "cilium": {"external": true},
         "kubelet": {"clusterDNS": "10.96.0.10"}, "rollout": {"soak": "0s", "accept": ["NoProbe"]},
     });
     plane.apply(&network(spec).to_string());
-    let _operator = plane.start_operator("admin", "operator", &["--disable=proxy-env"]);
+    let _operator = plane.start_operator("reconvoy", "operator", &["--disable=proxy-env"]);
     let config = rest
         .until(
             "/api/v1/namespaces/kube-system/configmaps/reconvoy-node-config",
