@@ -31,6 +31,10 @@ pub async fn latency() {
         pod["metadata"]["name"] = name.into();
         pods.push((pod, Vec::new()));
     }
+    // The webhook is called for this one and changes nothing, which shows what any call costs.
+    let mut untouched = pods[1].0.clone();
+    untouched["metadata"]["annotations"] = json!({"reconvoy.dev/inject-proxy": "missing"});
+    pods.push((untouched, Vec::new()));
     for _ in 0..ROUNDS {
         for (index, (pod, times)) in pods.iter_mut().enumerate() {
             let began = Instant::now();
@@ -42,16 +46,12 @@ pub async fn latency() {
     }
     pods.iter_mut().for_each(|it| it.1.sort_by(f64::total_cmp));
     for percentile in [50, 99] {
-        let [with, without] = [0, 1].map(|it| pods[it].1[ROUNDS * percentile / 100]);
+        let [with, without, idle] = [0, 1, 2].map(|it| pods[it].1[ROUNDS * percentile / 100]);
+        let (added, by_a_call) = (with - without, idle - without);
         println!(
-            "p{percentile}: {with:.1} ms with the proxy, {without:.1} ms without: {:.1} ms more",
-            with - without
+            "p{percentile}: {without:.1} ms without the webhook; the proxy adds {added:.1} ms, and a call that changes nothing {by_a_call:.1} ms"
         );
     }
-    println!(
-        "calls within 5 ms, by the API server's own count: {:.2}%",
-        share_within_5_ms(&rest).await * 100.0
-    );
 }
 
 /// 2,000 Deployments, 100 nodes, and 50 Services beside the pod and as many in other namespaces.
@@ -73,17 +73,4 @@ async fn furnish(rest: &Rest) {
         let namespace = if number % 2 == 0 { "default" } else { &name };
         rest.create(&format!("/api/v1/namespaces/{namespace}/services"), service(&name)).await;
     }
-}
-
-async fn share_within_5_ms(rest: &Rest) -> f64 {
-    let request = http::Request::get("/metrics").body(Vec::new()).unwrap();
-    let metrics = rest.0.request_text(request).await.unwrap();
-    let count = |bound: &str| -> f64 {
-        let series = r#"apiserver_admission_webhook_admission_duration_seconds_bucket{name="pods."#;
-        let line = metrics
-            .lines()
-            .find(|it| it.starts_with(series) && it.contains(&format!("le={bound:?}")));
-        line.unwrap().rsplit(' ').next().unwrap().parse().unwrap()
-    };
-    count("0.005") / count("+Inf")
 }
