@@ -5,6 +5,7 @@
 mod admission;
 mod injector;
 mod objects;
+mod packets;
 mod programs;
 mod settled;
 mod simulator;
@@ -12,7 +13,7 @@ mod usage;
 
 use std::process::ExitCode;
 
-const PARTS: [(&str, fn()); 9] = [
+const PARTS: [(&str, fn()); 10] = [
     // It measures this process, so it comes before the others have used any memory.
     ("settled", settled::week),
     ("seeds", simulator::seeds),
@@ -23,6 +24,7 @@ const PARTS: [(&str, fn()); 9] = [
     ("bugs", programs::bugs),
     ("twins", programs::twins),
     ("crashes", programs::crashes),
+    ("packets", packets::count),
 ];
 
 fn main() -> ExitCode {

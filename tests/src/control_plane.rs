@@ -6,7 +6,6 @@ use std::{
     process::Command,
 };
 
-use kube::config::Kubeconfig;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -188,11 +187,7 @@ impl ControlPlane {
     }
 
     pub async fn client(&self, user: &str) -> kube::Client {
-        let file = Kubeconfig::read_from(self.kubeconfig(user)).unwrap();
-        let mut config =
-            kube::Config::from_custom_kubeconfig(file, &Default::default()).await.unwrap();
-        config.proxy_url = None;
-        config.try_into().unwrap()
+        tools::client(&self.kubeconfig(user)).await
     }
 
     pub async fn rest(&self) -> Rest {

@@ -2,6 +2,7 @@
 //!
 //! Everything here is test code, so it panics when something fails.
 
+mod cluster;
 mod control_plane;
 mod installer;
 mod kubelets;
@@ -11,6 +12,7 @@ mod rest;
 pub mod tools;
 
 pub use self::{
+    cluster::Cluster,
     control_plane::ControlPlane,
     installer::installer_and_proxy_fail_apart,
     kubelets::Kubelets,

@@ -130,6 +130,14 @@ pub fn confined(program: impl AsRef<Path>, kubeconfig: &Path) -> Command {
     command
 }
 
+/// A client of the cluster in `kubeconfig`, whatever proxy the environment names.
+pub async fn client(kubeconfig: &Path) -> kube::Client {
+    let file = kube::config::Kubeconfig::read_from(kubeconfig).unwrap();
+    let mut config = kube::Config::from_custom_kubeconfig(file, &Default::default()).await.unwrap();
+    config.proxy_url = None;
+    config.try_into().unwrap()
+}
+
 /// A CRD that is not ours to ship: from `RECONVOY_CRDS`, or else a download.
 pub fn crd(file: &str) -> PathBuf {
     if let Some(folder) = env::var_os("RECONVOY_CRDS") {

@@ -11,6 +11,7 @@ mod differential;
 mod handover;
 mod installed;
 mod namespaces;
+mod nodes;
 mod operations;
 mod operator;
 mod outside;
