@@ -14,7 +14,7 @@ await() {
 phase() { kubeadm init phase "$@" --config "$work/kubeadm.yaml" >>"$work/kubeadm.log"; }
 
 start_control_plane() {
-  local pki=$work/pki name
+  local pki=$work/pki
   cat >"$work/kubeadm.yaml" <<YAML
 apiVersion: kubeadm.k8s.io/v1beta4
 kind: InitConfiguration
