@@ -1,5 +1,6 @@
 //! The objects that several benchmarks load.
 
+pub use reconvoy_tests::network;
 use serde_json::{Value, json};
 
 /// Every second one is opted in.
@@ -15,8 +16,4 @@ pub fn workload(number: u32, replicas: u32) -> Value {
     let template = json!({"metadata": {"labels": {"app": name}, "annotations": annotations}, "spec": {"containers": containers}});
     let spec = json!({"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": template});
     json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name}, "spec": spec})
-}
-
-pub fn network(spec: Value) -> Value {
-    json!({"apiVersion": "reconvoy.dev/v1alpha1", "kind": "ClusterNetwork", "metadata": {"name": "cluster"}, "spec": spec})
 }

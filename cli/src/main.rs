@@ -61,7 +61,11 @@ enum Command {
     /// Check this node's Service routing; the operator runs this in pods
     Probe(probe::Probe),
     /// Remove kube-proxy's rules from this node, and check that they are gone
-    CleanUp,
+    CleanUp {
+        /// Keep the ClusterIPs answering until kube-proxy is back, for at most 15 minutes
+        #[arg(long)]
+        stopgap: bool,
+    },
     /// Print completions for a shell
     Completions {
         /// The shell
@@ -103,9 +107,7 @@ fn main() -> ExitCode {
         Command::Route(route) => block_on(route.run()),
         Command::Agent(agent) => block_on(agent.run()),
         Command::Probe(probe) => block_on(probe.run()),
-        Command::CleanUp => {
-            block_on(async { on_node::remove_rules().await.map_err(Failure::runtime) })
-        }
+        Command::CleanUp { stopgap } => block_on(clean_up(stopgap)),
         Command::Completions { shell } => print(&completions(shell)),
         Command::Graph => graph(),
     })
@@ -141,6 +143,15 @@ fn graph() -> Result<(), Failure> {
         .chain(handover::diagrams())
         .map(|it| format!("```mermaid\n{it}```\n"));
     print(&blocks.collect::<Vec<_>>().join("\n"))
+}
+
+async fn clean_up(leaves_stopgap: bool) -> Result<(), Failure> {
+    start_logging();
+    let outcome = match leaves_stopgap {
+        true => on_node::remove_rules_but_for_a_stopgap().await,
+        false => on_node::remove_rules().await,
+    };
+    outcome.map_err(Failure::runtime)
 }
 
 fn start_logging() {

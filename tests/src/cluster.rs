@@ -2,10 +2,9 @@
 
 use std::{env, path::PathBuf, process::Command, time::Duration};
 
-use serde_json::{Value, json};
-use tokio::time::{Instant, sleep};
+use serde_json::Value;
 
-use crate::{NETWORK, Rest, is_ready, tools};
+use crate::{NETWORK, Rest, is_ready, network, rest::within, tools};
 
 /// The nodes are emulated, so everything on them is slow.
 const PATIENCE: Duration = Duration::from_secs(900);
@@ -39,7 +38,7 @@ impl Cluster {
     }
 
     pub fn apply(&self, manifests: &str) {
-        tools::feed(self.command().args(["apply", "--server-side", "-f", "-"]), manifests);
+        tools::apply(self.command(), manifests);
     }
 
     /// Waits until only the newest pods of a workload are left, and are Ready.
@@ -65,22 +64,13 @@ impl Cluster {
     }
 
     /// Replaces the spec of the `ClusterNetwork`.
-    pub fn ask_for(&self, spec: &Value) {
-        let (version, metadata) = ("reconvoy.dev/v1alpha1", json!({"name": "cluster"}));
-        let network = json!({"apiVersion": version, "kind": "ClusterNetwork", "metadata": metadata, "spec": spec});
-        self.apply(&network.to_string());
+    pub fn ask_for(&self, spec: Value) {
+        self.apply(&network(spec).to_string());
     }
 
     /// Waits until `holds` for an object or a list.
     pub async fn until(&self, path: &str, holds: impl Fn(&Value) -> bool) -> Value {
-        let began = Instant::now();
-        loop {
-            match self.rest.get(path).await {
-                Some(it) if holds(&it) => return it,
-                last => assert!(began.elapsed() < PATIENCE, "gave up waiting for {path}: {last:?}"),
-            }
-            sleep(Duration::from_millis(500)).await;
-        }
+        within(PATIENCE, path, async || self.rest.get(path).await.filter(&holds)).await
     }
 
     pub async fn until_ready(&self) -> Value {

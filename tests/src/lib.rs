@@ -17,6 +17,6 @@ pub use self::{
     installer::installer_and_proxy_fail_apart,
     kubelets::Kubelets,
     process::Running,
-    product::{NETWORK, condition, is_ready},
+    product::{NETWORK, condition, is_ready, network},
     rest::{Rest, eventually},
 };

@@ -11,6 +11,10 @@ pub const NETWORK: &str = "/apis/reconvoy.dev/v1alpha1/clusternetworks/cluster";
 /// A value of the administrator's own, which taking the release over must keep.
 const MTU: u32 = 1400;
 
+pub fn network(spec: Value) -> Value {
+    json!({"apiVersion": "reconvoy.dev/v1alpha1", "kind": "ClusterNetwork", "metadata": {"name": "cluster"}, "spec": spec})
+}
+
 /// Null if the object has none of that type.
 pub fn condition<'a>(object: &'a Value, kind: &str) -> &'a Value {
     let mut all = object["status"]["conditions"].as_array().into_iter().flatten();
@@ -25,7 +29,7 @@ pub fn is_ready(object: &Value) -> bool {
 
 impl ControlPlane {
     pub fn apply(&self, manifests: &str) {
-        tools::feed(self.command("kubectl").args(["apply", "--server-side", "-f", "-"]), manifests);
+        tools::apply(self.command("kubectl"), manifests);
     }
 
     pub fn install_crd(&self) {

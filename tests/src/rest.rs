@@ -8,14 +8,23 @@ use tokio::time::{Instant, sleep};
 const PATIENCE: Duration = Duration::from_secs(180);
 
 /// Tries until `attempt` gives a value.
-pub async fn eventually<T>(what: &str, mut attempt: impl AsyncFnMut() -> Option<T>) -> T {
+pub async fn eventually<T>(what: &str, attempt: impl AsyncFnMut() -> Option<T>) -> T {
+    within(PATIENCE, what, attempt).await
+}
+
+/// The longer it may take, the less often it tries.
+pub(crate) async fn within<T>(
+    patience: Duration,
+    what: &str,
+    mut attempt: impl AsyncFnMut() -> Option<T>,
+) -> T {
     let began = Instant::now();
     loop {
         if let Some(value) = attempt().await {
             return value;
         }
-        assert!(began.elapsed() < PATIENCE, "gave up waiting until {what}");
-        sleep(Duration::from_millis(100)).await;
+        assert!(began.elapsed() < patience, "gave up waiting until {what}");
+        sleep(patience / 1800).await;
     }
 }
 

@@ -156,3 +156,7 @@ pub fn crd(file: &str) -> PathBuf {
     }
     path
 }
+
+pub fn apply(mut kubectl: Command, manifests: &str) {
+    feed(kubectl.args(["apply", "--server-side", "-f", "-"]), manifests);
+}

@@ -11,6 +11,7 @@ use std::{
     time::Instant,
 };
 
+use k8s_openapi::jiff::Timestamp;
 use reconvoy_tests::{Running, tools};
 use tempfile::TempDir;
 
@@ -33,7 +34,13 @@ impl Meter {
                 let (lines, all) =
                     (BufReader::new(client).lines().map_while(Result::ok), all.clone());
                 thread::spawn(move || {
-                    lines.for_each(|it| *all.lock().unwrap().entry(it).or_default() += 1);
+                    for line in lines {
+                        // To be held against the nodes' Events and logs.
+                        if line.ends_with("lost") {
+                            eprintln!("{:.1}: {line}", Timestamp::now());
+                        }
+                        *all.lock().unwrap().entry(line).or_default() += 1;
+                    }
                 });
             }
         });

@@ -109,7 +109,7 @@ impl Bench {
 
     fn ask_for(&self, mut spec: Value) {
         spec["rollout"] = json!({"soak": "5s"});
-        self.cluster.ask_for(&spec);
+        self.cluster.ask_for(spec);
     }
 
     async fn until_a_node_is(&self, state: &str) {

@@ -11,6 +11,7 @@ use kube::{
 use reconvoy::{Access, Context, Found, Key, Result, Rights, Verb};
 
 use crate::{
+    api::names::Role,
     observe::{NodeView, occupants},
     spec::Pace,
     support::pages,
@@ -67,12 +68,19 @@ impl Drain {
 
     async fn has_load_balancers(&self, drain: String, context: &Context) -> Result<bool> {
         if context.memo(|it: &mut Balanced| it.0 != drain) {
-            let pick = |service: Service| service.spec?.type_.filter(|it| it == "LoadBalancer");
+            let pick = |it: Service| may_be_balanced(&it).then_some(());
             let found = pages::collect(Api::all(self.access.client()), "", 1, pick).await?;
             context.memo(|it| *it = Balanced(drain, !found.is_empty()));
         }
         Ok(context.memo(|it: &mut Balanced| it.1))
     }
+}
+
+/// A load balancer that is set up by hand sends to a NodePort.
+fn may_be_balanced(service: &Service) -> bool {
+    let kind = service.spec.as_ref().and_then(|it| it.type_.as_deref());
+    matches!(kind, Some("LoadBalancer" | "NodePort"))
+        && service.labels().get("k8s-app").is_none_or(|it| it != Role::Probe.app())
 }
 
 /// Returns its key if a budget guards it.

@@ -1,4 +1,6 @@
-//! What is written to a Node beside its state: the labels and the cordon that go with that.
+//! What is written to a Node beside its state: the labels, the cordon and the taint that go with that.
+
+use k8s_openapi::api::core::v1::Taint;
 
 use crate::{
     api::names::*,
@@ -9,6 +11,13 @@ use crate::{
 
 /// Cloud controllers and MetalLB send nothing to a node with this label.
 const UNBALANCED_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+
+/// kube-proxy says that it is healthy before it has made a rule, unless the node has a taint with
+/// this key. The value is no time, so the autoscaler does not take it for a deletion of its own.
+fn failing_health_checks() -> Taint {
+    let (key, value) = ("ToBeDeletedByClusterAutoscaler".into(), Some("reconvoy".into()));
+    Taint { key, value, effect: "PreferNoSchedule".into(), time_added: None }
+}
 
 fn set(node: &mut NodeView, key: &str, value: Option<&str>) {
     match value {
@@ -55,5 +64,11 @@ pub(crate) fn enter(node: &mut NodeView, [state, next]: [&NodeState; 2], failure
         node.unbalanced_by_us = true;
     } else if next.is_at_rest() && std::mem::take(&mut node.unbalanced_by_us) {
         set(node, UNBALANCED_LABEL, None);
+    }
+    let taint = failing_health_checks();
+    if matches!(next, Draining { .. }) && node.taints.iter().all(|it| it.key != taint.key) {
+        node.taints.push(taint);
+    } else if next.is_at_rest() {
+        node.taints.retain(|it| *it != taint);
     }
 }

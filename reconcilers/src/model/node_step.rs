@@ -86,7 +86,7 @@ impl Seen<'_> {
             }
             StartingKpr { .. } | Rescuing { .. } => Overlap,
             Overlap => match course.change() {
-                Some(change) if change.self_cleaning => Readmitting,
+                Some(change) if change.self_cleaning && !orders.needs_stopgap() => Readmitting,
                 Some(_) => Sweeping,
                 None => TakingPorts { replace: None },
             },

@@ -84,6 +84,12 @@ impl Orders {
         self.course.stage.is_under_way() && self.switches_agents()
     }
 
+    /// Whether a copy of the old rules serves a node's daemons while kube-proxy's mode changes. It
+    /// takes a probe to lift that.
+    pub(crate) fn needs_stopgap(&self) -> bool {
+        self.wishes.proof == Proof::Probe && self.course.change().is_some_and(|it| !it.bridged)
+    }
+
     /// Whether an intrusion has been counted, and has yet to be repaired.
     pub(crate) fn awaits_repair(&self) -> bool {
         let Self { course, wishes, .. } = self;

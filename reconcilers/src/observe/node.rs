@@ -1,5 +1,6 @@
 //! A node, and what can be written to it.
 
+use k8s_openapi::api::core::v1::Taint;
 use reconvoy::{Context, Editable, Machine, Result, State};
 use serde::Serialize;
 use serde_json::json;
@@ -20,6 +21,7 @@ pub(crate) struct NodeView {
     pub(crate) cordoned: bool,
     pub(crate) cordoned_by_us: bool,
     pub(crate) unbalanced_by_us: bool,
+    pub(crate) taints: Vec<Taint>,
     pub(crate) failure: Option<Failure>,
     pub(crate) retry: bool,
     pub(crate) skipped: bool,
@@ -27,12 +29,12 @@ pub(crate) struct NodeView {
     pub(crate) boot: String,
     pub(crate) seen_in_boot: Option<String>,
     pub(super) kubelet: String,
-    pub(super) kernel: Option<(u32, u32)>,
+    pub(crate) kernel: Option<(u32, u32)>,
 }
 
 shapes! {
     pub(super) struct Shape { metadata: Metadata, spec: Spec, status: Status }
-    struct Spec { unschedulable: bool }
+    struct Spec { unschedulable: bool, taints: Vec<Taint> }
     struct Status { conditions: Vec<Condition>, node_info: Info }
     struct Info { kubelet_version: String, kernel_version: String, #[serde(rename = "bootID")] boot: String }
 }
@@ -46,7 +48,8 @@ impl Editable for NodeView {
             SEEN_IN_BOOT: self.seen_in_boot,
             FAILURE: self.failure.as_ref().map(|it| json!(it).to_string()),
         });
-        let spec = json!({"unschedulable": self.cordoned.then_some(true)});
+        let taints = Some(&self.taints).filter(|it| !it.is_empty());
+        let spec = json!({"unschedulable": self.cordoned.then_some(true), "taints": taints});
         json!({"metadata": {"labels": self.labels, "annotations": annotations}, "spec": spec})
     }
 }
@@ -67,6 +70,7 @@ impl NodeView {
             cordoned: spec.unschedulable,
             cordoned_by_us: annotations.contains_key(CORDONED),
             unbalanced_by_us: annotations.contains_key(UNBALANCED),
+            taints: spec.taints,
             failure: annotations.get(FAILURE).and_then(|it| serde_json::from_str(it).ok()),
             retry: annotations.contains_key(RETRY),
             skipped: annotations.get(SKIP).is_some_and(|it| it != "false"),

@@ -1,6 +1,7 @@
 //! The host's IPVS services, and which of them are kube-proxy's. Others may be keepalived's or kube-vip's.
 
 use std::{
+    collections::BTreeSet,
     io,
     net::{IpAddr, Ipv4Addr, SocketAddr},
     path::Path,
@@ -13,9 +14,11 @@ const DEVICE: &str = "kube-ipvs0";
 
 #[derive(Debug, PartialEq)]
 pub(super) struct Service {
-    protocol: String,
+    pub(super) protocol: String,
     /// `None` for one that goes by a firewall mark.
     pub(super) address: Option<SocketAddr>,
+    /// Those that get new connections.
+    pub(super) endpoints: BTreeSet<SocketAddr>,
 }
 
 /// A kernel without IPVS has none.
@@ -23,7 +26,7 @@ pub(super) fn services() -> Vec<Service> {
     parse(&std::fs::read_to_string("/proc/net/ip_vs").unwrap_or_default())
 }
 
-fn parse(table: &str) -> Vec<Service> {
+pub(super) fn parse(table: &str) -> Vec<Service> {
     let address = |text: &str| {
         let (host, port) = text.rsplit_once(':')?;
         let host = match host.strip_prefix('[') {
@@ -32,18 +35,26 @@ fn parse(table: &str) -> Vec<Service> {
         };
         Some(SocketAddr::new(host, u16::from_str_radix(port, 16).ok()?))
     };
-    let service = |line: &str| {
-        let mut words = line.split_whitespace();
-        let protocol = words.next().filter(|it| ["TCP", "UDP", "SCTP", "FWM"].contains(it))?;
-        Some(Service { protocol: protocol.into(), address: words.next().and_then(address) })
-    };
-    table.lines().filter_map(service).collect()
+    let mut services: Vec<Service> = Vec::new();
+    for line in table.lines() {
+        match (&line.split_whitespace().collect::<Vec<_>>()[..], services.last_mut()) {
+            (&[protocol @ ("TCP" | "UDP" | "SCTP" | "FWM"), own, ..], _) => {
+                let (protocol, endpoints) = (protocol.into(), BTreeSet::new());
+                services.push(Service { protocol, address: address(own), endpoints });
+            }
+            (&["->", endpoint, _, weight, ..], Some(service)) if weight != "0" => {
+                service.endpoints.extend(address(endpoint));
+            }
+            _ => {}
+        }
+    }
+    services
 }
 
 /// What tells kube-proxy's services from others: its device's addresses, and its sets.
 pub(super) struct Traces {
-    addresses: String,
-    sets: String,
+    pub(super) addresses: String,
+    pub(super) sets: String,
 }
 
 impl Traces {
@@ -67,6 +78,12 @@ impl Traces {
             _ => false,
         };
         bound.any(|it| it.0.parse() == Ok(address.ip())) || self.sets.lines().any(is_node_port)
+    }
+
+    pub(super) fn is_cluster_ip(&self, service: &Service) -> bool {
+        let protocol = service.protocol.to_lowercase();
+        let member = |it: SocketAddr| format!("-CLUSTER-IP {},{protocol}:{}\n", it.ip(), it.port());
+        service.address.is_some_and(|it| self.sets.contains(&member(it)))
     }
 
     /// Call it once no iptables rule refers to the sets. The device goes last, so that it can be repeated.

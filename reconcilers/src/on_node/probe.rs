@@ -8,14 +8,14 @@ use std::{
     time::Duration,
 };
 
-use futures::future::{Either, select};
+use futures::future::{Either, TryFutureExt, select};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::{TcpListener, TcpStream},
     time::{Instant, sleep, timeout},
 };
 
-use super::{rules::kube_proxy_knows, tools::Tools};
+use super::{rules::kube_proxy_knows, stopgap, tools::Tools};
 use crate::model::Router;
 
 const ATTEMPT: Duration = Duration::from_secs(2);
@@ -24,6 +24,8 @@ const PAUSE: Duration = Duration::from_millis(250);
 const LINGER: Duration = Duration::from_secs(180);
 /// What the host's half says when it needs the backend no longer.
 const DONE: &[u8] = b"done";
+const HAIRPIN: &str =
+    "if other Services answer there, let a pod reach itself through one (hairpin)";
 
 /// A check of the Service that was made for it.
 #[derive(Clone, Debug)]
@@ -58,7 +60,9 @@ impl Probe {
             SocketAddr::V6(_) => Ipv6Addr::UNSPECIFIED.into(),
         };
         let listener = TcpListener::bind((any, Self::PORT)).await?;
-        match select(pin!(self.check(Router::Any)), pin!(self.serve(&listener))).await {
+        let check =
+            self.check(Router::Any).map_err(|why| io::Error::other(format!("{why}; {HAIRPIN}")));
+        match select(pin!(check), pin!(self.serve(&listener))).await {
             Either::Left((checked, serving)) => {
                 checked?;
                 timeout(LINGER, serving).await.unwrap_or(Ok(()))
@@ -70,7 +74,8 @@ impl Probe {
         }
     }
 
-    /// The host's half.
+    /// The host's half. Once it has seen kube-proxy route, it lifts a
+    /// [stopgap](super::remove_rules_but_for_a_stopgap).
     ///
     /// # Errors
     /// If an address does not lead to the backend in time, or not by that router.
@@ -78,7 +83,10 @@ impl Probe {
         let outcome = self.check(router).await;
         let farewell = async { self.ask(self.cluster_ip).await?.write_all(DONE).await };
         timeout(ATTEMPT, farewell).await.ok();
-        outcome
+        match outcome {
+            Ok(()) if router == Router::KubeProxy => stopgap::lift(&Tools::in_folders([])).await,
+            outcome => outcome,
+        }
     }
 
     /// Returns once a client has said that it is done.

@@ -7,6 +7,8 @@ use std::{io, net::IpAddr, path::Path};
 
 use super::{ipvs, tools::Tools};
 
+/// Its table in the mode nftables.
+pub(super) const TABLE: &str = "kube-proxy";
 const IPTABLES: [&str; 4] =
     ["iptables-legacy", "ip6tables-legacy", "iptables-nft", "ip6tables-nft"];
 /// How its chains' names start, after `KUBE-`. kubelet's stay, and so does `MARK-MASQ`, to which CNI plugins jump.
@@ -40,7 +42,7 @@ fn removal(saved: &str) -> String {
 }
 
 /// The iptables programs that could have rules. Merely asking a legacy one would load its tables.
-fn backends(tools: &Tools) -> io::Result<Vec<&'static str>> {
+pub(super) fn backends(tools: &Tools) -> io::Result<Vec<&'static str>> {
     let mut usable = Vec::new();
     for program in IPTABLES {
         let family = if program.starts_with("ip6") { "ip6" } else { "ip" };
@@ -63,7 +65,7 @@ fn backends(tools: &Tools) -> io::Result<Vec<&'static str>> {
     }
 }
 
-async fn saved(tools: &Tools, backend: &str) -> io::Result<String> {
+pub(super) async fn saved(tools: &Tools, backend: &str) -> io::Result<String> {
     Ok(format!("\n{}", tools.run(format!("{backend}-save"), &[], "").await?))
 }
 
@@ -71,11 +73,18 @@ async fn nft(tools: &Tools, arguments: &[&str]) -> io::Result<String> {
     if tools.has("nft") { tools.run("nft", arguments, "").await } else { Ok(String::new()) }
 }
 
-async fn nft_families(tools: &Tools) -> io::Result<Vec<&'static str>> {
+pub(super) async fn families_with(tools: &Tools, table: &str) -> io::Result<Vec<&'static str>> {
     let tables = nft(tools, &["list", "tables"]).await?;
     let has_table =
-        |family: &&str| tables.lines().any(|it| it == format!("table {family} kube-proxy"));
+        |family: &&str| tables.lines().any(|it| it == format!("table {family} {table}"));
     Ok(["ip", "ip6"].into_iter().filter(has_table).collect())
+}
+
+pub(super) async fn delete_table(tools: &Tools, table: &str) -> io::Result<()> {
+    for family in families_with(tools, table).await? {
+        nft(tools, &["delete", "table", family, table]).await?;
+    }
+    Ok(())
 }
 
 /// Whether kube-proxy has made rules for this ClusterIP, in any mode.
@@ -85,21 +94,12 @@ pub(super) async fn kube_proxy_knows(tools: &Tools, address: IpAddr) -> io::Resu
         let saved = saved(tools, backend).await?;
         text.extend(saved.split_inclusive('\n').filter(|it| it.contains("KUBE-SVC-")));
     }
-    for family in nft_families(tools).await? {
-        text += &nft(tools, &["list", "map", family, "kube-proxy", "service-ips"]).await?;
+    for family in families_with(tools, TABLE).await? {
+        text += &nft(tools, &["list", "map", family, TABLE, "service-ips"]).await?;
     }
     let is_named = text.split([' ', '/', '\t', '\n']).any(|word| word.parse() == Ok(address));
     Ok(is_named
         || ipvs::services().iter().any(|it| it.address.is_some_and(|it| it.ip() == address)))
-}
-
-/// Removes kube-proxy's rules from this network namespace, in every mode and backend, and no one
-/// else's. It needs `iptables` and `nft`, and for the mode IPVS `ip`, `ipset` and `ipvsadm`.
-///
-/// # Errors
-/// Unless the rules are then seen to be gone.
-pub async fn remove_rules() -> io::Result<()> {
-    remove_rules_with(&Tools::in_folders([]), None).await
 }
 
 /// With `kube_proxy`, that program has the first try, unless it would take someone's IPVS services.
@@ -116,9 +116,7 @@ pub(crate) async fn remove_rules_with(tools: &Tools, kube_proxy: Option<&Path>) 
             tools.run(format!("{backend}-restore"), &["--noflush", "--wait"], &script).await?;
         }
     }
-    for family in nft_families(tools).await? {
-        nft(tools, &["delete", "table", family, "kube-proxy"]).await?;
-    }
+    delete_table(tools, TABLE).await?;
     if let Some(traces) = ipvs::Traces::read(tools).await? {
         traces.remove(tools).await?;
     }
@@ -131,7 +129,9 @@ pub(crate) async fn remove_rules_with(tools: &Tools, kube_proxy: Option<&Path>) 
         Some(chain) => Err(io::Error::other(format!(
             "kube-proxy's chain {chain} is still there; is iptables installed, and kube-proxy stopped?"
         ))),
-        None if ipvs::services().iter().any(is_its) || !nft_families(tools).await?.is_empty() => {
+        None if ipvs::services().iter().any(is_its)
+            || !families_with(tools, TABLE).await?.is_empty() =>
+        {
             Err(io::Error::other("kube-proxy's rules are back; is it stopped?"))
         }
         None => Ok(()),

@@ -27,10 +27,13 @@ struct Others {
 pub(super) enum Withdrawal {
     Cordon,
     FromLoadBalancers,
+    /// For those that read no label. kube-proxy passes their checks even before it has made a rule.
+    FromHealthChecks,
 }
 
 impl Withdrawal {
-    pub(super) const ALL: [Self; 2] = [Self::Cordon, Self::FromLoadBalancers];
+    pub(super) const ALL: [Self; 3] =
+        [Self::Cordon, Self::FromLoadBalancers, Self::FromHealthChecks];
 
     pub(super) fn holds(self, node: &Object) -> bool {
         match self {
@@ -38,6 +41,9 @@ impl Withdrawal {
             Self::FromLoadBalancers => {
                 node.label("node.kubernetes.io/exclude-from-external-load-balancers").is_some()
             }
+            Self::FromHealthChecks => items(&node["spec"]["taints"])
+                .iter()
+                .any(|it| it["key"] == "ToBeDeletedByClusterAutoscaler"),
         }
     }
 
@@ -139,7 +145,7 @@ fn withdrawal_changed(world: &mut World, change: &Change, how: Withdrawal) -> Op
     }
     (withdrawn.remove(&key) && change.actor.is_process()).then_some(match how {
         Withdrawal::Cordon => "someone else's cordon is lifted",
-        Withdrawal::FromLoadBalancers => {
+        Withdrawal::FromLoadBalancers | Withdrawal::FromHealthChecks => {
             "someone else has taken it out of load balancers, and it is put back"
         }
     })

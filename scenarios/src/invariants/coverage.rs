@@ -65,10 +65,9 @@ pub(super) fn host_changed(world: &mut World, node: &str, (before, after): (Host
     let is_covered =
         if before.rules == Table::Empty { after.has_loaded } else { after.bpf == Table::Live };
     let begins = !before.cleaning || (after.kube_proxy && !before.kube_proxy);
-    if after.cleaning
-        && begins
-        && (after.kube_proxy || !(is_covered || gap::is_for_a_mode(world, node)))
-    {
+    let is_spared =
+        || gap::is_for_a_mode(world, node) && !gap::cuts_daemons_off(world, (before, after));
+    if after.cleaning && begins && (after.kube_proxy || !(is_covered || is_spared())) {
         let culprit =
             intrusion::culprit(world, node).filter(|_| after.has_loaded).unwrap_or(by.into());
         world.blame(

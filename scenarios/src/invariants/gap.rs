@@ -1,4 +1,4 @@
-//! The one gap in routing that is allowed: on a node that serves nobody.
+//! The one gap in routing that is allowed: on a node that serves nobody but its daemons, for whom old rules will do.
 
 use reconvoy_sim::{Change, Object, World};
 use serde_json::Value;
@@ -9,7 +9,7 @@ use super::{
 };
 use crate::models::{
     SYSTEM,
-    datapath::{Table, host},
+    datapath::{Host, Table, host},
     is_daemon, items, spec,
 };
 
@@ -36,6 +36,12 @@ pub(super) fn is_for_a_mode(world: &World, node: &str) -> bool {
         && spec["kubeProxy"]["mode"].is_string()
         && !has_bridge
         && is_emptied(world, node)
+}
+
+/// No drain moves a node's daemons. Whoever waives the probe accepts that they lose their Services.
+pub(super) fn cuts_daemons_off(world: &World, (before, after): (Host, Host)) -> bool {
+    let is_accepted = items(&spec(world)["rollout"]["accept"]).iter().any(|it| it == "NoProbe");
+    before.forwards() && !after.forwards() && !is_accepted
 }
 
 /// kube-proxy may also stop on an emptied node to try someone else's CNI, as long as its rules stay.

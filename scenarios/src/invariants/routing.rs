@@ -11,7 +11,7 @@ use super::{
 };
 use crate::models::{
     SYSTEM,
-    datapath::{AgentConfig, Program, has_endpoint, host, node_of},
+    datapath::{AgentConfig, Mode, Program, has_endpoint, host, node_of},
 };
 
 pub(super) struct Routing;
@@ -160,6 +160,12 @@ fn check_evidence(world: &mut World, before: &Object, after: &Object, by: &str) 
             node,
             "kube-proxy is sent away, and the replacement has not come to route there",
         );
+    }
+    let started = host.with_kube_proxy(Mode::configured(world));
+    if !had.0 && has.0 && gap::cuts_daemons_off(world, (host, started)) {
+        let message =
+            "kube-proxy is let back to remove the only rules there, before it makes its own";
+        world.blame(by, "coverage", node, message);
     }
     if had.1 && !has.1 && host.had_replacement && !host.has_had_kube_proxy {
         world.blame(

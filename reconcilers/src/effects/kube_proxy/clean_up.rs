@@ -18,6 +18,8 @@ use crate::{
 /// How long a failed pod stays, so that its log can be read and it is not retried in a loop.
 const KEEP_FAILED: Duration = Duration::from_secs(20);
 const CONTAINER: &str = "cleanup";
+/// From this kernel, nftables can translate addresses beside iptables.
+const SHARED_NAT: (u32, u32) = (4, 18);
 
 inputs! {
     pub(super) struct Cleaner(kinds: &Kinds, plan: &Output<Plan>, pods: &Source<PodView>) {
@@ -49,7 +51,7 @@ impl Cleaner {
                 context.commit(self.old_pods.delete_all(pod.filter(|it| !it.deleting))).await
             }
             CleanUp::Create => {
-                let mut spec = once_on(node.key().name(), self.spec().await?);
+                let mut spec = once_on(node.key().name(), self.spec(&node).await?);
                 // A creation cannot be guarded, and may land late. The kubelet then refuses the pod.
                 spec.node_selector = one_entry(CLEANING_LABEL, "true");
                 let pod = Pod {
@@ -65,9 +67,13 @@ impl Cleaner {
 
     /// Ours succeeds only once it has seen that the rules are gone. Without our image,
     /// `kube-proxy --cleanup` has to be trusted.
-    async fn spec(&self) -> Result<PodSpec> {
+    async fn spec(&self, node: &NodeView) -> Result<PodSpec> {
         if let Some(image) = &self.plan.image {
-            let mut spec = host_pod(pod_parts::reconvoy(CONTAINER, image, vec!["clean-up".into()]));
+            let mut arguments = vec!["clean-up".into()];
+            if self.plan.orders.needs_stopgap() && node.kernel.is_none_or(|it| it >= SHARED_NAT) {
+                arguments.push("--stopgap".into());
+            }
+            let mut spec = host_pod(pod_parts::reconvoy(CONTAINER, image, arguments));
             spec.security_context.get_or_insert_default().run_as_user = Some(0);
             return Ok(spec);
         }

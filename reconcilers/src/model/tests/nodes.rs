@@ -149,6 +149,7 @@ fn it_moves_on_once_the_evidence_is_in() {
         NodesBack     | StoppingKpr old        |                      | Move Soaking AtRest
         Reconfiguring | Overlap                |                      | Move Sweeping
         Reconfiguring | Overlap                | self-cleaning        | Move Readmitting
+        Reconfiguring | Overlap                | self-cleaning unbridged | Move Sweeping
         Reconfiguring | Sweeping               |                      | Move Readmitting
         Reconfiguring | StartingKpr            | unbridged agent-down | Await .. healthy
         Reconfiguring | StartingKpr            | unbridged            | Move Overlap

@@ -16,6 +16,8 @@ pub(crate) struct Host {
     pub(crate) mode: Mode,
     /// Whether rules of another mode are left beside them.
     pub(crate) other_rules: bool,
+    /// Whether a clean-up has left a copy of the rules for ClusterIPs.
+    pub(crate) stopgap: bool,
     /// Whether kube-proxy has made its rules since the last clean-up. A reboot keeps this.
     pub(crate) has_had_kube_proxy: bool,
     /// The minor version of the running agent.
@@ -61,7 +63,7 @@ impl Mode {
         }
     }
 
-    pub(super) fn configured(world: &World) -> Self {
+    pub(crate) fn configured(world: &World) -> Self {
         let text = world
             .get("configmaps", SYSTEM, "kube-proxy")
             .and_then(|it| it["data"]["config.conf"].as_str());
@@ -79,8 +81,13 @@ impl Host {
         self.rules == Table::Live || self.bpf == Table::Live
     }
 
+    /// Whether a ClusterIP leads anywhere, if only by leftover rules.
+    pub(crate) fn forwards(self) -> bool {
+        self.rules != Table::Empty || self.bpf != Table::Empty || self.stopgap
+    }
+
     /// kube-proxy has started, and has yet to make its rules.
-    pub(super) fn with_kube_proxy(self, mode: Mode) -> Self {
+    pub(crate) fn with_kube_proxy(self, mode: Mode) -> Self {
         let has_other_rules = self.rules != Table::Empty && mode != self.mode;
         // It clears another mode's rules by itself only on the way to or from nftables.
         let leaves_rules = has_other_rules && ![mode, self.mode].contains(&Mode::Nftables);
@@ -102,6 +109,7 @@ impl Host {
         Self {
             rules: Table::Empty,
             other_rules: false,
+            stopgap: false,
             has_had_kube_proxy: self.rules == Table::Live,
             ..self
         }

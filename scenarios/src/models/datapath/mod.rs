@@ -109,9 +109,12 @@ fn start_operator(world: &mut World, pod: &Object) {
     }
 }
 
-fn clean_up(world: &mut World, node: &str) {
+fn clean_up(world: &mut World, pod: &Object) {
+    let (node, before) = (node_of(pod), host(world, node_of(pod)));
+    let is_asked = items(&pod["spec"]["containers"][0]["args"]).iter().any(|it| it == "--stopgap");
+    let stopgap = is_asked && (before.stopgap || before.rules != Table::Empty);
     world.note(node, "kube-proxy's rules are removed");
-    change_host(world, node, Host { cleaning: true, ..host(world, node).cleaned() }, "");
+    change_host(world, node, Host { cleaning: true, stopgap, ..before.cleaned() }, "");
     if has_flaw(world, node, "clean-up") {
         let node = node.to_owned();
         world.after(Duration::from_secs(4), move |world| {
@@ -145,9 +148,7 @@ impl Model for Datapath {
         let (node, program) = (node_of(pod), Program::of(pod)?);
         let before = host(world, node);
         // While the cluster is set up, a kube-proxy that has started will have synced in no time.
-        let routed = before.rules != Table::Empty
-            || before.bpf != Table::Empty
-            || (before.kube_proxy && world.is_setting_up());
+        let routed = before.forwards() || (before.kube_proxy && world.is_setting_up());
         let warm_up = match program {
             // Without a direct address they dial a ClusterIP, which even leftover rules implement.
             Program::Agent | Program::Operator if !routed && !has_endpoint(&pod["spec"]) => None,
@@ -175,7 +176,7 @@ impl Model for Datapath {
                 return Some(PodStart::Runs);
             }
             Program::CleanUp => {
-                clean_up(world, node);
+                clean_up(world, pod);
                 return Some(PodStart::Runs);
             }
             Program::Probe => return Some(PodStart::Runs),

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use reconvoy_reconcilers::on_node::Probe;
 use reconvoy_sim::{Moment, Object, PodProgress, World};
 
-use super::{Table, host, node_of};
+use super::{Host, Mode, Table, has_flaw, host, node_of, store};
 use crate::models::{SYSTEM, items};
 
 /// How long the pod's half waits for the host's.
@@ -50,6 +50,9 @@ pub(super) fn poll(world: &mut World, pod: &Object) -> PodProgress {
     let routes = match router {
         Some("replacement") => host.bpf == Table::Live,
         Some("kube-proxy") => host.rules == Table::Live,
+        None if host.mode == Mode::Ipvs && has_flaw(world, node_of(pod), "hairpin") => {
+            host.bpf == Table::Live
+        }
         _ => host.routes(),
     };
     let probe = halves(world, pod);
@@ -57,7 +60,11 @@ pub(super) fn poll(world: &mut World, pod: &Object) -> PodProgress {
     let lasted = now.since(*since.get_or_insert(now));
     probe.backend_has_passed |= routes && router.is_none();
     match router {
-        Some(_) if routes && probe.backend_since.is_some() => PodProgress::Succeeds,
+        Some(router) if routes && probe.backend_since.is_some() => {
+            let stopgap = host.stopgap && router != "kube-proxy";
+            store(world, node_of(pod), Host { stopgap, ..host });
+            PodProgress::Succeeds
+        }
         None if probe.backend_has_passed && (probe.host_is_done || lasted > LINGER) => {
             PodProgress::Succeeds
         }

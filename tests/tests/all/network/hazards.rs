@@ -91,8 +91,31 @@ fn one_node_is_told_why_it_cannot_be_drained_and_finishes_without() {
 }
 
 #[test]
-fn a_node_is_given_time_to_leave_a_load_balancer_that_is_new() {
-    let balancer = "{apiVersion: v1, kind: Service, metadata: {name: edge}, spec: {type: LoadBalancer, ports: [{port: 80}]}}";
+fn anothers_taints_stay() {
+    let taints = json!([
+        {"key": "ToBeDeletedByClusterAutoscaler", "value": "1767225600", "effect": "NoSchedule"},
+        {"key": "spot", "effect": "PreferNoSchedule"},
+    ]);
+    let tainted = |name: &str, taints: &Value| {
+        json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}, "spec": {"taints": taints}}).to_string()
+    };
+    let (spot, mode) = (json!([taints[1]]), json!({"kubeProxy": {"mode": "IPVS"}}));
+    let end = play(
+        sim("kubeadm, no-cni", mode)
+            .load(tainted("node-1", &taints))
+            .load(tainted("node-2", &spot)),
+    );
+    let left = ["node-1", "node-2", "node-3"].map(|it| &end.get("nodes", it)["spec"]["taints"]);
+    assert_eq!(left, [&taints, &spot, &Value::Null]);
+}
+
+#[rstest::rstest]
+fn a_node_is_given_time_to_leave_a_load_balancer_that_is_new(
+    #[values("LoadBalancer", "NodePort")] kind: &str,
+) {
+    let balancer = format!(
+        "{{apiVersion: v1, kind: Service, metadata: {{name: edge}}, spec: {{type: {kind}, ports: [{{port: 80}}]}}}}"
+    );
     let is_patient = |world: &World, change: &Change| {
         let since = |it: &Object| {
             let state: Value = it.annotation("reconvoy.dev/state.node")?.parse().ok()?;

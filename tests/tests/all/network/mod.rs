@@ -12,6 +12,7 @@ use std::sync::{Arc, Mutex};
 
 use reconvoy_scenarios::catalog;
 use reconvoy_sim::{Oracle, Search, Sim, Step, World};
+pub use reconvoy_tests::network;
 use serde_json::{Value, json};
 
 const RESOURCES: [&str; 7] = [
@@ -23,10 +24,6 @@ const RESOURCES: [&str; 7] = [
     "daemonsets.apps",
     "clusternetworks.reconvoy.dev",
 ];
-
-pub fn network(spec: Value) -> Value {
-    json!({"apiVersion": "reconvoy.dev/v1alpha1", "kind": "ClusterNetwork", "metadata": {"name": "cluster"}, "spec": spec})
-}
 
 /// A spec for the fixtures' Cilium 1.18, with `more` merged in.
 fn spec(more: Value) -> Value {

@@ -53,9 +53,11 @@ fn r06_kubeadm_is_told_to_keep_off_until_kube_proxy_is_back() {
     )));
 }
 
-#[test]
-fn r08_a_mode_changes_with_a_clean_up_even_without_cilium() {
-    let spec = json!({"kubeProxy": {"enabled": true, "mode": "IPVS"}, "rollout": {"soak": "1s"}});
+#[rstest::rstest]
+fn r08_a_mode_changes_with_a_clean_up_even_without_cilium(
+    #[values("IPVS", "NFTABLES")] mode: &str,
+) {
+    let spec = json!({"kubeProxy": {"enabled": true, "mode": mode}, "rollout": {"soak": "1s"}});
     play(sim("kubeadm, no-cni", spec));
 }
 

@@ -24,7 +24,7 @@ const BASE: &str = ".cluster.local,.cluster.local.,.svc,10.244.0.0/16,10.96.0.0/
 pub fn network(proxy: Value) -> Value {
     let spec =
         json!({"podCIDRs": ["10.244.0.0/16"], "serviceCIDRs": ["10.96.0.0/12"], "proxy": proxy});
-    json!({"apiVersion": "reconvoy.dev/v1alpha1", "kind": "ClusterNetwork", "metadata": {"name": "cluster"}, "spec": spec})
+    reconvoy_tests::network(spec)
 }
 
 /// The containers `app`, which is opted in and has `env`, and `sidecar`.

@@ -1,4 +1,4 @@
-//! The probe and the clean-up against the real kube-proxy, in namespaces of their own.
+//! The probe, the clean-up and the stopgap against the real kube-proxy, in namespaces of their own.
 
 use std::{fs, process::Command};
 
@@ -56,9 +56,12 @@ fn probe(flags: &str, router: &str, patience: &str) -> String {
 }
 
 #[rstest]
+#[case("IPTABLES", "NFTABLES")]
+#[case("NFTABLES", "IPTABLES")]
 #[tokio::test]
 async fn only_a_live_kube_proxy_passes_and_its_rules_can_be_removed(
-    #[values("IPTABLES", "NFTABLES")] mode: &str,
+    #[case] mode: &str,
+    #[case] next_mode: &str,
 ) {
     if !is_inside() {
         return;
@@ -70,10 +73,12 @@ async fn only_a_live_kube_proxy_passes_and_its_rules_can_be_removed(
     let addresses = json!([{"type": "InternalIP", "address": "192.0.2.11"}]);
     rest.merge("/api/v1/nodes/node-1/status", json!({"status": {"addresses": addresses}})).await;
     let (kubeconfig, file) = (plane.kubeconfig("admin"), root.join("kube-proxy.json"));
-    fs::write(&file, kube_proxy_configuration(json!({"mode": mode}), &kubeconfig)).unwrap();
-    let mut command = tools::confined(tools::program("kube-proxy"), &kubeconfig);
-    let kube_proxy =
-        Running::start(command.arg("--config").arg(file), &root.join("kube-proxy.log"));
+    let start = |mode: &str| {
+        fs::write(&file, kube_proxy_configuration(json!({"mode": mode}), &kubeconfig)).unwrap();
+        let mut command = tools::confined(tools::program("kube-proxy"), &kubeconfig);
+        Running::start(command.arg("--config").arg(&file), &root.join("kube-proxy.log"))
+    };
+    let kube_proxy = start(mode);
 
     let (first, rules) =
         (service(&rest, "first").await, || shell("nft list ruleset; iptables-nft-save"));
@@ -89,6 +94,21 @@ async fn only_a_live_kube_proxy_passes_and_its_rules_can_be_removed(
     let said = probe(&service(&rest, "second").await, "any", "1s");
     assert!(said.contains("does not answer") && !said.contains(": routes"), "{said}");
 
-    tools::run(Command::new(tools::built("reconvoy")).arg("clean-up"));
-    assert!(!rules().contains("first") && rules().contains("KUBE-KUBELET-CANARY"), "{}", rules());
+    // The second time it finds no rules to copy.
+    let clean_up =
+        |flags: &str| shell(&format!("{:?} clean-up {flags} 2>&1", tools::built("reconvoy")));
+    assert_eq!(clean_up("--stopgap") + &clean_up("--stopgap"), "");
+    assert!(!rules().contains("first"), "{}", rules());
+    let said = probe(&first, "any", "1s");
+    assert_eq!(said.matches("the NodePort").count(), 2, "only the ClusterIP answers: {said}");
+
+    let kube_proxy = start(next_mode);
+    let said = probe(&service(&rest, "third").await, "kube-proxy", "20s");
+    assert!(said.contains("host: routes") && !rules().contains("stopgap"), "{said}\n{}", rules());
+
+    drop(kube_proxy);
+    assert_eq!(clean_up("--stopgap") + &clean_up(""), "");
+    let left = rules();
+    assert!(!left.contains("first") && !left.contains("stopgap"), "{left}");
+    assert!(left.contains("KUBE-KUBELET-CANARY"), "{left}");
 }

@@ -19,7 +19,7 @@ async fn a_first_pod_fetches_through_the_proxy(cluster: &Cluster) {
     let bundle = json!({"ca-bundle.crt": cluster.kubectl("exec proxy -- cat ca.crt")});
     let authority = json!({"metadata": {"name": "private"}, "data": bundle});
     cluster.rest.create("/api/v1/namespaces/kube-system/configmaps", authority).await;
-    cluster.ask_for(&json!({"proxy": {
+    cluster.ask_for(json!({"proxy": {
         "httpsProxy": "http://10.96.0.31:3128", "trustedCA": {"name": "private"},
         "credentialsSecretRef": {"name": "login"},
         "credentialNamespaces": {"matchLabels": {"kubernetes.io/metadata.name": "trusted"}},
@@ -55,16 +55,17 @@ fn client(namespace: &str) -> Value {
 
 /// Each change ends only once the probe and the clean-up pod have succeeded on every node.
 async fn a_change_of_mode_leaves_no_old_rules(cluster: &Cluster) {
-    let rules = "iptables-save; ipvsadm -Sn; ipset list -n; ip -brief link";
+    let rules = "iptables-save; ipvsadm -Sn; ipset list -n; ip -brief link; nft list tables";
     let traces = [
         ("IPVS", &["-A -t 10.96.0.1:443", "KUBE-CLUSTER-IP", "kube-ipvs0"][..]),
         ("IPTABLES", &["KUBE-SVC-"]),
     ];
     for (mode, _) in traces {
-        cluster.ask_for(&json!({"kubeProxy": {"mode": mode}, "rollout": {"soak": "1s"}}));
+        cluster.ask_for(json!({"kubeProxy": {"mode": mode}, "rollout": {"soak": "1s"}}));
         cluster.until_ready().await;
         let nodes = cluster.on_each_node(rules).await;
         assert_eq!(nodes.len(), 2);
+        assert!(!nodes.concat().contains("stopgap"), "{nodes:?}");
         for (of, trace) in traces.iter().flat_map(|(of, all)| all.iter().map(move |it| (of, it))) {
             let is_right = nodes.iter().all(|it| it.contains(trace) == (*of == mode));
             assert!(is_right, "{trace} under {mode}: {nodes:?}");
