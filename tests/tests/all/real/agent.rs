@@ -186,4 +186,6 @@ async fn the_agent_steers_kube_proxy_and_survives_kills_and_a_full_disk() {
                 .iter()
                 .all(|it| fs::read_dir(root.join(it)).unwrap().next().is_none())
     );
+    // A folder with a mount in it cannot be removed.
+    tools::run(Command::new("umount").arg("--lazy").arg(root.join("disk")));
 }

@@ -1,5 +1,8 @@
 //! The description of a simulation.
 
+mod mistakes;
+mod settings;
+
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use serde_json::Value;
@@ -7,7 +10,7 @@ use serde_json::Value;
 use crate::{
     ApiError, Change, Exit, Fault, Model, Oracle, Process, Span, Step, User, Webhooks, World,
     io_driver::IoDriver,
-    process::{Program, Role, program},
+    process::{Program, program},
     step::{When, WorldChange},
     world::Waiver,
 };
@@ -225,59 +228,6 @@ impl Sim {
         self
     }
 
-    pub(crate) fn user_of(&self, process: &str) -> Option<User> {
-        self.users.iter().rfind(|(name, _)| name == process).map(|it| it.1.clone())
-    }
-
-    /// Each process and its replicas, at the start.
-    pub(crate) fn staff(&self) -> Vec<(Role, usize)> {
-        let role = |name: &str, group, program: &Program| Role {
-            group,
-            program: program.clone(),
-            user: self.user_of(name),
-        };
-        let ends = || (1..=self.nodes).map(|it| it.to_string()).chain(["new".into()]);
-        let daemons = self.daemons.iter().flat_map(|(name, program)| {
-            ends().map(move |end| (role(name, format!("{name}-{end}"), program), 1))
-        });
-        let others = self
-            .processes
-            .iter()
-            .map(|(name, program, replicas)| (role(name, name.clone(), program), *replicas));
-        others.chain(daemons).collect()
-    }
-
-    /// Whether it has an external program, whose clock cannot be set.
-    pub(crate) fn is_in_real_time(&self) -> bool {
-        let later = self.steps.iter().filter_map(|(_, step)| step.program());
-        let first =
-            self.processes.iter().map(|it| &it.1).chain(self.daemons.iter().map(|it| &it.1));
-        first.chain(later).any(|it| matches!(it, Program::External(_)))
-    }
-
-    pub(crate) fn quiet(&self) -> Duration {
-        self.quiet.unwrap_or(Duration::from_secs(if self.is_in_real_time() { 2 } else { 150 }))
-    }
-
-    pub(crate) fn patience(&self) -> Duration {
-        self.patience.unwrap_or(if self.is_in_real_time() {
-            self.quiet() * 15
-        } else {
-            Duration::from_secs(1800)
-        })
-    }
-
-    /// How many times shorter than usual faults and the models' delays are. In real time they must
-    /// fit the quiet time, so that a cluster which is still has really come to rest.
-    pub(crate) fn haste(&self) -> u32 {
-        const UNHURRIED: Duration = Duration::from_secs(40);
-        if self.is_in_real_time() {
-            UNHURRIED.div_duration_f64(self.quiet()).max(1.0) as u32
-        } else {
-            1
-        }
-    }
-
     /// Takes a step at this time after the start.
     pub fn at(mut self, time: impl Span, step: Step) -> Self {
         let time = self.span(time);
@@ -442,75 +392,7 @@ impl Sim {
         self
     }
 
-    pub(crate) fn invariant_names(&self) -> Vec<String> {
-        let of_models = self.models.iter().flat_map(|it| it.invariants());
-        of_models.chain(Oracle::ALL.iter().map(|it| it.name())).map(String::from).collect()
-    }
-
     fn span(&mut self, span: impl Span) -> Duration {
         span.duration().map_err(|mistake| self.mistakes.push(mistake)).unwrap_or_default()
-    }
-
-    pub(crate) fn known_faults(&self) -> Vec<Fault> {
-        let custom = self.custom_faults.iter().map(|(name, _)| Fault::Custom(name));
-        Fault::ALL.iter().copied().chain(custom).collect()
-    }
-
-    pub(crate) fn enabled_faults(&self) -> Vec<Fault> {
-        let possible = |fault: &Fault| match fault {
-            Fault::Revert => self.steps.iter().any(|(_, step)| step.undo.is_some()),
-            Fault::NodeRemoval => self.nodes > 1,
-            Fault::ClockSkew | Fault::UnequalClocks => !self.is_in_real_time(),
-            _ => self.nodes > 0 || !fault.strikes_a_node(),
-        };
-        let is_on = |fault: &Fault| match &self.only_faults {
-            _ if self.added_faults.contains(fault) => true,
-            Some(only) => only.contains(fault),
-            None if fault.strikes_a_node() => !self.is_in_real_time(),
-            None => !matches!(fault, Fault::EtcdRestore | Fault::EarlyStep),
-        };
-        self.known_faults()
-            .into_iter()
-            .filter(is_on)
-            .filter(|fault| !self.excluded_faults.contains(fault) && possible(fault))
-            .collect()
-    }
-
-    /// Whether nothing in this cluster could ever be the waiver's subject.
-    pub(crate) fn names_nothing(&self, waiver: &Waiver, world: &World) -> bool {
-        let Waiver::Subject(_, subject) = waiver else { return false };
-        let resources = world.server.registry.served().map(|it| &*it.id);
-        let started = self.steps.iter().filter_map(|(_, step)| Some(step.process()?.0));
-        let staff = self.staff();
-        let own =
-            staff.iter().map(|it| &*it.0.group).chain(self.end_states.iter().map(|it| &*it.0));
-        !resources.chain(started).chain(own).any(|name| {
-            name.starts_with(subject)
-                || subject.strip_prefix(name).is_some_and(|rest| rest.starts_with(['/', '-']))
-        })
-    }
-
-    /// The first thing that is wrong with the description itself.
-    pub(crate) fn mistake(&self) -> Option<String> {
-        let named = || self.steps.iter().filter_map(|(_, step)| step.process());
-        let exists = |name: &str| {
-            self.staff().iter().any(|(role, _)| role.group == name)
-                || named().any(|it| it == (name, true))
-        };
-        let unknown = named().find(|(name, _)| !exists(name));
-        let unknown = unknown
-            .map(|(name, _)| format!("a step names the process {name:?}, which is never started"));
-        let nobody = self
-            .users
-            .iter()
-            .find(|(name, _)| !exists(name) && self.daemons.iter().all(|it| it.0 != *name));
-        let unknown = unknown.or(nobody.map(|(name, _)| {
-            format!("the process {name:?} is given a user, but is never started")
-        }));
-        let hasty = (self.quiet() >= self.patience()).then(|| {
-            "the time in which it has to converge must be longer than the quiet time".to_owned()
-        });
-        let huge = (self.nodes > MAX_NODES).then(|| format!("the limit is {MAX_NODES} nodes"));
-        self.mistakes.first().cloned().or(unknown).or(hasty).or(huge)
     }
 }
