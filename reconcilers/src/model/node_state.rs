@@ -172,7 +172,7 @@ table! {
     ReleasingPorts: ALONE, [CleanUpGone, OldAgentGone], Step, ToCilium(Overlap) => Readmitting;
     Readmitting: ALONE, [CleanUpGone], Step, ToCilium(Overlap) => StartingProxy;
     StartingProxy: BOTH, [ProxyReady, Gate, Probe(KubeProxy)], Step,
-        ToCilium(StartingKpr { replace }) => StoppingKpr, Soaking | Retreating;
+        ToCilium(StartingKpr { replace }) => StoppingKpr, Soaking | Retreating | Overlap;
     StoppingKpr: OFF, [NewAgent, Probe(Any)], Step,
         ToCilium(StartingKpr { replace }) => Soaking, Reverting;
 

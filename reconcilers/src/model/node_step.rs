@@ -231,8 +231,11 @@ impl Seen<'_> {
             {
                 Overlap
             }
-            // Its settings have changed again.
-            StartingProxy if proxy.needs_sweeping && facts.failed_in.is_none() => start,
+            // Its settings have changed again. If nothing stands in, a probe could only test the
+            // mode that is to go, and that may never pass.
+            StartingProxy if proxy.needs_sweeping && facts.failed_in.is_none() => {
+                if orders.switches_agents() { start } else { Overlap }
+            }
             _ => return None,
         }))
     }

@@ -260,6 +260,7 @@ fn it_falls_back_to_the_last_router_that_worked() {
         Reconfiguring | Restarting old AtRest | failing agent-down        | Await .. new pods
         Reconfiguring | StartingProxy         | failing outdated          | Move StoppingKpr
         Reconfiguring | StartingProxy         | failing old-mode          | Move StartingKpr
+        Reconfiguring | StartingProxy         | old-mode unbridged        | Move Overlap
         NodesBack     | StartingProxy         | failing                   | Move StoppingKpr
     ");
 }

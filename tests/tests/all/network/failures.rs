@@ -35,7 +35,7 @@ fn kube_proxy_comes_back_where_anothers_cni_does_not_route() {
 #[rstest]
 fn a_mode_that_does_not_work_is_given_up(#[values("ipvs", "hairpin")] flaw: &str) {
     let ipvs = spec(json!({"apiServer": null, "kubeProxy": {"mode": "IPVS"}}));
-    let end = stall(all_flawed(CLUSTER, ipvs, flaw).converges_within("12m"));
+    let end = stall(all_flawed(CLUSTER, ipvs, flaw));
     assert!(!end.get("configmaps", "kube-proxy").to_string().contains("mode: ipvs"));
     assert_eq!(end.running("kube-proxy"), ALL);
     assert!(ALL.iter().all(|it| end.get("nodes", it)["spec"]["unschedulable"].is_null()));

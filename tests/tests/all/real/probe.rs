@@ -46,12 +46,12 @@ async fn service(rest: &Rest, name: &str) -> String {
     format!("--cluster-ip {address} --node-ip 192.0.2.11 --node-port {port} --token {name}")
 }
 
-/// What both halves say.
-fn probe(flags: &str, router: &str, patience: &str) -> String {
-    let probe = format!("{:?} probe {flags} --patience {patience}", tools::built("reconvoy"));
+/// What both halves say. The pod's is the backend, so it holds out longer.
+fn probe(flags: &str, router: &str, seconds: u32) -> String {
+    let (probe, longer) = (format!("{:?} probe {flags}", tools::built("reconvoy")), seconds + 2);
     shell(&format!(
-        "exec 2>&1; ip netns exec pod {probe} && echo pod: routes &
-         {probe} --from-host {router} && echo host: routes; wait"
+        "exec 2>&1; ip netns exec pod {probe} --patience {longer}s && echo pod: routes &
+         {probe} --patience {seconds}s --from-host {router} && echo host: routes; wait"
     ))
 }
 
@@ -83,15 +83,15 @@ async fn only_a_live_kube_proxy_passes_and_its_rules_can_be_removed(
     let (first, rules) =
         (service(&rest, "first").await, || shell("nft list ruleset; iptables-nft-save"));
     eventually("kube-proxy has rules", async || rules().contains("first").then_some(())).await;
-    let said = probe(&first, "kube-proxy", "20s");
+    let said = probe(&first, "kube-proxy", 20);
     assert_eq!(said.matches(": routes").count(), 2, "{said}\n{}", kube_proxy.output());
-    let said = probe(&first, "replacement", "1s");
+    let said = probe(&first, "replacement", 1);
     assert!(said.contains("not by way of Cilium"), "{said}");
 
     drop(kube_proxy);
-    let said = probe(&first, "any", "5s");
+    let said = probe(&first, "any", 5);
     assert!(said.contains("host: routes"), "the rules that are left still answer: {said}");
-    let said = probe(&service(&rest, "second").await, "any", "1s");
+    let said = probe(&service(&rest, "second").await, "any", 1);
     assert!(said.contains("does not answer") && !said.contains(": routes"), "{said}");
 
     // The second time it finds no rules to copy.
@@ -99,11 +99,11 @@ async fn only_a_live_kube_proxy_passes_and_its_rules_can_be_removed(
         |flags: &str| shell(&format!("{:?} clean-up {flags} 2>&1", tools::built("reconvoy")));
     assert_eq!(clean_up("--stopgap") + &clean_up("--stopgap"), "");
     assert!(!rules().contains("first"), "{}", rules());
-    let said = probe(&first, "any", "1s");
+    let said = probe(&first, "any", 1);
     assert_eq!(said.matches("the NodePort").count(), 2, "only the ClusterIP answers: {said}");
 
     let kube_proxy = start(next_mode);
-    let said = probe(&service(&rest, "third").await, "kube-proxy", "20s");
+    let said = probe(&service(&rest, "third").await, "kube-proxy", 20);
     assert!(said.contains("host: routes") && !rules().contains("stopgap"), "{said}\n{}", rules());
 
     drop(kube_proxy);
