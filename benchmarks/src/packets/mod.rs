@@ -10,6 +10,7 @@ use tokio::time::sleep;
 
 use self::meter::Meter;
 
+const TRIALS: [&str; 3] = ["usual", "modes", "handover"];
 /// Every change between two modes, and back at the first.
 const MODES: [&str; 7] =
     ["iptables", "nftables", "ipvs", "iptables", "ipvs", "nftables", "iptables"];
@@ -19,6 +20,10 @@ const SETTLING: Duration = Duration::from_secs(15);
 
 #[tokio::main(flavor = "current_thread")]
 pub async fn count() {
+    let wanted = env::var("RECONVOY_TRIALS").unwrap_or(TRIALS.join(" "));
+    let is_known = wanted.split(' ').all(|it| TRIALS.contains(&it));
+    assert!(is_known, "RECONVOY_TRIALS is {wanted:?}; choose from {TRIALS:?}");
+    let is_wanted = |trial: &str| wanted.contains(trial);
     let Some(cluster) = Cluster::around(&["packets"]).await else { return };
     let mut bench = Bench { meter: Meter::start(), cluster };
     bench.cluster.apply(include_str!("workloads.yaml"));
@@ -28,14 +33,15 @@ pub async fn count() {
     bench.settle().await;
     // It shows what the emulated nodes lose by themselves.
     bench.finish("no change").await;
-    let wanted = env::var("RECONVOY_TRIALS").unwrap_or("usual modes handover".into());
-    for trial in wanted.split(' ') {
-        match trial {
-            "usual" => bench.the_usual_way().await,
-            "modes" => bench.changes_of_mode().await,
-            "handover" => bench.handovers().await,
-            _ => panic!("RECONVOY_TRIALS has {trial:?}; choose from usual, modes and handover"),
-        }
+    // Each leaves behind what would spoil those before it.
+    if is_wanted("usual") {
+        bench.the_usual_way().await;
+    }
+    if is_wanted("modes") {
+        bench.changes_of_mode().await;
+    }
+    if is_wanted("handover") {
+        bench.handovers().await;
     }
 }
 

@@ -51,7 +51,8 @@ impl<T> Item<T> {
         Err(Outcome::waiting("Queued", message).into())
     }
 
-    /// Says that it is in flight. Call this before anything that could end the pass early.
+    /// Says that it is in flight, or keeps its turn for a later pass. Call this before anything that
+    /// could end the pass early.
     pub fn keep_slot(&self) {
         self.claim(Claim::InFlight);
         self.with_slots(|slots, item| slots.hold(item, false));

@@ -20,8 +20,8 @@ use crate::{
 const POLL: Duration = Duration::from_secs(5);
 /// A client may retry a refused eviction for minutes.
 const PATIENCE: Duration = Duration::from_secs(5);
-/// How long load balancers are given to stop sending to a node.
-const UNBALANCING: Duration = Duration::from_secs(20);
+/// How long load balancers are given to stop sending to a node, or to start again.
+const BALANCING: Duration = Duration::from_secs(20);
 
 inputs! {
     pub(crate) struct Drain() {
@@ -29,7 +29,7 @@ inputs! {
     }
 }
 
-/// The drain in which it was last asked whether there are load balancers, and the answer.
+/// The state in which it was last asked whether there are load balancers, and the answer.
 #[derive(Default)]
 struct Balanced(String, bool);
 
@@ -41,8 +41,7 @@ impl Drain {
         pace: &Pace,
         context: &Context,
     ) -> Result<Option<String>> {
-        let is_balanced = !context.has_lasted("unbalancing", UNBALANCING)
-            && self.has_load_balancers(format!("{:?}", node.stored), context).await?;
+        let is_balanced = self.awaits_load_balancers(node, context).await?;
         let pods = occupants::leaving(&self.access.client(), Some(node.key())).await?;
         let is_due = |pod: &&Pod| {
             pod.metadata.deletion_timestamp.is_none() && occupants::risk(pod, pace).is_none()
@@ -66,11 +65,21 @@ impl Drain {
         Ok(Some(awaited))
     }
 
-    async fn has_load_balancers(&self, drain: String, context: &Context) -> Result<bool> {
-        if context.memo(|it: &mut Balanced| it.0 != drain) {
+    /// Whether there are any, and they have not had their time since this was first asked in the
+    /// node's state.
+    pub(crate) async fn awaits_load_balancers(
+        &self,
+        node: &Found<NodeView>,
+        context: &Context,
+    ) -> Result<bool> {
+        let state = format!("balancing {:?}", node.stored);
+        if context.has_lasted(&state, BALANCING) {
+            return Ok(false);
+        }
+        if context.memo(|it: &mut Balanced| it.0 != state) {
             let pick = |it: Service| may_be_balanced(&it).then_some(());
             let found = pages::collect(Api::all(self.access.client()), "", 1, pick).await?;
-            context.memo(|it| *it = Balanced(drain, !found.is_empty()));
+            context.memo(|it| *it = Balanced(state, !found.is_empty()));
         }
         Ok(context.memo(|it: &mut Balanced| it.1))
     }

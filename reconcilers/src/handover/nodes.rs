@@ -56,7 +56,14 @@ impl Nodes {
             Step::FallBack(next) => (next, Some(account.failure()), None),
             Step::Begin(next) => {
                 let turn = node.turn(plan.settings.pace.limit)?;
-                self.refuse_endless_drain(node, &next, context).await?;
+                if matches!(next, NodeState::Draining { .. }) {
+                    self.refuse_endless_drain(node, context).await?;
+                    // The node that had this slot has only just been offered to them again.
+                    if self.transit.drain.awaits_load_balancers(node, context).await? {
+                        node.keep_slot();
+                        return Ok(waiting!("Next", "begins once load balancers have caught up"));
+                    }
+                }
                 (next, None, Some(turn))
             }
             Step::Abandon => {
@@ -90,18 +97,10 @@ impl Nodes {
         Ok(waiting!(to, "has just begun"))
     }
 
-    /// Fails if the node is about to be cordoned for a drain that could not end.
-    async fn refuse_endless_drain(
-        &self,
-        node: &Item<NodeView>,
-        next: &NodeState,
-        context: &Context,
-    ) -> Result<()> {
+    /// Fails if the node would be cordoned for a drain that could not end.
+    async fn refuse_endless_drain(&self, node: &Item<NodeView>, context: &Context) -> Result<()> {
         let (client, pace) = (|| self.sources.lists.client(), &self.plan.settings.pace);
-        if matches!(next, NodeState::Draining { .. })
-            && let Some(why) =
-                occupants::obstacles(&client(), Some(node.key()), pace).await?.first()
-        {
+        if let Some(why) = occupants::obstacles(&client(), Some(node.key()), pace).await?.first() {
             context.recheck_after(RECHECK);
             block!("Undrainable", "cannot be drained, since {why}");
         }

@@ -25,7 +25,7 @@ const GATE_POLL: Duration = Duration::from_secs(5);
 inputs! {
     pub(super) struct Transit(gate: Option<Arc<dyn HealthGate>>) {
         probes: Probes = Probes::declare(),
-        drain: Drain = Drain::declare(),
+        pub(super) drain: Drain = Drain::declare(),
         gate: Option<Arc<dyn HealthGate>> = constant(gate),
     }
 }

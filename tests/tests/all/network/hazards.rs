@@ -109,27 +109,41 @@ fn anothers_taints_stay() {
     assert_eq!(left, [&taints, &spot, &Value::Null]);
 }
 
+fn balancer(kind: &str) -> String {
+    let spec = json!({"type": kind, "ports": [{"port": 80}]});
+    json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "edge"}, "spec": spec})
+        .to_string()
+}
+
+/// For how many seconds a node has been in this state, if it is.
+fn time_in(state: &str, node: &Object, world: &World) -> Option<i64> {
+    let stored: Value = node.annotation("reconvoy.dev/state.node")?.parse().ok()?;
+    let since: Timestamp =
+        stored["state"].get(state).and(stored["since"].as_str()?.parse().ok())?;
+    Some(world.now().elapsed().as_secs() as i64 - since.as_second() % 86_400)
+}
+
 #[rstest::rstest]
 fn a_node_is_given_time_to_leave_a_load_balancer_that_is_new(
     #[values("LoadBalancer", "NodePort")] kind: &str,
 ) {
-    let balancer = format!(
-        "{{apiVersion: v1, kind: Service, metadata: {{name: edge}}, spec: {{type: {kind}, ports: [{{port: 80}}]}}}}"
-    );
     let is_patient = |world: &World, change: &Change| {
-        let since = |it: &Object| {
-            let state: Value = it.annotation("reconvoy.dev/state.node")?.parse().ok()?;
-            state["state"].get("Draining").and(state["since"].as_str()?.parse::<Timestamp>().ok())
-        };
-        let began =
-            change.before.as_deref().and_then(since).filter(|_| since(change.object()).is_none());
-        let waited =
-            |began: Timestamp| world.now().elapsed().as_secs() as i64 - began.as_second() % 86_400;
-        began
-            .is_none_or(|it| waited(it) >= 20 || world.get("services", "default", "edge").is_none())
+        let draining = |it: &Object| time_in("Draining", it, world);
+        let took = change.before.as_deref().and_then(draining);
+        took.filter(|_| draining(change.object()).is_none())
+            .is_none_or(|it| it >= 20 || world.get("services", "default", "edge").is_none())
     };
-    let edge = sim(CLUSTER, replaced()).at("80s", Step::apply(balancer));
+    let edge = sim(CLUSTER, replaced()).at("80s", Step::apply(balancer(kind)));
     play(edge.invariant_of_changes("patience", is_patient));
+}
+
+#[test]
+fn load_balancers_are_given_time_to_take_a_node_back_before_the_next_leaves() {
+    let is_patient = |world: &World| {
+        let times = |state| world.list("nodes", "").filter_map(move |it| time_in(state, it, world));
+        times("Draining").next().is_none() || times("Kpr").all(|it| it >= 20)
+    };
+    play(sim(CLUSTER, replaced()).load(balancer("NodePort")).invariant("patience", is_patient));
 }
 
 #[test]

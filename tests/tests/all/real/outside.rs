@@ -103,3 +103,50 @@ fn two_revisions_on_different_kube_majors_run_together() {
     let linked = cargo(&project, "tree");
     assert!(linked.contains("kube v4.") && linked.contains("kube v5."), "{linked}");
 }
+
+/// Installs the command from `source`, and runs the README's first example far from any checkout.
+fn installs_and_simulates(folder: &Path, source: &str) {
+    cargo(folder, &format!("install --debug --root installed {source}"));
+    let mut command = Command::new(folder.join("installed/bin/reconvoy"));
+    let said = run(command.args(["sim", "run", "--seeds", "1"]).current_dir("/"));
+    assert!(said.contains("PASS upgrade"), "{said}");
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn the_command_works_when_installed_from_git() {
+    let folder = repositories();
+    let url = format!("file://{}/reconvoy", folder.path().display());
+    installs_and_simulates(folder.path(), &format!("--locked --git {url} reconvoy-cli"));
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn the_command_works_when_installed_from_its_packages() {
+    const LIBRARIES: [&str; 4] =
+        ["reconvoy", "reconvoy-sim", "reconvoy-reconcilers", "reconvoy-scenarios"];
+    let libraries = LIBRARIES.join(" -p ");
+    cargo(
+        workspace(),
+        &format!("package --allow-dirty --no-verify -p reconvoy-cli -p {libraries}"),
+    );
+    let folder = tempfile::tempdir().unwrap();
+    let id = cargo(workspace(), "pkgid reconvoy");
+    let version = id.trim().rsplit('@').next().unwrap();
+    let unpack = |name: &str| {
+        let file = format!("target/package/{name}-{version}.crate");
+        let into = folder.path().join(name);
+        fs::create_dir(&into).unwrap();
+        let mut tar = Command::new("tar");
+        run(tar
+            .arg("-xf")
+            .arg(workspace().join(file))
+            .arg("--strip-components=1")
+            .current_dir(&into));
+        assert!(into.join("LICENSE").exists(), "{name} has no licence");
+        format!("--config patch.crates-io.{name}.path={into:?}")
+    };
+    unpack("reconvoy-cli");
+    let patches = LIBRARIES.map(unpack).join(" ");
+    installs_and_simulates(folder.path(), &format!("--path reconvoy-cli {patches}"));
+}
