@@ -119,7 +119,9 @@ pub fn chart(version: &str) -> PathBuf {
 pub fn built(name: &str) -> PathBuf {
     let this = env::current_exe().unwrap();
     let path = this.ancestors().skip(1).take(2).map(|it| it.join(name)).find(|it| it.is_file());
-    path.unwrap_or_else(|| panic!("{name} has not been built; run the tests with --workspace"))
+    path.unwrap_or_else(|| {
+        panic!("{name} has not been built; run the tests with --workspace, and without --test")
+    })
 }
 
 /// A command that can reach no cluster but the one in `kubeconfig`, and keeps its caches beside it.
