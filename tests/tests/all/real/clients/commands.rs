@@ -1,4 +1,7 @@
 //! kubectl says the same against the simulated and the real API server.
+//!
+//! No command shows a Service's events. Now and then the real server sees a new Service before its
+//! address, and writes one.
 
 use std::{fs, path::Path};
 
@@ -39,6 +42,21 @@ spec:
             spec: {type: object, properties: {replicas: {type: integer, description: How many}}}
             status: {type: object, x-kubernetes-preserve-unknown-fields: true}
 ";
+const EVENTS: &str = "
+apiVersion: v1
+kind: Event
+metadata: {name: web.1}
+involvedObject: {apiVersion: apps/v1, kind: Deployment, namespace: default, name: web}
+type: Warning
+reason: Tried
+message: It was tried
+---
+apiVersion: v1
+kind: Event
+metadata: {name: node-1.1}
+involvedObject: {apiVersion: v1, kind: Node, name: node-1}
+reason: Unrelated
+";
 
 fn write_files(folder: &Path) {
     let list = |item: &str| {
@@ -55,6 +73,7 @@ fn write_files(folder: &Path) {
         ("list.yaml", list("metadata: {name: inlist}")),
         ("bad-list.yaml", list("metadata: {name: inlist}, dta: {}")),
         ("crd.yaml", CRD.into()),
+        ("events.yaml", EVENTS.into()),
         (
             "w.yaml",
             "{apiVersion: example.com/v1, kind: Widget, metadata: {name: w}, spec: {replicas: 1}}"
