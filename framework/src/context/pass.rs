@@ -79,6 +79,8 @@ pub(crate) struct Notes {
     pub(crate) item: Option<Erased>,
     pub(crate) records: Records,
     pub(crate) written: Vec<Written>,
+    /// Whether it has begun a creation or outside work, whose traces look like anyone's.
+    pub(crate) has_acted_unguarded: bool,
     pub(crate) claim: Option<Claim>,
     /// The kinds and keys of the children that it wants.
     pub(crate) children: BTreeSet<(String, Key)>,

@@ -27,8 +27,12 @@ impl<P: Kind> Engine<P> {
             return;
         };
         (unit.running, unit.reads) = (false, Some(reads.clone()));
-        let is_current = unit.due.is_none();
         unit.failures = result.as_ref().err().map(|it| unit.failures.and(it)).unwrap_or_default();
+        unit.is_backing_off = notes.has_acted_unguarded && unit.failures.have_lasted();
+        if std::mem::take(&mut unit.is_stale) && !unit.is_backing_off {
+            unit.make_due(Cause::Change);
+        }
+        let is_current = unit.due.is_none();
         let (outcome, timer) = match &result {
             Ok(outcome) => {
                 (unit.memory, unit.is_new) = (std::mem::take(&mut notes.memory), false);

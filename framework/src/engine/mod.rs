@@ -160,11 +160,11 @@ impl<P: Kind> Engine<P> {
                 }
             }
             Mail::Primary(key) => self.refresh(&key, Cause::Change),
-            Mail::Wake(id, serial) => {
-                if self.unit(&id).is_some_and(|unit| unit.serial == serial) {
-                    self.wake(&id);
-                }
-            }
+            Mail::Wake(id, serial) => match self.unit(&id).filter(|unit| unit.serial == serial) {
+                Some(unit) if unit.running => unit.is_stale = true,
+                Some(unit) if !unit.is_backing_off => self.wake(&id),
+                _ => {}
+            },
             Mail::Due(id) => self.wake(&id),
             Mail::Doubt(key, node) => {
                 if let Some(instance) = self.instances.get_mut(&key) {

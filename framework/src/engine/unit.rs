@@ -54,6 +54,10 @@ pub(super) struct Unit {
     pub(super) timer: Option<Instant>,
     /// Its last pass met a conflict and will be repeated shortly.
     pub(super) retrying: bool,
+    /// Something that its running pass read has changed.
+    pub(super) is_stale: bool,
+    /// It keeps failing in work that may change what it reads, so such a change does not wake it.
+    pub(super) is_backing_off: bool,
 }
 
 /// How its last passes have failed. A decision that is made again neither hides a failure nor adds to it.

@@ -55,6 +55,7 @@ impl Context {
             Action::Unguarded(work) => {
                 self.submit(Deed::Check).await?;
                 self.0.fence.check()?;
+                self.0.notes.lock().has_acted_unguarded = true;
                 work.await
             }
             Action::Guarded(mut writes, mut start) => {

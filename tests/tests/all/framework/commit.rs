@@ -235,6 +235,43 @@ async fn a_client_writes_only_within_a_commit() {
     assert!(cluster.with(|world| maps(world) == ["committed"]));
 }
 
+/// Unless the size is 0: work that leaves a ConfigMap, and fails `lingers` seconds later.
+fn clumsy(lingers: u64) -> GraphBuilder<App> {
+    let inputs = (Watched::declare(Source::<ConfigMap>::all()), Access::declare(Rights::default()));
+    only("clumsy", inputs, move |(maps, access), app, context| async move {
+        let mut map = ConfigMap::default();
+        map.metadata.name = Some(format!("try-{}", maps.read().await?.list().len()));
+        let work = access.effect(async |client| {
+            sleep(Duration::from_secs(2)).await;
+            kube::Api::default_namespaced(client).create(&Default::default(), &map).await?;
+            if lingers > 0 {
+                sleep(Duration::from_secs(lingers)).await;
+            }
+            Err(Error::msg("it broke"))
+        });
+        if app.spec.size == 0 { Ok(()) } else { context.commit(work).await }
+    })
+}
+
+#[rstest]
+#[tokio::test(start_paused = true)]
+async fn the_traces_of_failed_work_do_not_cut_its_backoff_short(#[values(0, 1)] lingers: u64) {
+    let (cluster, env, _) = logged();
+    start(env, clumsy(lingers));
+    sleep(Duration::from_secs(600)).await;
+    let tries = || cluster.with(|world| maps(world).len());
+    let so_far = tries();
+    assert!((15..30).contains(&so_far), "{so_far}");
+
+    // A new spec does, whether it comes during the work or after it.
+    while tries() == so_far {
+        sleep(Duration::from_millis(100)).await;
+    }
+    cluster.load(&app(0)).unwrap();
+    settle().await;
+    assert_eq!(cluster.with(|world| condition(world, "ClumsyReady"))["status"], "True");
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_cache_that_hears_nothing_is_not_ready() {
     static IS_DOWN: std::sync::atomic::AtomicBool = std::sync::atomic::AtomicBool::new(false);

@@ -106,3 +106,27 @@ fn an_edit_that_would_strand_nodes_waits_for_the_end() {
     let end = stall(sim(CLUSTER, replaced()).at("100s", paused).at("101s", on_host));
     end.says("Deferred").says("runsAs");
 }
+
+const REFUSAL: &str = "
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: frozen}
+spec:
+  matchConstraints:
+    resourceRules: [{apiGroups: [apps], apiVersions: [v1], operations: [UPDATE], resources: [deployments]}]
+  validations: [{expression: 'false', message: Deployments are frozen}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: frozen}
+spec: {policyName: frozen, validationActions: [Deny]}
+";
+
+#[test]
+fn an_upgrade_that_is_refused_is_tried_ever_more_rarely() {
+    let end = stall(sim(CLUSTER, spec(json!({"cilium": {"version": "1.19.4"}}))).load(REFUSAL));
+    let secrets = end.says("Deployments are frozen").0["secrets"].as_array().unwrap();
+    let failed = secrets.iter().filter(|it| it["metadata"]["labels"]["status"] == "failed").count();
+    // About 15 in six minutes, and as many after the restart that ends every run.
+    assert!((20..40).contains(&failed), "{failed} failed revisions");
+}
