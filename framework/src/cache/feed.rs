@@ -50,6 +50,8 @@ pub(super) struct Feed {
 pub(super) struct Slot {
     pub(super) uid: Arc<str>,
     pub(super) version: Version,
+    /// Tells two contents of one version apart.
+    digest: u64,
     pub(super) presence: Presence,
     pub(super) applied: Option<Arc<Applied>>,
     /// The cache's clock when the server last vouched for it.
@@ -149,9 +151,12 @@ impl Feed {
         let (key, version) = (raw.key(), raw.version());
         self.seen = self.seen.max(version.order);
 
-        // A list outranks all that was known before it began. After a restore of etcd it has older versions.
+        // A list outranks all that was known before it began. After a restore of etcd it has older
+        // versions, and known ones with another content.
         let is_outranked = |slot: &Slot| {
-            let differs = slot.version != version || slot.presence != Presence::Present;
+            let differs = slot.version != version
+                || slot.digest != raw.digest
+                || slot.presence != Presence::Present;
             differs && self.list.1.is_none() && slot.vouched < self.list.0
         };
         self.is_rewound |= self
@@ -247,10 +252,9 @@ impl Feed {
         let (replaced, uid) =
             (same.is_none(), same.map_or_else(|| raw.uid().into(), |old| old.uid.clone()));
         let applied = old.and_then(|old| old.applied);
-        self.slots.insert(
-            key.clone(),
-            Slot { uid, version: raw.version(), presence, applied, vouched, from_reply },
-        );
+        let (version, digest) = (raw.version(), raw.digest);
+        let slot = Slot { uid, version, digest, presence, applied, vouched, from_reply };
+        self.slots.insert(key.clone(), slot);
         self.show(key, Some(raw).filter(|_| presence == Presence::Present), replaced);
     }
 
@@ -333,5 +337,34 @@ impl Decoder<'_> {
         };
         let value = raw.and_then(|raw| view.lens.look_at(raw).map_err(explain).transpose());
         view.set(key, value, replaced);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::api::core::v1::ConfigMap;
+
+    use super::*;
+    use crate::Source;
+
+    #[test]
+    fn a_list_replaces_what_an_undone_write_of_the_same_version_said() {
+        let source = Source::<ConfigMap>::all();
+        let mut feed = Feed::new(source.scope.clone(), "example.com", Metrics::default());
+        feed.views.insert(0, View::new(source.lens.clone(), false));
+        let mut clock = 1..;
+        let mut list = |rest: &str| {
+            let text =
+                format!(r#"{{"metadata": {{"name": "a", "resourceVersion": "7"}}, {rest}}}"#);
+            let raw: Raw = serde_json::from_str(&text).unwrap();
+            feed.begin_list(clock.next().unwrap());
+            feed.watched(&raw, clock.next().unwrap());
+            feed.end_list(clock.next().unwrap());
+            feed.catch_up(0);
+            feed.views[&0].values[&raw.key()].clone().unwrap().downcast::<ConfigMap>().unwrap()
+        };
+        let undone = list(r#""apiVersion": "v1", "kind": "ConfigMap", "data": {"b": "undone"}"#);
+        assert!(Arc::ptr_eq(&undone, &list(r#""data": {"b": "undone"}"#)), "nothing has changed");
+        assert_eq!(list(r#""data": {"b": "true"}"#).data.as_ref().unwrap()["b"], "true");
     }
 }

@@ -13,7 +13,7 @@ use serde::{
 };
 use serde_json::value::RawValue;
 
-use crate::Key;
+use crate::{Key, sync::hash};
 
 /// Any JSON object decodes as this, so one odd object cannot end a watch.
 #[derive(Clone, Default)]
@@ -24,6 +24,8 @@ pub(crate) struct Raw {
     managed_fields: Option<(usize, Box<str>)>,
     /// Only the name, namespace, UID and version are filled in.
     meta: Box<ObjectMeta>,
+    /// Of all but the kind and API version, which the items of a list may lack.
+    pub(super) digest: u64,
     is_namespace: bool,
     is_past_grace: bool,
     has_finalizers: bool,
@@ -70,7 +72,9 @@ impl<'de> Visitor<'de> for Entries<'_, 'de> {
         while let Some(quoted) = map.next_key::<&RawValue>()?.map(RawValue::get) {
             let name = quoted.trim_matches('"');
             if is_metadata && name == "managedFields" {
-                raw.managed_fields = Some((start, map.next_value::<&RawValue>()?.get().into()));
+                let fields = map.next_value::<&RawValue>()?.get();
+                raw.take_into_digest(name, fields);
+                raw.managed_fields = Some((start, fields.into()));
                 continue;
             }
             pieces.extend([std::mem::replace(&mut separator, ","), quoted, ":"]);
@@ -80,6 +84,7 @@ impl<'de> Visitor<'de> for Entries<'_, 'de> {
             }
             let value = map.next_value::<&RawValue>()?.get();
             pieces.push(value);
+            raw.take_into_digest(name, value);
             raw.note(is_metadata, name, value).map_err(A::Error::custom)?;
         }
         pieces.push("}");
@@ -97,6 +102,12 @@ struct Manager<'a> {
 }
 
 impl Raw {
+    fn take_into_digest(&mut self, name: &str, value: &str) {
+        if !matches!(name, "kind" | "apiVersion") {
+            self.digest ^= hash(value).wrapping_mul(hash(name) | 1);
+        }
+    }
+
     fn note(&mut self, is_metadata: bool, name: &str, value: &str) -> serde_json::Result<()> {
         match (is_metadata, name) {
             (false, "kind") => {
